@@ -1,0 +1,117 @@
+// Package events is the vocabulary of the log: kinds, fields and their encoding.
+package events
+
+import "time"
+
+// RunID is the UUID of a run: the life of one engine.
+type RunID string
+
+// InstanceID is the UUID of one spawn of a server.
+type InstanceID string
+
+// Fingerprint is a keyed hash of a server's command, arguments, directory and
+// explicitly set variables. It tells a mended entry from the broken one.
+type Fingerprint string
+
+// Event is one entry of the log. Which fields are set depends on the [Kind].
+// Field numbers are the stored format and are never reused.
+type Event struct {
+	// Seq counts from 1 without gaps. It orders the log; Time does not, since
+	// clocks step and a kill is recorded after it is sent.
+	Seq  uint64    `json:"seq" cbor:"1,keyasint"`
+	Time time.Time `json:"time" cbor:"-"`
+	Kind Kind      `json:"kind" cbor:"3,keyasint"`
+	// Run is the run that the event is about: for an instance, its owner.
+	Run      RunID      `json:"run" cbor:"4,keyasint,omitempty"`
+	Instance InstanceID `json:"instance,omitempty" cbor:"5,keyasint,omitempty"`
+	Scope    string     `json:"scope,omitempty" cbor:"6,keyasint,omitempty"`
+	Server   string     `json:"server,omitempty" cbor:"7,keyasint,omitempty"`
+	PID      int        `json:"pid,omitempty" cbor:"8,keyasint,omitempty"`
+	PGID     int        `json:"pgid,omitempty" cbor:"9,keyasint,omitempty"`
+	Signal   Signal     `json:"signal,omitempty" cbor:"10,keyasint,omitempty"`
+	ExitCode *int       `json:"exit_code,omitempty" cbor:"11,keyasint,omitempty"`
+	// Reason is a sentence for people. Programs read Cause, Refusal and Evidence.
+	Reason string `json:"reason,omitempty" cbor:"12,keyasint,omitempty"`
+
+	// Actor is who acted, and By its run if that is not Run.
+	Actor Actor `json:"actor,omitempty" cbor:"13,keyasint,omitempty"`
+	By    RunID `json:"by,omitempty" cbor:"14,keyasint,omitempty"`
+	Cause Cause `json:"cause,omitempty" cbor:"15,keyasint,omitempty"`
+
+	// Command is a command line with its secrets removed.
+	Command     []string    `json:"command,omitempty" cbor:"16,keyasint,omitempty"`
+	Dir         string      `json:"cwd,omitempty" cbor:"17,keyasint,omitempty"`
+	Fingerprint Fingerprint `json:"fingerprint,omitempty" cbor:"18,keyasint,omitempty"`
+	Cleanup     *Cleanup    `json:"cleanup,omitempty" cbor:"19,keyasint,omitempty"`
+	Leader      *Process    `json:"leader,omitempty" cbor:"20,keyasint,omitempty"`
+	Containment Containment `json:"containment,omitempty" cbor:"21,keyasint,omitempty"`
+	Processes   []Process   `json:"processes,omitempty" cbor:"22,keyasint,omitempty"`
+	Evidence    Evidence    `json:"evidence,omitempty" cbor:"23,keyasint,omitempty"`
+	Refusal     Refusal     `json:"refusal,omitempty" cbor:"24,keyasint,omitempty"`
+	Containers  []string    `json:"containers,omitempty" cbor:"25,keyasint,omitempty"`
+
+	Duration time.Duration `json:"duration_ns,omitempty" cbor:"26,keyasint,omitempty"`
+	// Stderr is the end of the server's stderr with its secrets removed.
+	Stderr   string    `json:"stderr,omitempty" cbor:"27,keyasint,omitempty"`
+	Requests []Request `json:"requests,omitempty" cbor:"28,keyasint,omitempty"`
+	// Memory is the resident size of the whole tree at its last sample.
+	Memory uint64 `json:"memory_bytes,omitempty" cbor:"29,keyasint,omitempty"`
+	// OOM is set only where the kernel says that it killed for lack of memory.
+	OOM bool `json:"oom,omitempty" cbor:"30,keyasint,omitempty"`
+
+	Failures int       `json:"failures,omitempty" cbor:"31,keyasint,omitempty"`
+	Until    time.Time `json:"until,omitzero" cbor:"32,keyasint,omitzero"`
+	Clock    *Clock    `json:"clock,omitempty" cbor:"33,keyasint,omitempty"`
+
+	Place *Place   `json:"place,omitempty" cbor:"34,keyasint,omitempty"`
+	Owner *Process `json:"owner,omitempty" cbor:"35,keyasint,omitempty"`
+	// Ancestors are the owner's, parent first: all that can inherit its orphans.
+	Ancestors []Identity `json:"ancestors,omitempty" cbor:"36,keyasint,omitempty"`
+	// Zone is the owner's time zone, as in "CET +01:00".
+	Zone    string `json:"zone,omitempty" cbor:"37,keyasint,omitempty"`
+	Version string `json:"version,omitempty" cbor:"38,keyasint,omitempty"`
+	// Client names the MCP client for which the run wraps a server.
+	Client   string    `json:"client,omitempty" cbor:"39,keyasint,omitempty"`
+	LastSeen time.Time `json:"last_seen,omitzero" cbor:"40,keyasint,omitzero"`
+
+	Task string `json:"task,omitempty" cbor:"41,keyasint,omitempty"`
+	File string `json:"file,omitempty" cbor:"42,keyasint,omitempty"`
+	Lost uint64 `json:"lost,omitempty" cbor:"43,keyasint,omitempty"`
+	// Restated marks an event that a live run wrote a second time, with its first
+	// Time, because the log had lost events.
+	Restated bool `json:"restated,omitempty" cbor:"44,keyasint,omitempty"`
+}
+
+// Request is a JSON-RPC request that had no answer. Its arguments are never kept.
+type Request struct {
+	Method string    `json:"method" cbor:"1,keyasint"`
+	Tool   string    `json:"tool,omitempty" cbor:"2,keyasint,omitempty"`
+	Since  time.Time `json:"since" cbor:"3,keyasint"`
+}
+
+// Clock is a reading of the time since boot, which no clock step moves.
+type Clock struct {
+	Boot   string        `json:"boot" cbor:"1,keyasint"`
+	Uptime time.Duration `json:"uptime_ns" cbor:"2,keyasint"`
+}
+
+// Cleanup is all that another process needs to end an instance.
+type Cleanup struct {
+	Grace time.Duration `json:"grace_ns" cbor:"1,keyasint"`
+	// Spare holds globs of executables to leave alone, beside the defaults.
+	Spare          []string `json:"spare,omitempty" cbor:"2,keyasint,omitempty"`
+	NoDefaultSpare bool     `json:"no_default_spare,omitempty" cbor:"3,keyasint,omitempty"`
+	Keeper         Identity `json:"keeper,omitzero" cbor:"4,keyasint,omitzero"`
+	// Box is the path of the instance's cgroup or the name of its Job Object.
+	Box string `json:"box,omitempty" cbor:"5,keyasint,omitempty"`
+	// PIDOnly forbids signals to groups: the leader shares its host's group or sid.
+	PIDOnly bool `json:"pid_only,omitempty" cbor:"6,keyasint,omitempty"`
+	// Containers says how to reach the engine that runs the instance's containers.
+	Containers *ContainerEngine `json:"container_engine,omitempty" cbor:"7,keyasint,omitempty"`
+}
+
+// ContainerEngine is the address of Docker or Podman, as a server's command used it.
+type ContainerEngine struct {
+	// Command is the program's absolute path and the options that select the engine.
+	Command []string `json:"command" cbor:"1,keyasint"`
+}

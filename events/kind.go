@@ -1,0 +1,86 @@
+package events
+
+import "slices"
+
+// Kind says what an event is about. A log may hold kinds that this version does
+// not know; readers keep them and fold nothing from them.
+type Kind string
+
+// The kinds of event, each with the fields it sets. Every event about an instance
+// also sets Run, Instance, Scope and Server.
+const (
+	// RunStarted: an engine opened. Place, Owner, Ancestors, Command, Dir, Zone,
+	// Version, and Client if the run wraps a server for an MCP client.
+	RunStarted Kind = "run_started"
+	// RunEnded: the engine closed.
+	RunEnded Kind = "run_ended"
+	// RunCrashed: the run was found dead. LastSeen, Actor, By, Reason.
+	RunCrashed Kind = "run_crashed"
+
+	// SpawnRequested: the intent, durable before the command starts. Command, Dir,
+	// Fingerprint, Cleanup.
+	SpawnRequested Kind = "spawn_requested"
+	// Spawned: the command started. Leader, PID, PGID, Containment.
+	Spawned Kind = "spawned"
+	// SpawnFailed: the command never started; closes the instance. Reason.
+	SpawnFailed Kind = "spawn_failed"
+	// Adopted: the host handed over a child it had started itself. Command, Cleanup,
+	// Leader, PID, PGID, Containment.
+	Adopted Kind = "adopted"
+	// Ready: the server's first JSON-RPC reply. Duration since it was spawned.
+	Ready Kind = "ready"
+	// DescendantsSeen: the tree's members changed. Processes lists all of them, the
+	// leader and the spared included.
+	DescendantsSeen Kind = "descendants_seen"
+	// KeeperLost: the keeper died and the server runs on. Containment that is left.
+	KeeperLost Kind = "keeper_lost"
+	// StopRequested: somebody asked for the end. Cause, Actor, By, Reason, and
+	// Signal if the ladder began with one instead of closing stdin.
+	StopRequested Kind = "stop_requested"
+	// Exited: the leader ended. ExitCode or Signal, or neither if nobody saw its
+	// status. Duration it ran, Stderr, Requests left unanswered, Memory, OOM, Actor.
+	Exited Kind = "exited"
+	// OrphanDetected: Processes outlived the leader or the owner. Cause, Actor, By.
+	OrphanDetected Kind = "orphan_detected"
+	// KillSent: Signal went to Processes, each with its proof. Actor, By.
+	KillSent Kind = "kill_sent"
+	// KillRefused: Processes were left alone. Refusal, Reason, PID, Actor, By.
+	KillRefused Kind = "kill_refused"
+	// ContainersRemoved: Containers that carried the instance's label were removed.
+	ContainersRemoved Kind = "containers_removed"
+	// ReapFailed: the tree could not be emptied, so the instance stays an orphan for
+	// the next reap. Processes that survive, Reason, Actor, By.
+	ReapFailed Kind = "reap_failed"
+	// Reaped: the tree was seen empty; closes the instance. Evidence, Actor, By, and
+	// Processes that were spared.
+	Reaped Kind = "reaped"
+
+	// CooldownStarted: the server may not start before Until. Fingerprint, Failures
+	// in a row, Duration, Clock, Reason, and the Instance that failed.
+	CooldownStarted Kind = "cooldown_started"
+	// CooldownCleared: the cooldown was lifted and its count reset. Scope, Server,
+	// Fingerprint, Reason.
+	CooldownCleared Kind = "cooldown_cleared"
+
+	// TaskFailed: a task of the engine panicked, failed or ignored Close. Task, Reason.
+	TaskFailed Kind = "task_failed"
+	// LogDamaged: a damaged file was set aside as File. Lost events, Reason.
+	LogDamaged Kind = "log_damaged"
+	// Lost holds the place of an event that damage made unreadable, so that the
+	// sequence has no gap.
+	Lost Kind = "lost"
+)
+
+// Kinds lists the kinds that this version writes.
+func Kinds() []Kind {
+	return []Kind{
+		RunStarted, RunEnded, RunCrashed,
+		SpawnRequested, Spawned, SpawnFailed, Adopted, Ready, DescendantsSeen, KeeperLost,
+		StopRequested, Exited, OrphanDetected, KillSent, KillRefused, ContainersRemoved, ReapFailed, Reaped,
+		CooldownStarted, CooldownCleared,
+		TaskFailed, LogDamaged, Lost,
+	}
+}
+
+// Known reports whether this version understands the kind.
+func (k Kind) Known() bool { return slices.Contains(Kinds(), k) }
