@@ -1,0 +1,71 @@
+package projector
+
+import (
+	"cmp"
+	"iter"
+	"maps"
+	"slices"
+
+	"github.com/mcplc/mcplc/events"
+)
+
+// View is a copy of the ledgers, each in the order of the log.
+type View struct {
+	// Seq is the last event folded in.
+	Seq       uint64     `json:"seq"`
+	Runs      []Run      `json:"runs"`
+	Active    []Instance `json:"active"`
+	Orphans   []Instance `json:"orphans"`
+	Cooldowns []Cooldown `json:"cooldowns"`
+}
+
+// View copies the ledgers. No array in it is nil.
+func (l *Ledgers) View() View {
+	v := View{Seq: l.seq, Runs: []Run{}, Active: []Instance{}, Orphans: []Instance{}, Cooldowns: []Cooldown{}}
+	for _, run := range l.runs {
+		v.Runs = append(v.Runs, *run)
+	}
+	slices.SortFunc(v.Runs, func(a, b Run) int { return cmp.Compare(a.Seq, b.Seq) })
+	for _, in := range slices.SortedFunc(maps.Values(l.instances), func(a, b *Instance) int { return cmp.Compare(a.Seq, b.Seq) }) {
+		if in.State.Orphan() {
+			v.Orphans = append(v.Orphans, *in)
+		} else {
+			v.Active = append(v.Active, *in)
+		}
+	}
+	v.Cooldowns = slices.AppendSeq(v.Cooldowns, l.Cooldowns())
+	slices.SortFunc(v.Cooldowns, func(a, b Cooldown) int { return cmp.Compare(a.Seq, b.Seq) })
+	return v
+}
+
+// Run looks up a run that is open or still has instances.
+func (l *Ledgers) Run(id events.RunID) (Run, bool) {
+	run, ok := l.runs[id]
+	return valueOf(run), ok
+}
+
+// Instance looks up an instance that is not closed.
+func (l *Ledgers) Instance(id events.InstanceID) (Instance, bool) {
+	in, ok := l.instances[id]
+	return valueOf(in), ok
+}
+
+// Copies yields the open instances of one server, in no order.
+func (l *Ledgers) Copies(scope, server string) iter.Seq[Instance] {
+	return func(yield func(Instance) bool) {
+		for _, in := range l.instances {
+			if in.Server == server && in.Scope == scope && !yield(*in) {
+				return
+			}
+		}
+	}
+}
+
+// Cooldown looks up a cooldown, whose time may be up.
+func (l *Ledgers) Cooldown(key CooldownKey) (Cooldown, bool) {
+	c, ok := l.cooldowns[key]
+	return c, ok
+}
+
+// Cooldowns yields every cooldown, in no order.
+func (l *Ledgers) Cooldowns() iter.Seq[Cooldown] { return maps.Values(l.cooldowns) }
