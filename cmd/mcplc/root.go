@@ -1,0 +1,45 @@
+package main
+
+import (
+	"github.com/spf13/cobra"
+
+	"github.com/mcplc/mcplc/internal/statedir"
+	"github.com/mcplc/mcplc/internal/version"
+)
+
+// commands holds each command's constructor; its own file adds it.
+var commands []func() *cobra.Command
+
+// The groups in which help lists the commands.
+const (
+	groupServers = "servers"
+	groupHistory = "history"
+	groupClients = "clients"
+)
+
+func newRootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:           "mcplc",
+		Short:         "Start stdio MCP servers and make sure they end",
+		Version:       version.String(),
+		SilenceErrors: true,
+		SilenceUsage:  true,
+	}
+	root.PersistentFlags().String("dir", "", "state `directory` (default $MCPLC_DIR, else ~/.local/state/mcplc)")
+	_ = root.MarkPersistentFlagDirname("dir") // fails only for a flag that does not exist
+	root.AddGroup(
+		&cobra.Group{ID: groupServers, Title: "Run and end servers:"},
+		&cobra.Group{ID: groupHistory, Title: "Find out what happened:"},
+		&cobra.Group{ID: groupClients, Title: "Protect an MCP client:"},
+	)
+	for _, newCommand := range commands {
+		root.AddCommand(newCommand())
+	}
+	markFailures(root)
+	return root
+}
+
+// stateDir returns the state directory that the command is to use.
+func stateDir(cmd *cobra.Command) (string, error) {
+	return statedir.Resolve(cmd.Flag("dir").Value.String())
+}

@@ -1,0 +1,80 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mcplc/mcplc/internal/plain"
+)
+
+// The exit statuses that every command shares.
+const (
+	statusFailure = 1 // a failure or a finding
+	statusUsage   = 2 // a wrong call
+)
+
+// statusError ends the program with a status, after a message if it has a cause.
+type statusError struct {
+	status int
+	cause  error
+}
+
+func (e *statusError) Error() string {
+	if e.cause == nil {
+		return fmt.Sprintf("exit status %d", e.status)
+	}
+	return e.cause.Error()
+}
+
+func (e *statusError) Unwrap() error { return e.cause }
+
+// errFinding ends a command that has already printed what it found.
+var errFinding = &statusError{status: statusFailure}
+
+// wrongCall marks an error as the caller's mistake. It should name the fix.
+func wrongCall(err error) error { return &statusError{statusUsage, err} }
+
+// markFailures gives every error a status: what a command itself returns is a
+// failure unless it says otherwise, and cobra's own complaints are wrong calls.
+func markFailures(cmd *cobra.Command) {
+	cmd.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		return wrongCall(fmt.Errorf("%w; see '%s --help'", err, cmd.CommandPath()))
+	})
+	if run := cmd.RunE; run != nil {
+		cmd.RunE = func(cmd *cobra.Command, args []string) error {
+			err := run(cmd, args)
+			if _, marked := errors.AsType[*statusError](err); err != nil && !marked {
+				return &statusError{statusFailure, err}
+			}
+			return err
+		}
+	}
+	for _, sub := range cmd.Commands() {
+		markFailures(sub)
+	}
+}
+
+// exitStatus prints err on one line and returns the status that goes with it.
+func exitStatus(err error, stderr io.Writer) int {
+	if err == nil {
+		return 0
+	}
+	marked, ok := errors.AsType[*statusError](err)
+	if !ok {
+		complaint := strings.Join(strings.Fields(err.Error()), " ")
+		marked = &statusError{statusUsage, fmt.Errorf("%s; see 'mcplc --help'", complaint)}
+	}
+	if marked.cause != nil {
+		warn(stderr, marked.cause.Error())
+	}
+	return marked.status
+}
+
+// warn prints one line of mcplc's own.
+func warn(stderr io.Writer, message string) {
+	fmt.Fprintln(stderr, "mcplc:", plain.Text(strings.ReplaceAll(message, "\n", "; ")))
+}

@@ -1,0 +1,15 @@
+package plain
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/require"
+)
+
+func TestText(t *testing.T) {
+	require.Equal(t, `a\x1b[2J\n\u009b\u202e\xff é 日本`, Text("a\x1b[2J\n\u009b\u202e\xff é 日本"))
+}
+
+func TestCommand(t *testing.T) {
+	require.Equal(t, `npx -y @a/b '' 'two words' '$(x)' 'it'\''s'`, Command("npx", "-y", "@a/b", "", "two words", "$(x)", "it's"))
+}

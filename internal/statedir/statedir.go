@@ -1,0 +1,28 @@
+// Package statedir finds the state directory.
+package statedir
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"path/filepath"
+	"runtime"
+)
+
+// Resolve returns the absolute path of dir, else of MCPLC_DIR, else of the default.
+// XDG_STATE_HOME is not read: most MCP clients strip it from a server's
+// environment, which would split the history in two.
+func Resolve(dir string) (string, error) {
+	if dir = cmp.Or(dir, os.Getenv("MCPLC_DIR")); dir != "" {
+		return filepath.Abs(dir)
+	}
+	home, below := os.UserHomeDir, ".local/state/mcplc"
+	if runtime.GOOS == "windows" {
+		home, below = os.UserCacheDir, "mcplc" // %LOCALAPPDATA%
+	}
+	base, err := home()
+	if err != nil {
+		return "", fmt.Errorf("no state directory: %w; name one with --dir or MCPLC_DIR", err)
+	}
+	return filepath.Abs(filepath.Join(base, below))
+}
