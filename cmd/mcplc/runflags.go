@@ -1,0 +1,90 @@
+package main
+
+import (
+	"fmt"
+	"path"
+	"time"
+
+	"github.com/spf13/pflag"
+)
+
+// runFlags are the flags of run that wrap passes on. Zero leaves a limit to the engine.
+type runFlags struct {
+	scope            string
+	grace            time.Duration
+	noKeeper         bool
+	noCgroup         bool
+	spare            []string
+	noDefaultSpare   bool
+	noContainerLabel bool
+	max              int
+	maxCooldown      time.Duration
+	readyTimeout     time.Duration
+	restart          bool
+	idle             time.Duration
+
+	own *pflag.FlagSet // these flags apart from the command's others
+}
+
+// addTo declares the flags in set.
+func (f *runFlags) addTo(set *pflag.FlagSet) {
+	f.own = pflag.NewFlagSet("run", pflag.ContinueOnError)
+	f.own.SortFlags = false
+	f.own.StringVar(&f.scope, "scope", "", "`name` of the profile, tenant or chat that the server belongs to")
+	f.own.DurationVar(&f.grace, "grace", 2*time.Second, "how long each step of a stop waits for the server to end")
+	f.own.BoolVar(&f.noKeeper, "no-keeper", false, "start no keeper process above the server")
+	f.own.BoolVar(&f.noCgroup, "no-cgroup", false, "do not give the server a cgroup of its own")
+	f.own.StringArrayVar(&f.spare, "spare", nil, "leave programs that match this `glob` running (repeatable)")
+	f.own.BoolVar(&f.noDefaultSpare, "no-default-spare", false, "also end the browsers, tmux servers and agents that the server started")
+	f.own.BoolVar(&f.noContainerLabel, "no-container-label", false, "do not label the container of a docker or podman command")
+	f.own.IntVar(&f.max, "max", 0, "refuse to start when `N` copies of the server run (default no limit)")
+	f.own.DurationVar(&f.maxCooldown, "max-cooldown", 0, "longest cooldown after repeated failures")
+	f.own.DurationVar(&f.readyTimeout, "ready-timeout", 0, "stop a server that has not replied within this time (default no limit)")
+	f.own.BoolVar(&f.restart, "restart", false, "restart the server when it dies, and keep the client connected")
+	f.own.DurationVar(&f.idle, "idle", 0, "stop the server when unused for this long; the next request wakes it")
+	set.AddFlagSet(f.own)
+}
+
+// validate returns a wrong call for a value that parses but means nothing.
+func (f *runFlags) validate() error {
+	if f.grace <= 0 {
+		return wrongCall(fmt.Errorf("--grace is %s; give a time above zero, such as 2s", f.grace))
+	}
+	for _, limit := range []struct {
+		flag  string
+		value time.Duration
+	}{{"max-cooldown", f.maxCooldown}, {"ready-timeout", f.readyTimeout}, {"idle", f.idle}} {
+		if limit.value < 0 {
+			return wrongCall(fmt.Errorf("--%s is %s; give a time above zero, such as 30s", limit.flag, limit.value))
+		}
+	}
+	if f.max < 0 {
+		return wrongCall(fmt.Errorf("--max is %d; give 1 or more, or 0 for no limit", f.max))
+	}
+	for _, glob := range f.spare {
+		if _, err := path.Match(glob, ""); err != nil || glob == "" {
+			return wrongCall(fmt.Errorf("--spare %q is not a glob; give a program's name or a pattern such as 'gradle*'", glob))
+		}
+	}
+	return nil
+}
+
+// args renders the flags that were given, one word each and in a fixed order, so
+// that the same flags always make the same entry.
+func (f *runFlags) args() []string {
+	var args []string
+	f.own.VisitAll(func(flag *pflag.Flag) {
+		switch list, repeatable := flag.Value.(pflag.SliceValue); {
+		case !flag.Changed:
+		case repeatable:
+			for _, value := range list.GetSlice() {
+				args = append(args, "--"+flag.Name+"="+value)
+			}
+		case flag.Value.String() == flag.NoOptDefVal && flag.NoOptDefVal != "":
+			args = append(args, "--"+flag.Name)
+		default:
+			args = append(args, "--"+flag.Name+"="+flag.Value.String())
+		}
+	})
+	return args
+}
