@@ -1,0 +1,141 @@
+// Package frames observes newline-delimited JSON-RPC as it passes, in constant
+// memory, without changing or holding back a byte.
+package frames
+
+import (
+	"bytes"
+	"encoding/json"
+	"math"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+)
+
+// Kind is the role of a JSON-RPC message.
+type Kind uint8
+
+// The kinds of message.
+const (
+	Request Kind = iota + 1
+	Notification
+	Result
+	Error
+)
+
+// The MCP methods that matter to a server's life. Revision 2026-07-28 replaces
+// the handshake, ping and the per-session settings with Discover and Listen.
+const (
+	MethodInitialize  = "initialize"
+	MethodInitialized = "notifications/initialized"
+	MethodPing        = "ping"
+	MethodDiscover    = "server/discover"
+	MethodListen      = "subscriptions/listen"
+	MethodCancelled   = "notifications/cancelled"
+	MethodCallTool    = "tools/call"
+)
+
+// ID is a message's id as JSON text, spelled so that equal ids are equal
+// strings. It is empty for an id that is null, missing or too long to keep.
+type ID string
+
+// Frame is what is kept of one message.
+type Frame struct {
+	Kind    Kind
+	ID      ID
+	Method  string
+	Tool    string // the tool that a tools/call names
+	Cancels ID     // the request that a notifications/cancelled names
+}
+
+// Reply reports whether the message answers a request.
+func (f Frame) Reply() bool { return f.Kind == Result || f.Kind == Error }
+
+// Probe reports whether the message only asks if the other side is there.
+func (f Frame) Probe() bool { return f.Method == MethodPing || f.Method == MethodDiscover }
+
+const (
+	maxToken = 1024 // bytes kept of a key or value, enough for maxName written as escapes
+	maxName  = 128  // bytes kept of a method or tool name
+)
+
+// message collects the members of the object being scanned.
+type message struct {
+	versioned, hasID, hasMethod, hasResult, hasError bool
+
+	id, requestID ID
+	method, name  string
+}
+
+func (m *message) frame() (f Frame, ok bool) {
+	switch {
+	case !m.versioned:
+		return f, false
+	case m.hasMethod && m.hasID:
+		f = Frame{Kind: Request, ID: m.id, Method: m.method}
+	case m.hasMethod:
+		f = Frame{Kind: Notification, Method: m.method}
+	case m.hasError:
+		f = Frame{Kind: Error, ID: m.id}
+	case m.hasResult:
+		f = Frame{Kind: Result, ID: m.id}
+	default:
+		return f, false
+	}
+	switch f.Method {
+	case MethodCallTool:
+		f.Tool = m.name
+	case MethodCancelled:
+		f.Cancels = m.requestID
+	}
+	return f, true
+}
+
+// unescaped reports whether a string token means the bytes between its quotes.
+func unescaped(token []byte) bool {
+	return bytes.IndexByte(token, '\\') < 0 && utf8.Valid(token)
+}
+
+// text decodes a string token, which may have been cut at maxToken.
+func text(token []byte) string {
+	if len(token) < 2 || token[0] != '"' {
+		return ""
+	}
+	if unescaped(token) {
+		return string(token[1 : len(token)-1])
+	}
+	// The cut may have split an escape, which is at most this long.
+	for end := len(token) - 1; end > 0 && end >= len(token)-len(`\u0000"`); end-- {
+		var s string
+		if json.Unmarshal(append(token[:end:end], '"'), &s) == nil {
+			return s
+		}
+	}
+	return ""
+}
+
+func shorten(name string) string {
+	if len(name) <= maxName {
+		return name
+	}
+	return strings.ToValidUTF8(name[:maxName], "")
+}
+
+// parseID spells an id one way, since a peer may echo 1.0 as 1 or "\u0061" as "a".
+func parseID(token []byte) ID {
+	if len(token) >= maxToken {
+		return ""
+	}
+	if token[0] == '"' {
+		quoted, _ := json.Marshal(text(token)) // a string always encodes
+		return ID(quoted)
+	}
+	if token[0] != '-' && (token[0] < '0' || token[0] > '9') || !json.Valid(token) {
+		return ""
+	}
+	if bytes.ContainsAny(token, ".eE") {
+		if n, err := strconv.ParseFloat(string(token), 64); err == nil && n == math.Trunc(n) && math.Abs(n) < 1<<53 {
+			return ID(strconv.FormatInt(int64(n), 10))
+		}
+	}
+	return ID(token)
+}

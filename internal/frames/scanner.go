@@ -1,0 +1,198 @@
+package frames
+
+import "bytes"
+
+// Scanner finds the JSON-RPC messages in a stream that arrives in any chunking.
+// It parses the members of a message and of its params, and only counts
+// brackets in what lies deeper. A message is reported at its closing brace; a
+// line is ignored from the point where it stops being JSON. The zero value is
+// ready to use.
+type Scanner struct {
+	state   state
+	level   level
+	batch   bool   // the line is an array of messages
+	depth   int    // brackets open in a value that is being skipped
+	escaped bool   // the last chunk ended in a string, on a backslash that escapes
+	inKey   bool   // the current string is a key
+	member  member // whose value is being read
+	token   []byte // the start of the current key, or of a value that matters
+	message message
+}
+
+// state is what the scanner expects next.
+type state uint8
+
+const (
+	atLineStart state = iota
+	atKey
+	atColon
+	atValue
+	atComma
+	inString
+	inScalar
+	inSkipped
+	atLineEnd // nothing more on this line matters
+)
+
+// level is the container whose members are being read.
+type level uint8
+
+const (
+	inBatch level = iota
+	inMessage
+	inParams
+)
+
+type member uint8
+
+const (
+	memberOther member = iota
+	memberParams
+	memberResult
+	memberError
+	memberVersion // this one and those below have values that are kept
+	memberID
+	memberMethod
+	memberName
+	memberRequestID
+)
+
+// Scan reads the next bytes of the stream and calls found for each message that they complete.
+func (s *Scanner) Scan(p []byte, found func(Frame)) {
+	for len(p) > 0 {
+		line, rest, ended := bytes.Cut(p, []byte{'\n'})
+		for len(line) > 0 {
+			line = s.step(line, found)
+		}
+		if ended {
+			*s = Scanner{token: s.token[:0]}
+		}
+		p = rest
+	}
+}
+
+// Partial reports whether the stream stands in the middle of what may be a message.
+func (s *Scanner) Partial() bool { return s.state != atLineStart && s.state != atLineEnd }
+
+// step consumes the start of p, which holds no newline, and returns the rest.
+func (s *Scanner) step(p []byte, found func(Frame)) []byte {
+	switch s.state {
+	case atLineEnd:
+		return nil
+	case inString:
+		return s.readString(p)
+	case inScalar:
+		return s.readScalar(p)
+	case inSkipped:
+		return s.skip(p)
+	}
+	switch c := p[0]; {
+	case c == ' ' || c == '\t' || c == '\r':
+	case s.state == atLineStart && c == '[':
+		s.batch, s.state = true, atValue
+	case s.state == atLineStart && c == '{', s.state == atValue:
+		s.beginValue(c)
+	case s.state == atKey && c == '"':
+		s.state, s.inKey, s.token = inString, true, append(s.token[:0], c)
+	case s.state == atColon && c == ':', s.state == atComma && c == ',' && s.level == inBatch:
+		s.state = atValue
+	case s.state == atComma && c == ',':
+		s.state = atKey
+	case (s.state == atKey || s.state == atComma) && c == '}' && s.level != inBatch:
+		s.endObject(found)
+	default:
+		s.state = atLineEnd
+	}
+	return p[1:]
+}
+
+func (s *Scanner) beginValue(c byte) {
+	s.token = append(s.token[:0], c)
+	if s.member == memberParams {
+		s.message.name, s.message.requestID = "", ""
+	}
+	switch {
+	case c == '{' && s.level == inBatch:
+		s.message, s.level, s.state = message{}, inMessage, atKey
+	case c == '{' && s.member == memberParams:
+		s.level, s.state = inParams, atKey
+	case c == '{' || c == '[':
+		s.depth, s.state = 1, inSkipped
+	case c == '"':
+		s.state = inString
+	case inWord(c):
+		s.state = inScalar
+	default:
+		s.state = atLineEnd
+	}
+}
+
+func (s *Scanner) endValue() {
+	m, null := &s.message, s.token[0] == 'n'
+	switch s.member {
+	case memberVersion:
+		m.versioned = text(s.token) == "2.0"
+	case memberID:
+		m.id, m.hasID = parseID(s.token), !null
+	case memberMethod:
+		m.method, m.hasMethod = shorten(text(s.token)), s.token[0] == '"'
+	case memberResult:
+		m.hasResult = true
+	case memberError:
+		m.hasError = !null
+	case memberName:
+		m.name = shorten(text(s.token))
+	case memberRequestID:
+		m.requestID = parseID(s.token)
+	}
+	s.member, s.state = memberOther, atComma
+}
+
+func (s *Scanner) endObject(found func(Frame)) {
+	s.level--
+	s.member, s.state = memberOther, atComma
+	if s.level != inBatch {
+		return
+	}
+	if !s.batch {
+		s.state = atLineEnd
+	}
+	if f, ok := s.message.frame(); ok {
+		found(f)
+	}
+}
+
+func (s *Scanner) endKey() {
+	key := s.token[1 : len(s.token)-1]
+	if !unescaped(s.token) {
+		key = []byte(text(s.token))
+	}
+	s.inKey, s.member, s.state = false, memberOf(s.level, key), atColon
+}
+
+func memberOf(l level, key []byte) member {
+	if l == inParams {
+		switch string(key) {
+		case "name":
+			return memberName
+		case "requestId":
+			return memberRequestID
+		}
+		return memberOther
+	}
+	switch string(key) {
+	case "jsonrpc":
+		return memberVersion
+	case "id":
+		return memberID
+	case "method":
+		return memberMethod
+	case "params":
+		return memberParams
+	case "result":
+		return memberResult
+	case "error":
+		return memberError
+	}
+	return memberOther
+}

@@ -1,0 +1,99 @@
+package frames
+
+import "bytes"
+
+// readString consumes a string up to and including its closing quote.
+func (s *Scanner) readString(p []byte) []byte {
+	end := s.closingQuote(p)
+	if end < 0 {
+		s.keep(p)
+		return nil
+	}
+	s.keep(p[:end+1])
+	switch {
+	case s.depth > 0:
+		s.state = inSkipped
+	case s.inKey:
+		s.endKey()
+	default:
+		s.endValue()
+	}
+	return p[end+1:]
+}
+
+// closingQuote returns the index of the first quote that is not escaped, or -1.
+// Large messages are mostly long strings, so it jumps from quote to quote and
+// looks back, rather than reading every byte.
+func (s *Scanner) closingQuote(p []byte) int {
+	from := 0
+	if s.escaped {
+		from, s.escaped = 1, false
+	}
+	for {
+		n := bytes.IndexByte(p[from:], '"')
+		if n < 0 {
+			s.escaped = endsInEscape(p[from:])
+			return -1
+		}
+		if !endsInEscape(p[from : from+n]) {
+			return from + n
+		}
+		from += n + 1
+	}
+}
+
+// endsInEscape reports whether p ends in an odd number of backslashes.
+func endsInEscape(p []byte) bool {
+	odd := false
+	for i := len(p) - 1; i >= 0 && p[i] == '\\'; i-- {
+		odd = !odd
+	}
+	return odd
+}
+
+// readScalar consumes a number, true, false or null.
+func (s *Scanner) readScalar(p []byte) []byte {
+	end := 0
+	for end < len(p) && inWord(p[end]) {
+		end++
+	}
+	s.keep(p[:end])
+	if end < len(p) {
+		s.endValue()
+	}
+	return p[end:]
+}
+
+func inWord(c byte) bool {
+	return '0' <= c && c <= '9' || 'a' <= c && c <= 'z' || 'A' <= c && c <= 'Z' || c == '-' || c == '+' || c == '.'
+}
+
+// skip consumes an object or array whose content does not matter.
+func (s *Scanner) skip(p []byte) []byte {
+	for i := 0; i < len(p); i++ {
+		switch p[i] {
+		case '"':
+			end := s.closingQuote(p[i+1:])
+			if end < 0 {
+				s.state = inString
+				return nil
+			}
+			i += end + 1
+		case '{', '[':
+			s.depth++
+		case '}', ']':
+			if s.depth--; s.depth == 0 {
+				s.endValue()
+				return p[i+1:]
+			}
+		}
+	}
+	return nil
+}
+
+// keep adds to the current token, if it matters and has room.
+func (s *Scanner) keep(p []byte) {
+	if s.depth == 0 && (s.inKey || s.member >= memberVersion) {
+		s.token = append(s.token, p[:min(len(p), maxToken-len(s.token))]...)
+	}
+}

@@ -1,0 +1,123 @@
+package frames
+
+import (
+	"fmt"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/mcplc/mcplc/events"
+)
+
+func line(members string, args ...any) []byte {
+	return fmt.Appendf(nil, `{"jsonrpc":"2.0",`+members+"}\n", args...)
+}
+
+func closed(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
+}
+
+func TestRequestsAreInFlightUntilAnsweredOrCancelled(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		tr := NewTracker()
+		assert.True(t, closed(tr.Quiet()))
+		tr.Sent(line(`"id":1,"method":"tools/call","params":{"name":"slow"}`))
+		tr.Sent(line(`"id":"1","method":"tools/list"`))
+		quiet := tr.Quiet()
+
+		tr.Received(line(`"id":1,"method":"roots/list"`))
+		tr.Received(line(`"method":"notifications/cancelled","params":{"requestId":1}`))
+		tr.Sent(line(`"id":1,"result":{}`))
+		assert.False(t, closed(tr.Ready()), "the server's own request is no reply")
+		assert.Equal(t, []events.Request{
+			{Method: "tools/call", Tool: "slow", Since: time.Now()}, {Method: "tools/list", Since: time.Now()},
+		}, tr.InFlight())
+
+		tr.Received(line(`"id":"1","error":{}`))
+		assert.True(t, closed(tr.Ready()))
+		assert.Equal(t, "slow", tr.InFlight()[0].Tool)
+		assert.False(t, closed(quiet))
+
+		tr.Sent(line(`"method":"notifications/cancelled","params":{"requestId":1}`))
+		assert.Empty(t, tr.InFlight())
+		assert.True(t, closed(quiet))
+	})
+}
+
+func TestWhatIsBusy(t *testing.T) {
+	tr := NewTracker()
+	tr.Sent(line(`"id":1,"method":"subscriptions/listen"`))
+	tr.Sent([]byte("not JSON"))
+	assert.False(t, tr.Busy())
+
+	tr.Sent([]byte("\n" + `{"jsonrpc":"2.0",`))
+	assert.True(t, tr.Busy())
+	tr.Sent([]byte(`"method":"note"}` + "\n"))
+	assert.False(t, tr.Busy())
+
+	tr.Sent(line(`"id":2,"method":"server/discover"`))
+	assert.True(t, tr.Busy())
+	tr.Sent(line(`"id":3,"method":"initialize"`))
+	tr.Received(line(`"id":3,"result":{}`))
+	assert.False(t, tr.Busy(), "the server ignored the probe")
+}
+
+func TestWhatIsUse(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		tr := NewTracker()
+		for _, step := range []struct {
+			observe func([]byte)
+			members string
+			use     bool
+		}{
+			{tr.Sent, `"id":1,"method":"ping"`, false},
+			{tr.Received, `"id":1,"result":{}`, false},
+			{tr.Sent, `"id":2,"method":"server/discover"`, false},
+			{tr.Sent, `"method":"notifications/cancelled","params":{"requestId":2}`, false},
+			{tr.Received, `"method":"notifications/message"`, false},
+			{tr.Received, `"id":1,"method":"ping"`, false},
+			{tr.Sent, `"id":1,"result":{}`, false},
+			{tr.Sent, `"id":3,"method":"tools/list"`, true},
+			{tr.Received, `"id":2,"method":"sampling/createMessage"`, true},
+			{tr.Received, `"id":3,"result":{}`, true},
+			{tr.Sent, `"method":"notifications/roots/list_changed"`, true},
+		} {
+			time.Sleep(time.Second)
+			step.observe(line("%s", step.members))
+			assert.Equal(t, step.use, tr.LastActivity().Equal(time.Now()), step.members)
+		}
+	})
+}
+
+func TestInFlightIsBounded(t *testing.T) {
+	tr := NewTracker()
+	for i := range MaxInFlight + 5 {
+		tr.Sent(line(`"id":%d,"method":"m%[1]d"`, i))
+	}
+	require.Len(t, tr.InFlight(), MaxInFlight)
+	assert.Equal(t, "m5", tr.InFlight()[0].Method)
+}
+
+func TestConcurrentUse(t *testing.T) {
+	tr := NewTracker()
+	var wg sync.WaitGroup
+	for i := range 100 {
+		wg.Go(func() {
+			tr.Sent(line(`"id":%d,"method":"m"`, i))
+			quiet := tr.Quiet()
+			tr.Received(line(`"id":%d,"result":1`, i))
+			<-quiet
+		})
+	}
+	wg.Wait()
+	assert.Empty(t, tr.InFlight())
+}
