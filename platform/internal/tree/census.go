@@ -1,0 +1,83 @@
+package tree
+
+import (
+	"sync"
+
+	"github.com/mcplc/mcplc/events"
+)
+
+// Census is a list of processes that many trees may search at once. It only suggests
+// candidates: it is not read in one instant, so proof always takes a fresh reading.
+type Census struct {
+	// Newest is the pid that had been handed out last when the listing began.
+	Newest int
+
+	byParent  map[int][]Info
+	bySession map[int][]Info
+
+	mu     sync.Mutex
+	marked map[int]map[events.InstanceID][]Info // by parent, read on demand
+}
+
+// NewCensus indexes a listing.
+func NewCensus(newest int, all []Info) *Census {
+	c := &Census{
+		Newest:    newest,
+		byParent:  map[int][]Info{},
+		bySession: map[int][]Info{},
+		marked:    map[int]map[events.InstanceID][]Info{},
+	}
+	for _, p := range all {
+		c.byParent[p.PPID] = append(c.byParent[p.PPID], p)
+		c.bySession[p.SID] = append(c.bySession[p.SID], p)
+	}
+	return c
+}
+
+// Children lists the children of a process.
+func (c *Census) Children(pid int) []Info { return c.byParent[pid] }
+
+// markedChildren lists the children of a process that carry a marker. Each child's
+// environment is read once, however many trees ask.
+func (c *Census) markedChildren(table Table, pid int, marker events.InstanceID) []Info {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if c.marked[pid] == nil {
+		c.marked[pid] = map[events.InstanceID][]Info{}
+		for _, p := range c.byParent[pid] {
+			if id := table.Marker(p.PID); id != "" {
+				c.marked[pid][id] = append(c.marked[pid][id], p)
+			}
+		}
+	}
+	return c.marked[pid][marker]
+}
+
+// Scanner shares scans: all who ask while one is under way get the next, so that
+// stopping a thousand trees reads the table a few times, not a thousand.
+type Scanner struct {
+	// Read makes one scan.
+	Read func() (*Census, error)
+
+	reading sync.Mutex
+	mu      sync.Mutex
+	next    func() (*Census, error)
+}
+
+// Scan returns a census that began after the call.
+func (s *Scanner) Scan() (*Census, error) {
+	s.mu.Lock()
+	if s.next == nil {
+		s.next = sync.OnceValues(func() (*Census, error) {
+			s.reading.Lock()
+			defer s.reading.Unlock()
+			s.mu.Lock()
+			s.next = nil
+			s.mu.Unlock()
+			return s.Read()
+		})
+	}
+	next := s.next
+	s.mu.Unlock()
+	return next()
+}

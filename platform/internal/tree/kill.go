@@ -1,0 +1,150 @@
+package tree
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/mcplc/mcplc/events"
+)
+
+const (
+	sigstop events.Signal = "SIGSTOP"
+	// chaseTries is how often a process that keeps changing its pid is grabbed at
+	// between two scans.
+	chaseTries = 64
+	// freezeRounds bounds the scans spent on stopping a fork loop before a kill.
+	freezeRounds = 8
+)
+
+// kill is the last rung. Its first round is recorded at once and all later ones
+// together, so that a fork loop cannot flood the log.
+func (l *ladder) kill(ctx context.Context) events.Event {
+	ctx, cancel := context.WithTimeout(ctx, KillLimit)
+	defer cancel()
+	var later Members
+	var laterAt time.Time
+	defer func() { l.noteSent(laterAt, events.SIGKILL, later) }()
+	struck := map[events.Identity]bool{}
+	for round := 0; ; round++ {
+		s, closing, emptied := l.look()
+		if emptied {
+			return closing
+		}
+		hopeless := round > 0 && len(s.members.targets()) > 0 && !slices.ContainsFunc(s.members.targets(), l.signallable)
+		if hopeless || ctx.Err() != nil {
+			return l.failure(s)
+		}
+		l.noteOrphans(s)
+		at := time.Now()
+		if round > 1 {
+			s = l.freeze(s)
+		}
+		hit := l.strike(s)
+		if round > 0 || len(hit) == 0 {
+			hit = append(hit, l.chase()...)
+		}
+		fresh := hit.where(func(m Member) bool {
+			again := struck[m.Identity]
+			struck[m.Identity] = true
+			return !again
+		})
+		if round == 0 {
+			l.noteSent(at, events.SIGKILL, fresh)
+		} else if later = append(later, fresh...); laterAt.IsZero() {
+			laterAt = at
+		}
+		l.await(ctx, hit)
+	}
+}
+
+func (l *ladder) signallable(m Member) bool { return l.refused[m.Identity] == "" }
+
+// strike sends SIGKILL to every target by pid, and wholesale where that is safe, for
+// the sake of those born since the survey.
+func (l *ladder) strike(s *survey) Members {
+	exempt := s.members.where(func(m Member) bool { return !m.Ended && (m.Spared != "" || m.Protected) })
+	targets := s.members.targets()
+	wholesale := false
+	// After an error the survey may have missed something that is to be spared.
+	if s.err == nil && s.box != nil && len(exempt) == 0 && s.box.Kill() == nil {
+		wholesale = true
+	} else if s.err == nil {
+		wholesale = l.killGroups(s.members, exempt)
+	}
+	hit, _ := l.send(targets, events.SIGKILL) // every system can kill
+	if wholesale {
+		return targets.where(l.signallable) // also those that were gone before their turn
+	}
+	return hit
+}
+
+// killGroups kills each group that began in the tree, still has a proven member and
+// holds nothing exempt. A zombie will do as that member: it holds the group's number.
+func (l *ladder) killGroups(members, exempt Members) (killed bool) {
+	if l.claim.Cleanup.PIDOnly {
+		return false
+	}
+	// A group lies within one session, so it began in the tree if its session did.
+	foreign := map[int]bool{0: true, 1: true}
+	for _, p := range l.table.Lineage() {
+		foreign[p.SID] = true
+	}
+	skip := map[int]bool{0: true, 1: true}
+	for _, m := range exempt {
+		skip[m.PGID] = true
+	}
+	for _, m := range members {
+		if skip[m.PGID] || foreign[m.SID] || !l.began(m.SID) {
+			continue
+		}
+		if now, err := Reread(l.table, m.Identity); err == nil && now.PGID == m.PGID {
+			skip[m.PGID] = true
+			killed = l.table.KillGroup(m.PGID) == nil || killed
+		}
+	}
+	return killed
+}
+
+// began reports whether a member began the session.
+func (l *ladder) began(sid int) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.sessions[sid]
+}
+
+// freeze stops the members until a survey finds no new one. Killing alone can lose to
+// a fork loop that leaves its group, because each death makes room for a birth.
+func (l *ladder) freeze(s *survey) *survey {
+	frozen := map[events.Identity]bool{}
+	for range freezeRounds {
+		running := s.members.targets().where(func(m Member) bool { return !frozen[m.Identity] })
+		if hit, err := l.send(running, sigstop); len(hit) == 0 || errors.Is(err, errors.ErrUnsupported) {
+			break
+		}
+		for _, m := range running {
+			frozen[m.Identity] = true
+		}
+		s, _ = l.survey(l.scan) // the survey carries its error
+	}
+	return s
+}
+
+// chase grabs at the newest processes. One that forks and exits in a loop is gone
+// before any scan ends, but it is always among the newest.
+func (l *ladder) chase() Members {
+	last := 0
+	for range chaseTries {
+		newest := l.table.Newest()
+		if newest == last {
+			break
+		}
+		last = newest
+		s, _ := l.survey(l.newborn) // the survey carries its error
+		if hit, _ := l.send(s.members.targets().where(func(m Member) bool { return m.PID > newest-newborns }), events.SIGKILL); len(hit) > 0 {
+			return hit
+		}
+	}
+	return nil
+}

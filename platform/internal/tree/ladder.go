@@ -1,0 +1,161 @@
+package tree
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/mcplc/mcplc/events"
+)
+
+// KillLimit bounds the last rung. A process that outlasts SIGKILL for this long is
+// stuck in the kernel, and is left to the next reap.
+const KillLimit = 5 * time.Second
+
+// keeperLag is how long the keeper's word is awaited before looking for ourselves.
+const keeperLag = 20 * time.Millisecond
+
+// Record takes the account of a ladder, an event for each step once it is done. The
+// events lack the ids of their run and instance. It must not block.
+type Record = func(events.Event)
+
+// ladder is the state of one attempt to end a tree.
+type ladder struct {
+	*Tree
+	record    Record
+	ownerDied bool
+	orphaned  bool
+	refused   map[events.Identity]events.Refusal
+}
+
+func (t *Tree) newLadder(record Record) *ladder {
+	return &ladder{Tree: t, record: record, refused: map[events.Identity]events.Refusal{}}
+}
+
+// Signal sends one signal to the whole tree, as a first rung before [Tree.End].
+func (t *Tree) Signal(sig events.Signal, record Record) {
+	l := t.newLadder(record)
+	s, _ := t.survey(t.scan) // End looks again, and reports what cannot be read
+	l.ask(s.members.targets(), sig)
+}
+
+// End climbs the ladder from SIGTERM: it waits up to the grace for the whole tree,
+// then sends SIGKILL until nothing is left. A ctx that ends skips to SIGKILL.
+// It returns the closing event, Reaped or ReapFailed, for the caller to record.
+func (t *Tree) End(ctx context.Context, ownerDied bool, record Record) events.Event {
+	l := t.newLadder(record)
+	l.ownerDied = ownerDied
+	closing, ok := l.terminate(ctx)
+	if !ok {
+		closing = l.kill(context.WithoutCancel(ctx))
+	}
+	if box := t.box(); box != nil && closing.Kind == events.Reaped {
+		box.Release()
+	}
+	closing.Time = time.Now()
+	return closing
+}
+
+// terminate sends SIGTERM once to each member, also to those that turn up meanwhile.
+func (l *ladder) terminate(ctx context.Context) (closing events.Event, emptied bool) {
+	grace, cancel := context.WithTimeout(ctx, l.claim.Cleanup.Grace)
+	defer cancel()
+	asked := map[events.Identity]bool{}
+	for {
+		s, closing, emptied := l.look()
+		if emptied {
+			return closing, true
+		}
+		if len(asked) == 0 {
+			l.noteOrphans(s)
+			l.WakeKeeper()
+		}
+		targets := s.members.targets()
+		fresh := targets.where(func(m Member) bool { return !asked[m.Identity] })
+		for _, m := range fresh {
+			asked[m.Identity] = true
+		}
+		if !l.ask(fresh, events.SIGTERM) || !l.await(grace, targets) {
+			return events.Event{}, false
+		}
+	}
+}
+
+// ask sends a signal that can be caught, then SIGCONT so that a stopped process gets
+// to handle it. It reports whether the system has such a signal.
+func (l *ladder) ask(targets Members, sig events.Signal) (supported bool) {
+	at := time.Now()
+	hit, err := l.send(targets, sig, events.SIGCONT)
+	l.noteSent(at, sig, hit)
+	return !errors.Is(err, errors.ErrUnsupported)
+}
+
+// await waits for the members to end, and reports whether there is time left. With
+// none to wait for, it leaves the keeper a moment to speak.
+func (l *ladder) await(ctx context.Context, members Members) bool {
+	for _, m := range members {
+		if Await(ctx, l.table, m.Identity) != nil {
+			break
+		}
+	}
+	if l.emptied != nil || len(members) == 0 {
+		lag := time.NewTimer(keeperLag)
+		defer lag.Stop()
+		select {
+		case <-l.emptied:
+		case <-lag.C:
+		case <-ctx.Done():
+		}
+	}
+	return ctx.Err() == nil
+}
+
+// look surveys the tree, and returns the closing event if it is empty.
+func (l *ladder) look() (s *survey, closing events.Event, emptied bool) {
+	// A scan is not one instant and can miss a process whose parent ends during it, so
+	// it takes two in a row to show that nothing is there.
+	for scans := 1; ; scans++ {
+		select {
+		case <-l.emptied:
+			return nil, events.Event{Kind: events.Reaped, Evidence: events.EvidenceKeeper}, true
+		default:
+		}
+		s, err := l.survey(l.scan)
+		l.noteStrangers(s)
+		spared := s.members.spared()
+		unseen := l.emptied != nil && s.adoptingKeeper() && len(spared) == 0
+		if err != nil || unseen || len(s.members.targets()) > 0 {
+			return s, events.Event{}, false
+		}
+		if scans == 2 {
+			closing = events.Event{Kind: events.Reaped, Evidence: events.EvidenceScan, Processes: spared.Processes()}
+			if s.box != nil {
+				_, closing.Evidence = s.box.Terms()
+			}
+			l.refuse(events.RefusedSpared, spared.Processes())
+			return s, closing, true
+		}
+	}
+}
+
+func (l *ladder) failure(s *survey) events.Event {
+	survivors := s.members.targets()
+	e := events.Event{Kind: events.ReapFailed, Processes: survivors.Processes()}
+	switch {
+	case len(survivors) > 0:
+		why := "outlived SIGKILL"
+		if refusal, ok := l.refused[survivors[0].Identity]; ok {
+			why = "was not signalled: " + refusalReasons[refusal]
+		}
+		e.Reason = fmt.Sprintf("pid %d (%s) %s", survivors[0].PID, survivors[0].Name, why)
+		if len(survivors) > 1 {
+			e.Reason += fmt.Sprintf("; %d more survive", len(survivors)-1)
+		}
+	case s.err != nil:
+		e.Reason = "cannot read the process table: " + s.err.Error()
+	default:
+		e.Reason = "the keeper still has a child that cannot be seen"
+	}
+	return e
+}

@@ -1,0 +1,67 @@
+package tree
+
+import (
+	"context"
+	"maps"
+	"slices"
+	"time"
+)
+
+const (
+	firstSample = 25 * time.Millisecond
+	samplePause = 2 * time.Second
+	newborns    = 3
+)
+
+// Watch samples the tree until ctx ends: often at first, while launchers fork, and
+// then every two seconds. It passes each complete sample to seen.
+func (t *Tree) Watch(ctx context.Context, seen func(Members)) {
+	pause := firstSample
+	timer := time.NewTimer(pause)
+	defer timer.Stop()
+	for {
+		select {
+		case <-ctx.Done():
+			return
+		case <-timer.C:
+		}
+		if s, err := t.survey(t.glance); err == nil {
+			seen(s.members.alive())
+		}
+		if pause *= 2; pause < samplePause {
+			timer.Reset(pause)
+		} else {
+			// Trees that keep to one beat share their wake-ups and their scans.
+			pause = samplePause
+			timer.Reset(samplePause - time.Duration(time.Now().UnixNano())%samplePause)
+		}
+	}
+}
+
+func (t *Tree) glance(s *survey) (*Census, error) {
+	if s.box != nil {
+		return NewCensus(0, nil), nil
+	}
+	roots := slices.Collect(maps.Keys(t.known))
+	if s.keeper.PID != 0 {
+		roots = append(roots, s.keeper.PID)
+	}
+	census, err := t.table.Glance(roots, s.adoptingKeeper(), t.glanced[0])
+	if err == nil {
+		t.glanced = [2]int{t.glanced[1], census.Newest}
+	}
+	return census, err
+}
+
+// newborn lists the last few processes to be born, quickly enough to catch one that
+// lives only until its next fork.
+func (t *Tree) newborn(*survey) (*Census, error) {
+	var found []Info
+	newest := t.table.Newest()
+	for pid := newest; pid > max(1, newest-newborns); pid-- {
+		if p, err := Lookup(t.table, pid); err == nil {
+			found = append(found, p)
+		}
+	}
+	return NewCensus(newest, found), nil
+}

@@ -1,0 +1,124 @@
+package tree
+
+import (
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/mcplc/mcplc/events"
+)
+
+// markSpared decides which members are left alone. A program is judged anew each
+// time, since a wrapper script may exec it with other flags. A descendant stays
+// spared, since it may lose the parent that explains why.
+func (s *survey) markSpared() {
+	all := s.sorted()
+	browsing := false
+	for i, m := range all {
+		// A leader is never spared. One that was never recorded is the oldest member.
+		leader := m.Same(s.claim.Leader.Identity) || s.claim.Leader.PID == 0 && i == 0 && m.SID == m.PID
+		if !leader && !m.Ended && m.Spared != events.SparedDescendant {
+			if program := s.table.Program(m.PID); len(program.Args) > 0 {
+				m.Spared = sparing(s.claim.Cleanup, m.Info, program)
+				s.known[m.PID] = m
+			}
+		}
+		browsing = browsing || m.Spared == events.SparedBrowser
+	}
+	for _, listed := range all {
+		m := s.known[listed.PID]
+		heir := s.known[m.SID].Spared != "" || s.descends(m, func(a Member) bool { return a.Spared != "" })
+		if m.Spared == "" && (heir || browsing && crashReporter(m.Name)) {
+			m.Spared = events.SparedDescendant
+			s.known[m.PID] = m
+		}
+	}
+}
+
+// markProtected finds the caller in the tree, as when someone reaps from a shell
+// that a server started.
+func (s *survey) markProtected() {
+	lineage := s.table.Lineage()
+	caller := func(m Member) bool { return m.Same(lineage[0].Identity) }
+	_, inside := s.known[lineage[0].PID]
+	for pid, m := range s.known {
+		m.Protected = pid == 1 || inside && s.descends(m, caller) ||
+			slices.ContainsFunc(lineage, func(a Info) bool { return a.Same(m.Identity) })
+		s.known[pid] = m
+	}
+}
+
+// descends reports whether one of m's ancestors within the tree matches.
+func (s *survey) descends(m Member, matches func(Member) bool) bool {
+	for range len(s.known) { // readings from different instants could form a loop
+		parent, ok := s.known[m.PPID]
+		if !ok {
+			return false
+		}
+		if matches(parent) {
+			return true
+		}
+		m = parent
+	}
+	return false
+}
+
+// sparing says why a program belongs to the person rather than the server, if it does.
+func sparing(rules events.Cleanup, p Info, program Program) events.Sparing {
+	for _, glob := range rules.Spare {
+		for _, candidate := range []string{p.Name, program.Path, program.Args[0], filepath.Base(program.Path), filepath.Base(program.Args[0])} {
+			if matched, _ := filepath.Match(glob, candidate); matched {
+				return events.SparedGlob
+			}
+		}
+	}
+	if rules.NoDefaultSpare {
+		return ""
+	}
+	// Some programs rewrite their arguments into one string, so split on spaces too.
+	words := strings.Fields(strings.Join(program.Args, " "))
+	is := func(programs ...string) bool {
+		return slices.Contains(programs, baseName(program.Path)) || slices.Contains(programs, baseName(p.Name))
+	}
+	switch {
+	case is(browsers...) && !slices.ContainsFunc(words, notForPeople):
+		return events.SparedBrowser
+	case p.Name == "tmux: server", is("tmux") && p.SID == p.PID, strings.HasPrefix(program.Args[0], "SCREEN"):
+		return events.SparedMultiplexer
+	case is("ssh-agent", "gpg-agent"), is("ssh") && slices.ContainsFunc(words, sshMaster):
+		return events.SparedAgent
+	}
+	return ""
+}
+
+func baseName(path string) string {
+	return strings.TrimSuffix(strings.ToLower(path[strings.LastIndexAny(path, `/\`)+1:]), ".exe")
+}
+
+var browsers = []string{
+	"chrome", "google-chrome", "google chrome", "chromium", "chromium-browser",
+	"msedge", "microsoft-edge", "microsoft edge", "brave", "brave-browser", "brave browser",
+	"opera", "vivaldi", "vivaldi-bin", "arc", "safari", "epiphany",
+	"firefox", "firefox-bin", "firefox-esr", "librewolf", "zen", "zen-bin",
+}
+
+// notForPeople recognises the flags of a browser that a program drives, and those of
+// a browser's helper, which is spared only as the descendant of one that is.
+func notForPeople(word string) bool {
+	flag, _, _ := strings.Cut(strings.TrimLeft(word, "-"), "=")
+	return strings.HasPrefix(word, "-") && slices.Contains([]string{
+		"headless", "enable-automation", "remote-debugging-port", "remote-debugging-pipe", "test-type",
+		"marionette", "juggler-pipe", "automation", "automation-mode", "type", "contentproc",
+	}, flag)
+}
+
+// crashReporter recognises the helper that a browser starts by forking twice.
+func crashReporter(name string) bool {
+	return strings.Contains(name, "crashpad") || name == "crashhelper"
+}
+
+// sshMaster recognises the title of a persistent master, and -M among bare flags.
+func sshMaster(word string) bool {
+	flags, ok := strings.CutPrefix(word, "-")
+	return word == "[mux]" || ok && strings.Contains(flags, "M") && strings.Trim(flags, "46AaCfgKkMNnqTtvXxYy") == ""
+}

@@ -1,0 +1,100 @@
+package tree
+
+import (
+	"errors"
+	"maps"
+	"slices"
+
+	"github.com/mcplc/mcplc/events"
+)
+
+// survey is one look at a tree.
+type survey struct {
+	*Tree
+	census *Census
+	// keeper is zero unless it is alive, and box nil unless it exists.
+	keeper Info
+	box    Box
+
+	members Members // zombies included
+	// reused and unproven are strangers that a careless reaper would have killed.
+	reused, unproven []events.Process
+	err              error
+}
+
+// survey rereads the known members and proves new ones among the candidates that
+// list gives it. After an error the members are proven, but may not be all.
+func (t *Tree) survey(list func(*survey) (*Census, error)) (*survey, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	s := &survey{Tree: t, box: t.box()}
+	s.findKeeper()
+	census, err := list(s)
+	if err != nil {
+		s.err, census = err, NewCensus(0, nil)
+	}
+	s.census = census
+	s.rereadKnown()
+	s.proveBoxed()
+	s.proveAll()
+	s.markSpared()
+	s.markProtected()
+	s.members = t.sorted()
+	s.forgetSessions()
+	return s, s.err
+}
+
+func (t *Tree) scan(*survey) (*Census, error) { return t.table.Scan() }
+
+// read notes any error but a process's being gone.
+func (s *survey) read(info Info, err error) (Info, bool) {
+	if err != nil && !errors.Is(err, ErrGone) {
+		s.err = err
+	}
+	return info, err == nil
+}
+
+func (s *survey) findKeeper() {
+	if keeper, ok := s.read(Reread(s.table, s.claim.Cleanup.Keeper)); ok && !keeper.Ended {
+		s.keeper = keeper
+	}
+}
+
+func (s *survey) adoptingKeeper() bool { return s.keeper.PID != 0 && s.table.Adopts() }
+
+// contained reports whether nothing can have left the tree unseen, in which case the
+// weaker proofs could only add bystanders.
+func (s *survey) contained() bool { return s.adoptingKeeper() || s.box != nil }
+
+func (s *survey) rereadKnown() {
+	for pid, m := range s.known {
+		info, err := Reread(s.table, m.Identity)
+		if errors.Is(err, errReused) {
+			s.reused = append(s.reused, m.Info.Process())
+		}
+		if _, ok := s.read(info, err); ok {
+			m.Info = info
+			s.keep(m)
+		} else if errors.Is(err, ErrGone) {
+			delete(s.known, pid)
+		}
+	}
+	slices.SortFunc(s.reused, func(a, b events.Process) int { return a.PID - b.PID })
+}
+
+func (s *survey) keep(m Member) {
+	s.known[m.PID] = m
+	if m.SID == m.PID {
+		s.sessions[m.SID] = true
+	}
+}
+
+// forgetSessions drops the sids that no member is in, as their numbers are free for
+// strangers to take. The leader's stays for the sake of the marker.
+func (s *survey) forgetSessions() {
+	held := map[int]bool{s.claim.Leader.PID: true}
+	for _, m := range s.members {
+		held[m.SID] = true
+	}
+	maps.DeleteFunc(s.sessions, func(sid int, _ bool) bool { return !held[sid] })
+}
