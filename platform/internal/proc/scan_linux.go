@@ -1,0 +1,136 @@
+package proc
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/mcplc/mcplc/platform/internal/tree"
+)
+
+const (
+	// glanceWindow is how long a scan serves as a glance.
+	glanceWindow = 200 * time.Millisecond
+	// maxProbes is how many pids are tried one by one, in one window, before a scan
+	// is the cheaper way.
+	maxProbes = 256
+)
+
+func (t *linux) Scan() (*tree.Census, error) { return t.scanner.Scan() }
+
+func (t *linux) readAll() (*tree.Census, error) {
+	newest := t.Newest()
+	pids, err := numbersIn("/proc")
+	if err != nil {
+		return nil, err
+	}
+	all, err := readStats(pids)
+	if err != nil {
+		return nil, err
+	}
+	// What was born meanwhile may be the child of something that was gone by its turn.
+	if now := t.Newest(); now > newest {
+		born, err := readStats(between(max(newest, now-maxProbes), now))
+		if err != nil {
+			return nil, err
+		}
+		all = append(all, born...)
+	}
+	return tree.NewCensus(newest, all), nil
+}
+
+func numbersIn(path string) ([]int, error) {
+	dir, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer dir.Close()
+	names, err := dir.Readdirnames(-1)
+	return numbers(names), err
+}
+
+func numbers(words []string) (found []int) {
+	for _, word := range words {
+		if n, err := strconv.Atoi(word); err == nil {
+			found = append(found, n)
+		}
+	}
+	return found
+}
+
+func between(after, upTo int) (pids []int) {
+	for pid := upTo; pid > after; pid-- {
+		pids = append(pids, pid)
+	}
+	return pids
+}
+
+// readStats passes over processes that are gone or hidden from this user.
+func readStats(pids []int) ([]tree.Info, error) {
+	all := make([]tree.Info, 0, len(pids))
+	for _, pid := range pids {
+		if p, err := readStat(pid); err == nil {
+			all = append(all, p)
+		} else if !errors.Is(err, tree.ErrGone) && !errors.Is(err, fs.ErrPermission) {
+			return nil, err
+		}
+	}
+	return all, nil
+}
+
+// Glance costs the same however many other processes run, unless they fork a lot on
+// a kernel that does not list children.
+func (t *linux) Glance(roots []int, rooted bool, after int) (*tree.Census, error) {
+	newest := t.Newest()
+	if newest != 0 && newest == after {
+		return tree.NewCensus(newest, nil), nil
+	}
+	if rooted && listsChildren() {
+		all, err := readStats(descendants("/proc", roots))
+		return tree.NewCensus(newest, all), err
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if time.Since(t.since) > glanceWindow {
+		t.recent, t.probes, t.since = nil, 0, time.Now()
+	}
+	if t.recent != nil {
+		return t.recent, nil
+	}
+	if t.probes += max(0, newest-after); newest > after && t.probes <= maxProbes {
+		all, err := readStats(between(after, newest))
+		return tree.NewCensus(newest, all), err
+	}
+	census, err := t.Scan()
+	t.recent, t.since = census, time.Now()
+	return census, err
+}
+
+// listsChildren reports whether the kernel was built with CONFIG_PROC_CHILDREN.
+var listsChildren = sync.OnceValue(func() bool {
+	_, err := os.Stat("/proc/thread-self/children")
+	return err == nil
+})
+
+// descendants walks down from roots. Each thread lists the children it started.
+func descendants(procDir string, roots []int) (found []int) {
+	seen := map[int]bool{}
+	for queue := roots; len(queue) > 0; queue = queue[1:] {
+		if seen[queue[0]] {
+			continue
+		}
+		seen[queue[0]] = true
+		found = append(found, queue[0])
+		tasks := procDir + "/" + strconv.Itoa(queue[0]) + "/task/"
+		threads, _ := numbersIn(tasks) // it may be gone by now
+		for _, thread := range threads {
+			list, _ := os.ReadFile(tasks + strconv.Itoa(thread) + "/children")
+			queue = append(queue, numbers(strings.Fields(string(list)))...)
+		}
+	}
+	return found
+}

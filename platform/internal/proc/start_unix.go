@@ -1,0 +1,58 @@
+//go:build unix
+
+package proc
+
+import (
+	"errors"
+	"os"
+	"runtime"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/platform/internal/tree"
+)
+
+// Start starts a command in a session of its own, with files as its descriptors from
+// 0 up. It is born inside the box if one is named and can be made, and boxed says
+// so. A failure of the command itself is a bare [syscall.Errno].
+func Start(c Command, files []*os.File, box string) (p tree.Info, boxed bool, err error) {
+	attr := &syscall.ProcAttr{Dir: c.Dir, Env: c.Env, Sys: &syscall.SysProcAttr{Setsid: true}}
+	for _, f := range files {
+		attr.Files = append(attr.Files, f.Fd())
+	}
+	defer runtime.KeepAlive(files)
+	pid, boxed := forkInBox(c, attr, box)
+	if !boxed {
+		if pid, err = syscall.ForkExec(c.Path, c.Args, attr); err != nil {
+			return tree.Info{}, false, err
+		}
+	}
+	// Until its parent waits for it, the pid cannot be another's.
+	if p, err = tree.Lookup(Table, pid); err != nil {
+		if !errors.Is(err, tree.ErrGone) {
+			Abort(pid)
+		}
+		return tree.Info{}, false, err
+	}
+	return p, boxed, nil
+}
+
+// Abort kills and collects a child from [Start] that nobody has waited for, with the
+// group that it leads.
+func Abort(pid int) {
+	_ = killGroup(pid) // it may have ended by itself
+	for {
+		if _, err := unix.Wait4(pid, nil, 0, nil); !errors.Is(err, unix.EINTR) {
+			return
+		}
+	}
+}
+
+// Collect removes the zombie of a process, if it is the caller's child.
+func Collect(id events.Identity) {
+	if p, err := tree.Reread(Table, id); err == nil && p.Ended && p.PPID == os.Getpid() {
+		_, _ = unix.Wait4(id.PID, nil, unix.WNOHANG, nil) // the host may have been quicker
+	}
+}

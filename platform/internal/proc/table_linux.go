@@ -1,0 +1,66 @@
+package proc
+
+import (
+	"bytes"
+	"os"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/platform/internal/tree"
+)
+
+// Table is this machine's processes.
+var Table tree.Table = newLinux()
+
+// linux reads /proc by hand, which is several times faster than through a library
+// and gives start times that no clock step moves.
+type linux struct {
+	scanner tree.Scanner
+
+	mu sync.Mutex
+	// recent is the last scan, and probes counts the pids tried one by one, both
+	// within the window that began at since.
+	recent *tree.Census
+	probes int
+	since  time.Time
+}
+
+func newLinux() *linux {
+	t := &linux{}
+	t.scanner.Read = t.readAll
+	return t
+}
+
+func (*linux) Adopts() bool             { return true }
+func (*linux) Lineage() []tree.Info     { return lineage() }
+func (*linux) KillGroup(pgid int) error { return killGroup(pgid) }
+
+func (*linux) Newest() int {
+	var buf [128]byte
+	line, _ := readOnce("/proc/loadavg", buf[:]) // 0 is the answer if it cannot be read
+	line = bytes.TrimSpace(line)
+	pid, _ := strconv.Atoi(string(line[bytes.LastIndexByte(line, ' ')+1:]))
+	return pid
+}
+
+func (*linux) Marker(pid int) events.InstanceID {
+	env, _ := os.ReadFile(procPath(pid, "environ")) // unreadable is unmarked
+	for entry := range bytes.SplitSeq(env, []byte{0}) {
+		if id, ok := bytes.CutPrefix(entry, []byte(tree.MarkerVariable+"=")); ok {
+			return events.InstanceID(id)
+		}
+	}
+	return ""
+}
+
+func (*linux) Program(pid int) (p tree.Program) {
+	path, _ := os.Readlink(procPath(pid, "exe")) // another user's is unreadable
+	p.Path = strings.TrimSuffix(path, " (deleted)")
+	if args, _ := os.ReadFile(procPath(pid, "cmdline")); len(args) > 0 {
+		p.Args = strings.Split(strings.TrimRight(string(args), "\x00"), "\x00")
+	}
+	return p
+}
