@@ -1,0 +1,41 @@
+//go:build unix
+
+package keeper
+
+import (
+	"os"
+	"os/signal"
+
+	"golang.org/x/sys/unix"
+)
+
+func init() {
+	if startedAs(KeepFlag) {
+		// Not os.Exit, whose hooks belong to the host's tests and race detector.
+		unix.Exit(keep(os.NewFile(socketFD, "owner")))
+	}
+}
+
+// startedAs recognises a keeper by its arguments and its socket. The environment
+// would not do: it is inherited by programs that are no keepers.
+func startedAs(flag string) bool {
+	var st unix.Stat_t
+	if len(os.Args) != 2 || os.Args[0] != Name || os.Args[1] != flag ||
+		unix.Fstat(socketFD, &st) != nil || st.Mode&unix.S_IFMT != unix.S_IFSOCK {
+		return false
+	}
+	if Privileged() {
+		unix.Exit(1) // it would run any command for whoever started it
+	}
+	unix.CloseOnExec(socketFD)
+	// Signals meant for the owner's group or for a whole service must not take the
+	// keeper with them. They are caught, because ignoring them would be inherited.
+	signal.Notify(make(chan os.Signal, 1), unix.SIGTERM, unix.SIGINT, unix.SIGHUP)
+	setTitle()
+	return true
+}
+
+// Privileged reports whether this executable gained rights when it was started.
+func Privileged() bool {
+	return os.Getuid() != os.Geteuid() || os.Getgid() != os.Getegid() || secureExec()
+}

@@ -1,0 +1,159 @@
+//go:build unix
+
+package keeper
+
+import (
+	"context"
+	"errors"
+	"os"
+	"sync"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/internal/codec"
+	"github.com/mcplc/mcplc/platform/internal/proc"
+	"github.com/mcplc/mcplc/platform/internal/tree"
+)
+
+// statusLag bounds the wait for the status of a leader that is known to have ended.
+const statusLag = time.Second
+
+type keeper struct {
+	owner   *os.File
+	order   Order
+	started time.Time
+	exited  chan struct{}
+	emptied chan struct{} // nil where orphans are not inherited
+
+	mu      sync.Mutex
+	account [][]byte
+}
+
+// keep is the keeper's whole life. It returns the exit status.
+func keep(owner *os.File) int {
+	k := &keeper{owner: owner, exited: make(chan struct{})}
+	if proc.Table.Adopts() {
+		if adoptOrphans() != nil {
+			return 1
+		}
+		k.emptied = make(chan struct{})
+	}
+	k.tell(Report{Hello: Protocol})
+	orders := codec.NewDecoder(owner)
+	if orders.Decode(&k.order) != nil {
+		return 0 // the owner changed its mind, or died, before anything was started
+	}
+	if !k.start() {
+		return 0
+	}
+	kept := tree.New(proc.Table, k.order.Claim, k.emptied)
+	go k.collect()
+	if k.emptied == nil {
+		go kept.Watch(context.Background(), func(tree.Members) {})
+	}
+	if orders.Skip() == nil {
+		return 0
+	}
+	died := time.Now()
+	k.end(kept)
+	return k.handOver(died)
+}
+
+func (k *keeper) tell(r Report) {
+	if data, err := codec.Marshal(r); err == nil {
+		_, _ = k.owner.Write(data) // the owner's death is noticed by reading
+	}
+}
+
+func (k *keeper) start() bool {
+	var stdio []*os.File
+	for fd := socketFD + 1; fd <= socketFD+3; fd++ {
+		unix.CloseOnExec(fd)
+		stdio = append(stdio, os.NewFile(uintptr(fd), "pipe"))
+	}
+	k.started = time.Now()
+	leader, boxed, err := proc.Start(k.order.Command, stdio, k.order.Claim.Cleanup.Box)
+	for _, f := range stdio {
+		_ = f.Close() // nothing was written
+	}
+	if err != nil {
+		errno, _ := errors.AsType[syscall.Errno](err)
+		k.tell(Report{Errno: errno, Failure: err.Error()})
+		return false
+	}
+	k.order.Claim.Leader = leader.Process()
+	k.tell(Report{Started: &leader, Boxed: boxed})
+	return true
+}
+
+// collect waits for every child, born or inherited, until there is none. After the
+// leader it first looks for others without blocking, so that the usual end, with
+// nothing left, reaches the owner as one message.
+func (k *keeper) collect() {
+	var news Report
+	for {
+		options := waitAll
+		if news.Exited != nil {
+			options |= unix.WNOHANG
+		}
+		var status unix.WaitStatus
+		pid, err := unix.Wait4(-1, &status, options, nil)
+		if pid == k.order.Claim.Leader.PID && !isClosed(k.exited) && news.Exited == nil {
+			news.Exited = new(proc.StatusOf(status))
+			k.note(events.Event{
+				Kind: events.Exited, Time: time.Now(), PID: pid, Duration: time.Since(k.started),
+				ExitCode: news.Exited.Code, Signal: news.Exited.Signal,
+			})
+			continue
+		}
+		if errors.Is(err, unix.EINTR) || pid > 0 && news.Exited == nil {
+			continue
+		}
+		if news.Emptied = err != nil && k.emptied != nil; news.Emptied {
+			close(k.emptied)
+		}
+		if news.Exited != nil {
+			close(k.exited)
+		}
+		k.tell(news)
+		if news = (Report{}); err != nil {
+			return
+		}
+	}
+}
+
+func isClosed(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
+}
+
+// end runs the ladder from memory. Its first rung is already climbed: the owner's
+// death closed the leader's stdin.
+func (k *keeper) end(kept *tree.Tree) {
+	k.awaitLeader(k.order.Claim.Cleanup.Grace)
+	closing := kept.End(context.Background(), true, k.note)
+	k.awaitLeader(statusLag)
+	k.note(closing)
+}
+
+func (k *keeper) awaitLeader(limit time.Duration) {
+	select {
+	case <-k.exited:
+	case <-time.After(limit):
+	}
+}
+
+func (k *keeper) note(e events.Event) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if data, err := events.Encode(&e); err == nil {
+		k.account = append(k.account, data)
+	}
+}

@@ -1,0 +1,66 @@
+// Package keeper is the small process that stands between an owner and a server. It
+// starts the leader, inherits the tree's strays, and ends the tree if the owner dies.
+//
+// A keeper is the owner's own executable started again, and is entered from this
+// package's init. Go initialises packages in the order of their import paths, as far
+// as their imports allow, so the fewer imports there are here, the less of the host
+// runs first.
+package keeper
+
+import (
+	"syscall"
+	"time"
+
+	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/platform/internal/proc"
+	"github.com/mcplc/mcplc/platform/internal/tree"
+)
+
+// Protocol is raised when a keeper and an owner of different versions could
+// misunderstand each other. The owner then goes on without a keeper.
+const Protocol = 1
+
+// Name is a keeper's argv[0]. Its only argument is a flag, so that a program with no
+// keeper in it stops with a complaint.
+const (
+	Name       = "mcplc-keeper"
+	KeepFlag   = "--mcplc-keep"
+	recordFlag = "--mcplc-record"
+)
+
+// A keeper's descriptors: the socket, then the leader's stdin, stdout and stderr.
+const socketFD = 3
+
+// Order tells a keeper what to start. It is the owner's first message; any later
+// byte releases the keeper, and the end of the stream means that the owner is dead.
+type Order struct {
+	Command proc.Command
+	Claim   tree.Claim
+	// Run and StateDir say where to record what happened after the owner's death.
+	Run      events.RunID
+	StateDir string
+}
+
+// Report is a keeper's message. It sends Hello; then Started, Errno or Failure; then
+// Exited and Emptied, together if it can.
+type Report struct {
+	Hello   int           `cbor:",omitempty"`
+	Started *tree.Info    `cbor:",omitempty"`
+	Boxed   bool          `cbor:",omitempty"`
+	Errno   syscall.Errno `cbor:",omitempty"`
+	Failure string        `cbor:",omitempty"`
+	Exited  *proc.Status  `cbor:",omitempty"`
+	Emptied bool          `cbor:",omitempty"`
+}
+
+// Account is what a keeper did after its owner died.
+type Account struct {
+	Run      events.RunID
+	StateDir string
+	Instance events.InstanceID
+	Cleanup  events.Cleanup
+	// Died is when the owner's end of the socket closed.
+	Died time.Time
+	// Events are encoded, and end with Reaped or ReapFailed.
+	Events [][]byte
+}
