@@ -1,0 +1,75 @@
+package platform
+
+import (
+	"context"
+	"errors"
+	"io"
+
+	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/platform/internal/keeper"
+	"github.com/mcplc/mcplc/platform/internal/proc"
+)
+
+type (
+	// Command is a program to start.
+	Command = proc.Command
+	// Status is how a process ended. It is zero if nobody saw that.
+	Status = proc.Status
+	// Order is a command, and what its keeper needs if the owner dies.
+	Order = keeper.Order
+	// Account is what a keeper did after its owner died.
+	Account = keeper.Account
+)
+
+// ErrMaybeStarted is a failure of [Child.Start] after which the command may be running.
+var ErrMaybeStarted = errors.New("the keeper fell silent while starting the command")
+
+// Plan says what is to hold an instance's tree, as far as the system allows.
+type Plan struct {
+	Instance   events.InstanceID
+	NoKeeper   bool
+	KeeperPath string
+	NoCgroup   bool
+}
+
+// Child is a command about to be started. It comes in two steps, so that what will
+// hold the tree can be recorded before anything runs in it.
+type Child interface {
+	// Holders names the keeper and the box. Either may be zero.
+	Holders() (keeper events.Identity, box string)
+	Start(context.Context, Order) (*Leader, error)
+	// Release dismisses the keeper and frees all but the leader's pipes. It is called
+	// once, when the tree is gone or if nothing was started.
+	Release()
+}
+
+// Leader is a command that has started.
+type Leader struct {
+	Info
+	Containment events.Containment
+	// NoKeeper says why there is none, if one was wanted.
+	NoKeeper error
+
+	Stdin          io.WriteCloser
+	Stdout, Stderr Output
+
+	// Exited gets the leader's status once it has ended.
+	Exited <-chan Status
+	// Emptied is closed when the keeper has no child left. It is nil unless the
+	// keeper inherits orphans.
+	Emptied <-chan struct{}
+	// KeeperLost is closed if the keeper dies before it is released.
+	KeeperLost <-chan struct{}
+}
+
+// Output is the reading end of a leader's pipe.
+type Output interface {
+	io.ReadCloser
+	// Finish frees the pipe. Reading goes on through what was in it and then ends,
+	// even if a spared process still holds the other end.
+	Finish()
+}
+
+// KeeperAccount reports whether this process is a keeper that has come to record what
+// it did. If so, the caller must record the account and exit.
+func KeeperAccount() (Account, bool) { return keeper.Recording() }

@@ -1,0 +1,31 @@
+//go:build unix
+
+package platform
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"syscall"
+)
+
+// PrivateDir creates a directory for the caller alone, or checks that an existing one
+// is: whoever can write the log decides who is killed.
+func PrivateDir(dir string) error {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return fmt.Errorf("cannot create the state directory: %w; name another with --dir or MCPLC_DIR", err)
+	}
+	info, err := os.Stat(dir)
+	if err != nil {
+		return err
+	}
+	if st, ok := info.Sys().(*syscall.Stat_t); ok && int(st.Uid) != os.Geteuid() {
+		return fmt.Errorf("state directory %s belongs to another user (uid %d); use a private folder, such as %s",
+			dir, st.Uid, filepath.Join(dir, fmt.Sprint("mcplc-", os.Geteuid())))
+	}
+	if info.Mode().Perm()&0o022 != 0 {
+		return fmt.Errorf("state directory %s can be written by other users; chmod 700 it, or use a private subfolder, such as %s",
+			dir, filepath.Join(dir, "mcplc"))
+	}
+	return nil
+}

@@ -1,0 +1,183 @@
+//go:build unix
+
+package platform
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"time"
+
+	"github.com/fxamacker/cbor/v2"
+	"golang.org/x/sys/unix"
+
+	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/internal/codec"
+	"github.com/mcplc/mcplc/platform/internal/keeper"
+	"github.com/mcplc/mcplc/platform/internal/proc"
+)
+
+const (
+	helloLimit   = 2 * time.Second
+	startLimit   = 10 * time.Second
+	releaseLimit = 2 * time.Second
+)
+
+// keeperLink is the owner's side of a keeper.
+type keeperLink struct {
+	id      events.Identity
+	socket  *os.File
+	reports *cbor.Decoder
+	// ordered is set once the keeper may have started something.
+	ordered bool
+	// linked ends at release, and listening is closed when listen has returned.
+	linked    context.Context
+	unlink    context.CancelFunc
+	listening chan struct{}
+}
+
+func startKeeper(path string, stdio []*os.File) (*keeperLink, error) {
+	path, err := keeperExecutable(path)
+	if err != nil {
+		return nil, err
+	}
+	null, err := os.OpenFile(os.DevNull, os.O_RDWR, 0)
+	if err != nil {
+		return nil, err
+	}
+	defer null.Close()
+	pair, err := keeper.Socketpair()
+	if err != nil {
+		return nil, os.NewSyscallError("socketpair", err)
+	}
+	_ = unix.SetNonblock(pair[0], true) // cannot fail on a new socket
+	ours, theirs := os.NewFile(uintptr(pair[0]), "keeper"), os.NewFile(uintptr(pair[1]), "owner")
+	defer theirs.Close()
+	// One processor spares the keeper threads and memory. The leader gets its own
+	// environment, with the order.
+	env := append([]string{"GOMAXPROCS=1"}, os.Environ()...)
+	command := Command{Path: path, Args: []string{keeper.Name, keeper.KeepFlag}, Env: env}
+	p, _, err := proc.Start(command, append([]*os.File{null, null, null, theirs}, stdio...), "")
+	if err != nil {
+		_ = ours.Close() // nothing was written
+		return nil, fmt.Errorf("start %s: %w", path, err)
+	}
+	k := &keeperLink{id: p.Identity, socket: ours, reports: codec.NewDecoder(ours)}
+	k.linked, k.unlink = context.WithCancel(context.Background())
+	return k, nil
+}
+
+func (k *keeperLink) receive(ctx context.Context, limit time.Duration) (r keeper.Report, err error) {
+	_ = k.socket.SetDeadline(time.Now().Add(limit)) // the socket is open and pollable
+	expired := make(chan struct{})
+	stop := context.AfterFunc(ctx, func() {
+		_ = k.socket.SetDeadline(time.Unix(1, 0))
+		close(expired)
+	})
+	err = k.reports.Decode(&r)
+	if !stop() {
+		<-expired
+	}
+	_ = k.socket.SetDeadline(time.Time{})
+	return r, err
+}
+
+func (k *keeperLink) awaitHello(ctx context.Context) error {
+	switch r, err := k.receive(ctx, helloLimit); {
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		return fmt.Errorf("the keeper did not answer within %s; set KeeperPath to an mcplc binary", helloLimit)
+	case err != nil:
+		return errors.New("the keeper ended without answering; set KeeperPath to an mcplc binary")
+	case r.Hello != keeper.Protocol:
+		return fmt.Errorf("the keeper speaks protocol %d, not %d; use an mcplc of this version", r.Hello, keeper.Protocol)
+	}
+	return nil
+}
+
+func (k *keeperLink) start(order Order) (*Leader, error) {
+	data, err := codec.Marshal(order)
+	if err != nil {
+		return nil, err
+	}
+	k.ordered = true
+	_ = k.socket.SetDeadline(time.Now().Add(startLimit))
+	_, _ = k.socket.Write(data) // a failure shows as silence
+	r, err := k.receive(context.Background(), startLimit)
+	switch {
+	case err != nil:
+		return nil, ErrMaybeStarted
+	case r.Errno != 0:
+		return nil, r.Errno
+	case r.Started == nil:
+		return nil, errors.New(r.Failure)
+	}
+	exited, emptied, lost := make(chan Status, 1), make(chan struct{}), make(chan struct{})
+	leader := &Leader{Info: *r.Started, Containment: events.ContainedByWatcher, Exited: exited, KeeperLost: lost}
+	if proc.Table.Adopts() {
+		leader.Emptied, leader.Containment = emptied, events.ContainedByKeeper
+		if r.Boxed {
+			leader.Containment = events.ContainedByKeeperCgroup
+		}
+	}
+	k.listening = make(chan struct{})
+	go k.listen(leader.Identity, exited, emptied, lost)
+	return leader, nil
+}
+
+// listen passes the keeper's reports on. If the keeper dies it watches the leader
+// itself, whose status then goes to a stranger.
+func (k *keeperLink) listen(leader events.Identity, exited chan<- Status, emptied, lost chan<- struct{}) {
+	defer close(k.listening)
+	running, holding := true, true
+	for {
+		var r keeper.Report
+		if k.reports.Decode(&r) != nil {
+			break
+		}
+		if r.Emptied && holding {
+			holding = false
+			close(emptied)
+		}
+		if r.Exited != nil && running {
+			running = false
+			exited <- *r.Exited
+		}
+	}
+	if k.linked.Err() != nil || !awaitSurely(k.linked, k.id) {
+		return
+	}
+	proc.Collect(k.id)
+	close(lost)
+	if running && awaitSurely(k.linked, leader) {
+		exited <- Status{}
+	}
+}
+
+// release lets the keeper go without its ladder.
+func (k *keeperLink) release() {
+	k.unlink()
+	if k.ordered {
+		_ = k.socket.SetWriteDeadline(time.Now().Add(releaseLimit))
+		_, _ = k.socket.Write([]byte{0}) // it may be dead already
+	}
+	_ = k.socket.Close()
+	if k.listening != nil {
+		<-k.listening
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), releaseLimit)
+	defer cancel()
+	if !k.ordered || !awaitSurely(ctx, k.id) {
+		k.abort()
+	}
+	proc.Collect(k.id)
+}
+
+// abort kills a keeper that holds nothing of the server's.
+func (k *keeperLink) abort() {
+	k.unlink()
+	_ = k.socket.Close() // it may be closed already
+	if p, err := Reread(proc.Table, k.id); err == nil && p.PPID == os.Getpid() {
+		proc.Abort(k.id.PID)
+	}
+}
