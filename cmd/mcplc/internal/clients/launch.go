@@ -1,0 +1,120 @@
+package clients
+
+import (
+	"bytes"
+	"cmp"
+	"fmt"
+	"maps"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/joho/godotenv"
+
+	"github.com/mcplc/mcplc/cmd/mcplc/internal/clients/syntax"
+)
+
+// Launch is how the client would start a server, were it not wrapped.
+type Launch struct {
+	Name    string
+	Command string
+	Args    []string
+	Env     []string // KEY=value from the entry's envFile, then from the entry; the last counts
+	Unset   []string // variables that the entry sets to null
+	Dir     string   // empty for the current directory
+}
+
+// Environ returns this process's environment with the entry's changes.
+func (l Launch) Environ() []string {
+	return slices.DeleteFunc(append(os.Environ(), l.Env...), func(pair string) bool {
+		name, _, _ := strings.Cut(pair, "=")
+		return slices.Contains(l.Unset, name)
+	})
+}
+
+// Resolve fills in a stdio server's variables as its client would. The error names a
+// variable that has no value here.
+func (f *File) Resolve(s Server) (Launch, error) {
+	if s.Problem != nil {
+		return Launch{}, s.Problem
+	}
+	path, err := filepath.Abs(f.Path)
+	if err != nil {
+		return Launch{}, err
+	}
+	launch := Launch{Name: s.Name, Dir: cmp.Or(s.Project, projectOf(path))}
+	e := expander{dialect: s.dialect, folder: filepath.Dir(path)}
+	if e.workspace, err = filepath.Abs(launch.Dir); err != nil {
+		return Launch{}, err
+	}
+	launch.Command = e.expand(s.Command)
+	for _, arg := range s.Args {
+		launch.Args = append(launch.Args, e.expand(arg))
+	}
+	if dir := s.entry.Get("cwd").Scalar(); dir != "" {
+		launch.Dir = below(e.workspace, e.expand(dir))
+	}
+	if envFile := e.expand(s.entry.Get("envFile").Scalar()); envFile != "" && e.err == nil {
+		if launch.Env, err = readEnvFile(below(e.workspace, envFile)); err != nil {
+			return Launch{}, err
+		}
+	}
+	for _, m := range s.env() {
+		switch {
+		case m.Value.Is(syntax.Null):
+			launch.Unset = append(launch.Unset, m.Key)
+		case m.Value.Is(syntax.List, syntax.Map):
+			return Launch{}, fmt.Errorf("the value of %s in its environment is not text; put it in quotes", m.Key)
+		default:
+			launch.Env = append(launch.Env, m.Key+"="+e.expand(m.Value.Text))
+		}
+	}
+	return launch, e.err
+}
+
+func (s *Server) env() []syntax.Member {
+	if env := cmp.Or(s.holder.Get("env"), s.holder.Get("envs"), s.holder.Get("environment")); env != nil {
+		return env.Members
+	}
+	return nil
+}
+
+func readEnvFile(path string) ([]string, error) {
+	data, err := read(path)
+	if err != nil {
+		return nil, fmt.Errorf("cannot read its envFile: %w", err)
+	}
+	values, err := godotenv.UnmarshalBytes(bytes.TrimPrefix(data, []byte("\uFEFF")))
+	if err != nil { // which quotes the file, secrets and all
+		return nil, fmt.Errorf("its envFile %s has a line that is not KEY=value, or an open quote", path)
+	}
+	var env []string
+	for _, name := range slices.Sorted(maps.Keys(values)) {
+		env = append(env, name+"="+values[name])
+	}
+	return env, nil
+}
+
+// projectOf returns the project that the file at a full path belongs to, or "" for a
+// file that serves every project.
+func projectOf(path string) string {
+	dir := filepath.Dir(path)
+	if filepath.Base(dir) == "mcpServers" {
+		dir = filepath.Dir(dir)
+	}
+	switch filepath.Base(dir) {
+	case ".vscode", ".cursor", ".roo", ".gemini", ".zed", ".opencode", ".codex", ".continue":
+		dir = filepath.Dir(dir)
+	case "opencode":
+		return ""
+	default:
+		if !slices.Contains([]string{".mcp.json", "opencode.json", "opencode.jsonc"}, filepath.Base(path)) {
+			return ""
+		}
+	}
+	if home, _ := os.UserHomeDir(); dir == home { // without a home, no file is in it
+		return ""
+	}
+	return dir
+}

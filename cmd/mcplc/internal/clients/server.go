@@ -1,0 +1,124 @@
+package clients
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/mcplc/mcplc/cmd/mcplc/internal/clients/syntax"
+)
+
+// Transport is how a client reaches a server.
+type Transport string
+
+// The transports. Only a stdio server has a process to look after.
+const (
+	Stdio  Transport = "stdio"
+	Remote Transport = "remote"
+)
+
+// Server is one entry of a file, with its variables as they are written.
+type Server struct {
+	Name      string
+	Project   string // the folder that the file ties it to, if any
+	Transport Transport
+	Enabled   bool
+	Wrapped   bool
+	Command   string   // the server's own, also when it is wrapped
+	Args      []string // likewise
+	Problem   error    // why the entry cannot be understood, if so
+
+	dialect    dialect
+	entry      *syntax.Node
+	holder     *syntax.Node // the map with the command: the entry, except in Zed's older form
+	commandKey string
+	wrapper    []string // the words before Command, from mcplc's path to the "--"
+}
+
+// readServer reports false for an entry that is no server, such as a Zed extension.
+func readServer(name string, entry *syntax.Node) (Server, bool) {
+	s := Server{Name: name, Transport: Stdio, Args: []string{}, entry: entry, holder: entry, commandKey: "command"}
+	s.Enabled = !says(entry.Get("disabled"), "true", "yes", "on") && !says(entry.Get("enabled"), "false", "no", "off")
+	switch {
+	case entry.Get("command").Is(syntax.Map):
+		s.holder, s.commandKey = entry.Get("command"), "path"
+	case entry.Get("command") == nil && entry.Get("cmd") != nil:
+		s.commandKey = "cmd"
+	}
+	kind := cmp.Or(entry.Get("type").Scalar(), entry.Get("transportType").Scalar())
+	command := s.holder.Get(s.commandKey)
+	hasCommand := command.Scalar() != "" || command.Is(syntax.List, syntax.Map)
+	hasAddress := slices.ContainsFunc([]string{"url", "serverUrl", "httpUrl", "uri"}, func(key string) bool {
+		return entry.Get(key).Scalar() != ""
+	})
+	switch {
+	case isRemoteType(kind), hasAddress && !hasCommand:
+		s.Transport = Remote
+	case hasCommand:
+		s.Problem = s.readWords()
+	case kind == "stdio" || kind == "local" || entry.Get("args") != nil || command.Is(syntax.String):
+		s.Problem = fmt.Errorf("it has no %s; add one", s.commandKey)
+	default:
+		return s, false
+	}
+	return s, true
+}
+
+func says(n *syntax.Node, words ...string) bool {
+	return slices.Contains(words, strings.ToLower(n.Scalar()))
+}
+
+func isRemoteType(kind string) bool {
+	kind = strings.ToLower(kind)
+	return kind == "sse" || kind == "remote" || kind == "ws" || strings.HasSuffix(kind, "http")
+}
+
+// words returns the entry's command and arguments as the client sees them.
+func (s *Server) words() []*syntax.Node {
+	command := s.holder.Get(s.commandKey)
+	if command.Is(syntax.List) {
+		return command.Items
+	}
+	if args := s.holder.Get("args"); args != nil {
+		return append([]*syntax.Node{command}, args.Items...)
+	}
+	return []*syntax.Node{command}
+}
+
+// list returns the list that holds the arguments, or nil.
+func (s *Server) list() *syntax.Node {
+	if command := s.holder.Get(s.commandKey); command.Is(syntax.List) {
+		return command
+	}
+	return s.holder.Get("args")
+}
+
+func (s *Server) readWords() error {
+	if list := s.list(); list != nil && !list.Is(syntax.List, syntax.Null) {
+		return errors.New(`args is not a list; write it as ["first", "second"]`)
+	}
+	var words []string
+	for i, word := range s.words() {
+		if !word.Is(syntax.String, syntax.Number, syntax.Bool) {
+			return fmt.Errorf("word %d of its command line is not text; put it in quotes", i+1)
+		}
+		words = append(words, word.Text)
+	}
+	if len(words) == 0 {
+		return errors.New("its command is empty; add one")
+	}
+	s.wrapper, s.Wrapped = wrapperOf(words)
+	own := words[len(s.wrapper):]
+	s.Command, s.Args = own[0], own[1:]
+	return nil
+}
+
+// Label names the server in a message.
+func (s *Server) Label() string {
+	if s.Project != "" {
+		return s.Name + " (" + s.Project + ")"
+	}
+	return s.Name
+}

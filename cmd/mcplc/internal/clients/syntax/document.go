@@ -1,0 +1,146 @@
+package syntax
+
+import (
+	"fmt"
+	"path/filepath"
+	"strings"
+	"unicode/utf8"
+)
+
+// Language is the syntax that a document is written in.
+type Language string
+
+// The languages that clients use.
+const (
+	JSON Language = "JSON"
+	TOML Language = "TOML"
+	YAML Language = "YAML"
+)
+
+// maxDepth is how deep values may nest.
+const maxDepth = 1000
+
+// Document is a parsed file.
+type Document struct {
+	Language Language
+	Text     string // in UTF-8, without a byte order mark
+	Root     *Node  // null for a file with nothing but comments
+	encoding encoding
+}
+
+// Error is a fault at a place in a document. Columns count characters, from 1.
+type Error struct {
+	Line, Column int
+	Message      string
+}
+
+func (e *Error) Error() string {
+	return fmt.Sprintf("line %d, column %d: %s", e.Line, e.Column, e.Message)
+}
+
+// Parse reads a file. Its content decides the language; the name only settles what
+// the content leaves open, such as whose complaint a broken file gets.
+func Parse(name string, data []byte) (*Document, error) {
+	text, enc, err := decode(data)
+	if err != nil {
+		return nil, err
+	}
+	named := languageOfName(name)
+	doc := &Document{Language: languageOfText(text, named), encoding: enc}
+	parsed, err := doc.withText(text)
+	if (err != nil || !parsed.Root.Is(Map, Null)) && named != "" && named != doc.Language {
+		doc.Language = named
+		return doc.withText(text)
+	}
+	return parsed, err
+}
+
+// Bytes returns the document in the encoding that it came in.
+func (d *Document) Bytes() []byte { return d.encoding.encode(d.Text) }
+
+// withText parses other text in the document's language.
+func (d *Document) withText(text string) (*Document, error) {
+	parse := parseYAML
+	switch d.Language {
+	case JSON:
+		parse = parseJSON
+	case TOML:
+		parse = parseTOML
+	}
+	root, err := parse(text)
+	if err != nil {
+		return nil, err
+	}
+	return &Document{d.Language, text, root, d.encoding}, nil
+}
+
+func languageOfName(name string) Language {
+	switch strings.ToLower(filepath.Ext(name)) {
+	case ".json", ".jsonc":
+		return JSON
+	case ".toml":
+		return TOML
+	case ".yaml", ".yml":
+		return YAML
+	}
+	return ""
+}
+
+// languageOfText judges by the first line that is no # comment.
+func languageOfText(text string, named Language) Language {
+	for line := range strings.Lines(text) {
+		line = strings.TrimSpace(line)
+		switch {
+		case line == "" || line[0] == '#':
+			continue
+		case line[0] == '{' || line[0] == '/':
+			return JSON
+		case line[0] == '"' && named == JSON: // lost its braces, and would pass for YAML
+			return JSON
+		case line[0] == '[':
+			return TOML
+		}
+		for i := 0; i < len(line); i++ {
+			switch line[i] {
+			case '"', '\'':
+				i += 1 + strings.IndexByte(line[i+1:], line[i])
+			case '=':
+				return TOML
+			case ':':
+				return YAML
+			}
+		}
+		break
+	}
+	return YAML
+}
+
+func errorAt(text string, offset int, message string) *Error {
+	before := text[:min(offset, len(text))]
+	line := 1 + strings.Count(before, "\n") + strings.Count(before, "\r") - strings.Count(before, "\r\n")
+	return &Error{line, 1 + utf8.RuneCountInString(before[lineStart(before, len(before)):]), message}
+}
+
+func tooDeep(text string, offset int) *Error {
+	return errorAt(text, offset, fmt.Sprintf("values are nested over %d deep; is this a client's file?", maxDepth))
+}
+
+func duplicate(text string, offset int, key string) *Error {
+	return errorAt(text, offset, fmt.Sprintf("duplicate key %q; remove or rename one of the two", key))
+}
+
+func lineStart(text string, offset int) int { return strings.LastIndexAny(text[:offset], "\r\n") + 1 }
+
+func lineEnd(text string, offset int) int {
+	if i := strings.IndexAny(text[offset:], "\r\n"); i >= 0 {
+		return offset + i
+	}
+	return len(text)
+}
+
+const whitespace = " \t\r\n"
+
+// skip returns the first offset from this one on whose byte is not in set.
+func skip(text string, offset int, set string) int {
+	return len(text) - len(strings.TrimLeft(text[offset:], set))
+}

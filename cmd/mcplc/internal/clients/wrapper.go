@@ -1,0 +1,61 @@
+package clients
+
+import (
+	"slices"
+	"strings"
+)
+
+// Wrapping says what to put in front of each server.
+type Wrapping struct {
+	Binary string   // mcplc, as the client is to start it
+	Chosen bool     // the user named Binary, so it also replaces a name that is not a full path
+	Flags  []string // for run. With none, a wrapped entry keeps those it has
+}
+
+// wrapper returns the words that are to stand before the server's command.
+func (w Wrapping) wrapper(s *Server) []string {
+	binary := w.Binary
+	if s.Wrapped && !w.Chosen && !isFullPath(s.wrapper[0]) {
+		binary = s.wrapper[0] // as a team's file has it
+	}
+	if s.Wrapped && len(w.Flags) == 0 {
+		return append([]string{binary}, s.wrapper[1:]...)
+	}
+	return slices.Concat([]string{binary, "run"}, nameFlag(s.Name), []string{"--or-exec"}, w.Flags, []string{"--"})
+}
+
+// nameFlag passes an entry's name so that neither run nor the client, which expands
+// variables in arguments but not in names, takes it for something else.
+func nameFlag(name string) []string {
+	name = strings.NewReplacer("$", "_", "{env:", "{env_", "{file:", "{file_", "\x00", "_").Replace(name)
+	if name == "" || name[0] == '-' || name[0] == '~' {
+		return []string{"--name=" + name}
+	}
+	return []string{"--name", name}
+}
+
+// wrapperOf returns the words up to the server's own command. mcplc is known by its
+// name, or under any name by its --or-exec. A line written by hand without "--" is
+// wrapped, but has no wrapper that could be told from the rest.
+func wrapperOf(words []string) (wrapper []string, wrapped bool) {
+	if len(words) < 3 || words[1] != "run" {
+		return nil, false
+	}
+	if end := slices.Index(words, "--"); end > 0 && end < len(words)-1 {
+		wrapper = words[:end+1]
+	}
+	if programName(words[0]) != "mcplc" && !slices.Contains(wrapper, "--or-exec") {
+		return nil, false
+	}
+	return wrapper, true
+}
+
+// programName and isFullPath understand the paths of every system, since files travel.
+func programName(command string) string {
+	return strings.TrimSuffix(strings.ToLower(command[strings.LastIndexAny(command, `/\`)+1:]), ".exe")
+}
+
+func isFullPath(path string) bool {
+	return strings.HasPrefix(path, "/") || strings.HasPrefix(path, `\\`) ||
+		len(path) > 2 && (path[1:3] == `:\` || path[1:3] == ":/")
+}

@@ -1,0 +1,116 @@
+package main
+
+import (
+	"fmt"
+	"io"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mcplc/mcplc/cmd/mcplc/internal/clients"
+	"github.com/mcplc/mcplc/internal/plain"
+)
+
+func init() { commands = append(commands, newServersCommand) }
+
+// listedServer is one element of what servers --json prints.
+type listedServer struct {
+	Name      string            `json:"name"`
+	Transport clients.Transport `json:"transport"`
+	Enabled   bool              `json:"enabled"`
+	Wrapped   bool              `json:"wrapped"`
+	Command   string            `json:"command"`
+	Args      []string          `json:"args"`
+	Project   string            `json:"project,omitempty"`
+	File      string            `json:"file,omitempty"` // unless the call named just one
+}
+
+func newServersCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "servers [FILE...]",
+		GroupID: groupClients,
+		Short:   "List the servers in MCP clients' files",
+		Long: `List the servers in MCP clients' files, and whether they are wrapped. With no
+file, look for the files of the installed clients and of the current directory.`,
+		Example: `  mcplc servers
+  mcplc servers --json .mcp.json`,
+	}
+	asJSON := jsonFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, paths []string) error {
+		files, failure := loadClientFiles(cmd, paths)
+		listed := []listedServer{}
+		for _, file := range files {
+			for _, s := range file.Servers {
+				if s.Problem != nil {
+					warn(cmd.ErrOrStderr(), fmt.Sprintf("%s: %s: %v", file.Path, s.Label(), s.Problem))
+					failure = errFinding
+					continue
+				}
+				entry := listedServer{s.Name, s.Transport, s.Enabled, s.Wrapped, s.Command, s.Args, s.Project, file.Path}
+				if len(paths) == 1 {
+					entry.File = ""
+				}
+				listed = append(listed, entry)
+			}
+		}
+		var err error
+		switch {
+		case !*asJSON:
+			err = printServerTables(cmd.OutOrStdout(), files)
+		case failure == nil || len(files) > 0:
+			err = printJSON(cmd.OutOrStdout(), listed)
+		}
+		if err != nil {
+			return err
+		}
+		return failure
+	}
+	return cmd
+}
+
+// loadClientFiles returns the files that have servers, among those named or else those
+// installed. One that cannot be read is reported and does not hold up the others.
+func loadClientFiles(cmd *cobra.Command, paths []string) (files []*clients.File, failure error) {
+	named := len(paths) > 0
+	if !named {
+		paths = clients.Installed()
+	}
+	for _, path := range clients.Distinct(paths) {
+		switch file, err := clients.Load(path); {
+		case err != nil:
+			warn(cmd.ErrOrStderr(), err.Error())
+			failure = errFinding
+		case len(file.Servers) > 0:
+			files = append(files, file)
+		case named:
+			warn(cmd.ErrOrStderr(), path+": no MCP servers in this file")
+		}
+	}
+	if !named && len(files) == 0 && failure == nil {
+		warn(cmd.ErrOrStderr(), "found no client's file with MCP servers; name one: "+cmd.CommandPath()+" FILE")
+	}
+	return files, failure
+}
+
+func printServerTables(w io.Writer, files []*clients.File) error {
+	yesNo := map[bool]string{true: "yes", false: "no"}
+	for i, file := range files {
+		var rows [][]string
+		for _, s := range file.Servers {
+			wrapped, command := yesNo[s.Wrapped], plain.Command(append([]string{s.Command}, s.Args...)...)
+			if s.Transport == clients.Remote {
+				wrapped, command = "-", "-"
+			}
+			if s.Problem == nil {
+				rows = append(rows, []string{s.Label(), string(s.Transport), yesNo[s.Enabled], wrapped, command})
+			}
+		}
+		if i > 0 {
+			fmt.Fprintln(w)
+		}
+		fmt.Fprintln(w, plain.Text(file.Path))
+		if err := printTable(w, []string{"NAME", "TRANSPORT", "ENABLED", "WRAPPED", "COMMAND"}, rows); err != nil {
+			return err
+		}
+	}
+	return nil
+}
