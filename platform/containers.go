@@ -1,0 +1,23 @@
+package platform
+
+import (
+	"context"
+	"time"
+
+	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/platform/internal/container"
+)
+
+// LabelContainer returns the arguments of a `docker run` or `podman run` with a label
+// that carries the instance's id, and how to reach the same engine later. For any
+// other command it returns the arguments as they are, and nil.
+func LabelContainer(c Command, id events.InstanceID) (args []string, engine *events.ContainerEngine) {
+	return container.Label(c, id)
+}
+
+// RemoveContainers stops and removes the containers that carry the instance's id,
+// within a time limit, and returns their ids. A ctx that ends cuts the grace short.
+// After an error, such as an engine that does not answer, some may be left.
+func RemoveContainers(ctx context.Context, engine events.ContainerEngine, id events.InstanceID, grace time.Duration) (removed []string, err error) {
+	return container.Remove(ctx, engine, id, grace)
+}

@@ -1,0 +1,80 @@
+package container
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/platform/internal/tree"
+)
+
+const (
+	// pipeLag bounds the wait for output that a helper of the program keeps open.
+	pipeLag   = time.Second
+	maxOutput = 64 << 10
+)
+
+// client runs an engine's own program.
+type client struct {
+	command []string
+	env     []string
+	limit   time.Duration
+}
+
+func newClient(engine events.ContainerEngine, limit time.Duration) (client, error) {
+	program := slices.IndexFunc(engine.Command, filepath.IsAbs)
+	if program < 0 {
+		return client{}, errors.New("the container engine's program is not on record")
+	}
+	// The caller's own settings must not lead to another engine, nor its marker make
+	// the program look like a member of some tree.
+	dropped := slices.Concat(locators, selectors, []string{tree.MarkerVariable})
+	env := slices.DeleteFunc(os.Environ(), func(entry string) bool {
+		return slices.ContainsFunc(dropped, func(name string) bool { return sets(entry, name) })
+	})
+	return client{engine.Command[program:], append(env, engine.Command[:program]...), limit}, nil
+}
+
+func (c client) name() string { return filepath.Base(c.command[0]) }
+
+// ask runs one request and returns its output. It may take extra beyond the limit.
+func (c client) ask(ctx context.Context, extra time.Duration, request ...string) (string, error) {
+	ctx, cancel := context.WithTimeout(ctx, c.limit+extra)
+	defer cancel()
+	var stdout, stderr capped
+	cmd := exec.CommandContext(ctx, c.command[0], slices.Concat(c.command[1:], request)...)
+	cmd.Env, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = c.env, &stdout, &stderr, pipeLag
+	// The caller's directory may have been deleted, which podman refuses.
+	cmd.Dir = filepath.Dir(c.command[0])
+	confine(cmd)
+	// A parent-death signal follows the thread that started the child.
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	err := cmd.Run()
+	complaint := strings.TrimSpace(string(stderr))
+	switch {
+	case err == nil, errors.Is(err, exec.ErrWaitDelay):
+		return string(stdout), nil
+	case ctx.Err() != nil:
+		return "", fmt.Errorf("%s %s did not answer within %s", c.name(), request[0], c.limit+extra)
+	case complaint != "":
+		return "", fmt.Errorf("%s %s: %.300s", c.name(), request[0], complaint[strings.LastIndexByte(complaint, '\n')+1:])
+	}
+	return "", fmt.Errorf("%s %s: %w", c.name(), request[0], err)
+}
+
+// capped keeps the beginning of what is written to it.
+type capped []byte
+
+func (c *capped) Write(p []byte) (int, error) {
+	*c = append(*c, p[:min(len(p), maxOutput-len(*c))]...)
+	return len(p), nil
+}

@@ -1,0 +1,7 @@
+//go:build unix && !linux
+
+package container
+
+import "syscall"
+
+func dieWithCaller(*syscall.SysProcAttr) {}

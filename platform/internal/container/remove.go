@@ -1,0 +1,96 @@
+package container
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/mcplc/mcplc/events"
+)
+
+const (
+	// answerLimit is how long an engine may take over one request, beyond any grace.
+	answerLimit = 10 * time.Second
+	// removeLimit is how long removal is tried again while the engine still answers.
+	removeLimit = 5 * time.Second
+	retryPause  = 100 * time.Millisecond
+)
+
+// Remove stops and removes the containers that carry the instance's label. A ctx that
+// ends cuts the grace short, but not the removal.
+func Remove(ctx context.Context, engine events.ContainerEngine, id events.InstanceID, grace time.Duration) ([]string, error) {
+	c, err := newClient(engine, answerLimit)
+	if err != nil {
+		return nil, err
+	}
+	return c.remove(ctx, id, grace, removeLimit)
+}
+
+// remove believes only listings. Stopping and removing fail whenever --rm is quicker,
+// and may succeed before the container is gone.
+func (c client) remove(hurry context.Context, id events.InstanceID, grace, limit time.Duration) (removed []string, err error) {
+	ctx := context.WithoutCancel(hurry)
+	var left []string
+	var refusal error
+	var deadline time.Time
+	// An engine may still be creating a container for a client that was killed, so it
+	// takes two listings in a row to show that there is none.
+	for empty := 0; empty < 2; {
+		listed, err := c.list(ctx, id)
+		if err != nil {
+			return removed, err
+		}
+		stayed := false
+		for _, container := range left {
+			if slices.Contains(listed, container) {
+				stayed = true
+			} else {
+				removed = append(removed, container)
+			}
+		}
+		switch left = listed; {
+		case len(left) == 0:
+			empty++
+			continue
+		case deadline.IsZero():
+			c.stop(hurry, left, grace)
+			deadline = time.Now().Add(limit)
+		case time.Now().After(deadline) && refusal != nil:
+			return removed, refusal
+		case time.Now().After(deadline):
+			return removed, fmt.Errorf("%s still lists container %.12s after removing it", c.name(), left[0])
+		case stayed:
+			time.Sleep(retryPause)
+		}
+		empty = 0
+		_, refusal = c.ask(ctx, 0, append([]string{"rm", "--force"}, left...)...)
+	}
+	return removed, nil
+}
+
+func (c client) list(ctx context.Context, id events.InstanceID) ([]string, error) {
+	out, err := c.ask(ctx, 0, "ps", "--all", "--quiet", "--no-trunc", "--filter=label="+label(id))
+	if err != nil {
+		return nil, err
+	}
+	ids := strings.Fields(out)
+	// Any other word could be taken for the name of somebody else's container.
+	if slices.ContainsFunc(ids, func(id string) bool { return len(id) != 64 || strings.Trim(id, "0123456789abcdef") != "" }) {
+		return nil, fmt.Errorf("%s ps printed something other than container ids", c.name())
+	}
+	return ids, nil
+}
+
+// stop gives the containers their grace, which engines count in whole seconds. In a
+// hurry it gives none: left to itself, `podman rm --force` would wait ten seconds.
+func (c client) stop(hurry context.Context, containers []string, grace time.Duration) {
+	seconds := strconv.Itoa(int(math.Ceil(grace.Seconds())))
+	_, _ = c.ask(hurry, grace, append([]string{"stop", "-t", seconds}, containers...)...)
+	if hurry.Err() != nil {
+		_, _ = c.ask(context.WithoutCancel(hurry), 0, append([]string{"kill"}, containers...)...)
+	}
+}
