@@ -66,10 +66,7 @@ func matches(pattern string) []string {
 			}
 		}
 	}
-	return slices.DeleteFunc(paths, func(path string) bool {
-		info, err := os.Stat(path)
-		return err != nil || !info.Mode().IsRegular()
-	})
+	return slices.DeleteFunc(paths, func(path string) bool { return !isFile(path) })
 }
 
 // Distinct drops each path that leads to the same file as an earlier one.

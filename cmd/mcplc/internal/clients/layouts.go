@@ -1,7 +1,6 @@
 package clients
 
 import (
-	"cmp"
 	"path/filepath"
 	"slices"
 
@@ -61,8 +60,7 @@ func findServers(path string, doc *syntax.Document) []Server {
 func byName(list *syntax.Node) *syntax.Node {
 	entries := &syntax.Node{Kind: syntax.Map}
 	for _, item := range list.Items {
-		name := cmp.Or(item.Get("name").Scalar(), item.Get("command").Scalar())
-		entries.Members = append(entries.Members, syntax.Member{Key: name, Value: item})
+		entries.Members = append(entries.Members, syntax.Member{Key: item.Get("name").Scalar(), Value: item})
 	}
 	return entries
 }

@@ -102,7 +102,9 @@ func languageOfText(text string, named Language) Language {
 		}
 		for i := 0; i < len(line); i++ {
 			switch line[i] {
-			case '"', '\'':
+			case '"':
+				i = quotedEnd(line, i) - 1
+			case '\'':
 				i += 1 + strings.IndexByte(line[i+1:], line[i])
 			case '=':
 				return TOML

@@ -1,0 +1,81 @@
+package clients
+
+import (
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/aymanbagabas/go-udiff"
+
+	"github.com/mcplc/mcplc/cmd/mcplc/internal/clients/syntax"
+	"github.com/mcplc/mcplc/internal/plain"
+)
+
+// Diff returns the change as a unified diff that is safe to show: it has no lines of
+// context, and on a changed line only names and command lines are left readable.
+func (c *Change) Diff() (string, error) {
+	if c.Empty() {
+		return "", nil
+	}
+	before, err := c.File.masked()
+	if err != nil {
+		return "", err
+	}
+	after, err := c.after.masked()
+	if err != nil {
+		return "", err
+	}
+	return unified(c.File.Path, before, udiff.Lines(before, after)), nil
+}
+
+// unified prints edits of whole lines. udiff's own printer misnumbers a hunk that has no
+// context and only adds lines, or only removes them.
+func unified(path, before string, edits []udiff.Edit) string {
+	var out strings.Builder
+	fmt.Fprintf(&out, "--- %s\n+++ %[1]s\n", plain.Text(path))
+	line, growth, done := 0, 0, 0
+	for _, e := range edits {
+		line += strings.Count(before[done:e.Start], "\n")
+		done = e.Start
+		removed, added := slices.Collect(strings.Lines(before[e.Start:e.End])), slices.Collect(strings.Lines(e.New))
+		fmt.Fprintf(&out, "@@ -%d,%d +%d,%d @@\n", line+min(len(removed), 1), len(removed), line+growth+min(len(added), 1), len(added))
+		growth += len(added) - len(removed)
+		for i, text := range slices.Concat(removed, added) {
+			sign := "-"
+			if i >= len(removed) {
+				sign = "+"
+			}
+			if out.WriteString(sign + text); !strings.HasSuffix(text, "\n") {
+				out.WriteString("\n\\ No newline at end of file\n")
+			}
+		}
+	}
+	return out.String()
+}
+
+// masked hides every value that is not known to be harmless, since a file on one line
+// has its tokens and headers on the line that changes.
+func (f *File) masked() (string, error) {
+	shown := map[*syntax.Node]bool{}
+	for _, s := range f.Servers {
+		shown[s.entry.Get("name")], shown[s.entry.Get("type")] = true, true
+		if s.Transport != Stdio || s.Problem != nil {
+			continue
+		}
+		for i, word := range s.words() {
+			shown[word] = i <= len(s.wrapper) || !slices.ContainsFunc(s.env(), func(m syntax.Member) bool {
+				const shortestSecret = 8
+				return len(m.Value.Text) >= shortestSecret && strings.Contains(word.Text, m.Value.Text)
+			})
+		}
+	}
+	var masks []syntax.Edit
+	f.doc.Root.Walk(func(n *syntax.Node) bool {
+		if n.Is(syntax.String, syntax.Number) && !shown[n] {
+			masks = append(masks, syntax.Replace(n, `"***"`+strings.Repeat("\n", strings.Count(f.doc.Source(n), "\n"))))
+		}
+		return true
+	})
+	text, err := syntax.Splice(f.doc.Text, masks)
+	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text), err
+}

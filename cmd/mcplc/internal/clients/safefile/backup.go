@@ -1,0 +1,39 @@
+package safefile
+
+import (
+	"crypto/sha256"
+	"fmt"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+)
+
+// keptBackups is how many backups of one file stay: its first, and the latest.
+const keptBackups = 10
+
+func backUp(dir, target string, data []byte) (string, error) {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return "", err
+	}
+	if err := os.Chmod(dir, 0o700); err != nil {
+		return "", err
+	}
+	return writeNew(dir, backupPrefix(target)+time.Now().UTC().Format("20060102T150405.000Z")+"-*", data, nil)
+}
+
+// backupPrefix has a hash of the whole path, since many files are called mcp.json.
+func backupPrefix(target string) string {
+	sum := sha256.Sum256([]byte(target))
+	return fmt.Sprintf("%.40s-%x-", strings.TrimLeft(filepath.Base(target), "."), sum[:4])
+}
+
+// prune does what it can: an old backup that stays does no harm.
+func prune(dir, target string) {
+	entries, _ := os.ReadDir(dir)
+	entries = slices.DeleteFunc(entries, func(e os.DirEntry) bool { return !strings.HasPrefix(e.Name(), backupPrefix(target)) })
+	for i := 1; i <= len(entries)-keptBackups; i++ {
+		_ = os.Remove(filepath.Join(dir, entries[i].Name()))
+	}
+}

@@ -1,0 +1,55 @@
+package clients
+
+import (
+	"errors"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+)
+
+// startsAlike refuses a command that a client may treat in a way of its own, which it
+// would not do for the same text as an argument of mcplc.
+func (f *File) startsAlike(s *Server) error {
+	command := s.Command
+	if launch, err := f.Resolve(*s); err == nil {
+		command = launch.Command
+		if isFile(below(launch.Dir, command)) {
+			command = ""
+		}
+	}
+	if isCommandLine(command) {
+		return errors.New("its command seems to hold arguments, which only some clients split; move them to args, or give the program's full path")
+	}
+	return nil
+}
+
+// isCommandLine tells "npx -y server" from a path with spaces, which need not exist on
+// this machine.
+func isCommandLine(command string) bool {
+	words := strings.Fields(command)
+	if len(words) < 2 {
+		return false
+	}
+	if strings.ContainsAny(command[:1], `"'`) || slices.Contains(launchers(), programName(words[0])) {
+		return true
+	}
+	if _, err := exec.LookPath(command); err == nil {
+		return false
+	}
+	if _, err := exec.LookPath(words[0]); err == nil {
+		return true
+	}
+	return slices.ContainsFunc(words[1:], func(word string) bool {
+		return len(word) > 1 && word[0] == '-' || isFullPath(word) || strings.HasPrefix(word, "./")
+	})
+}
+
+func launchers() []string {
+	return []string{"bun", "bunx", "cmd", "deno", "docker", "java", "node", "npm", "npx", "pipx", "pnpm", "python", "python3", "uv", "uvx"}
+}
+
+func isFile(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.Mode().IsRegular()
+}
