@@ -123,6 +123,20 @@ func errorAt(text string, offset int, message string) *Error {
 	return &Error{line, 1 + utf8.RuneCountInString(before[lineStart(before, len(before)):]), message}
 }
 
+// invalid is a parser's complaint. Text pasted from a web page is a common cause that
+// neither the complaint nor the screen shows, so it is looked for just before the place.
+func invalid(language Language, text string, offset int, complaint string) *Error {
+	offset = min(offset, len(text))
+	near := text[lineStart(text, max(lineStart(text, offset)-len("\r\n"), 0)):lineEnd(text, offset)]
+	switch {
+	case strings.HasPrefix(text[offset:], "\u00a0"), language == YAML && strings.Contains(near, "\u00a0"):
+		complaint = "there is a no-break space (U+00A0) here or just above; type a plain space"
+	case strings.HasPrefix(text[offset:], "“"), strings.HasPrefix(text[offset:], "”"):
+		complaint = `this is a curly quote; type a straight one (")`
+	}
+	return errorAt(text, offset, fmt.Sprintf("invalid %s: %s", language, complaint))
+}
+
 func tooDeep(text string, offset int) *Error {
 	return errorAt(text, offset, fmt.Sprintf("values are nested over %d deep; is this a client's file?", maxDepth))
 }

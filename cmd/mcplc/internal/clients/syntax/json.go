@@ -43,7 +43,7 @@ func scanJSON(text string) (empty bool, err error) {
 		case strings.HasPrefix(text[i:], "/*"):
 			length := strings.Index(text[i+2:], "*/")
 			if length < 0 {
-				return false, errorAt(text, i, "invalid JSON: this comment is never closed")
+				return false, invalid(JSON, text, i, "this comment is never closed")
 			}
 			i += length + len("/*/")
 			continue
@@ -93,7 +93,7 @@ func jsonError(text string, data []byte, err error) error {
 	case strings.HasPrefix(message, "invalid literal"):
 		message = "this word needs double quotes"
 	}
-	return errorAt(text, offset+column-1, "invalid JSON: "+message)
+	return invalid(JSON, text, offset+column-1, message)
 }
 
 func jsonNode(text string, value *hujson.Value) (*Node, error) {

@@ -57,7 +57,7 @@ func parseTOML(text string) (*Node, error) {
 		if strings.Contains(err.Error(), "nested") {
 			return nil, tooDeep(text, offset+column-1)
 		}
-		return nil, errorAt(text, offset+column-1, "invalid TOML: "+strings.TrimPrefix(err.Error(), "toml: "))
+		return nil, invalid(TOML, text, offset+column-1, strings.TrimPrefix(err.Error(), "toml: "))
 	}
 	return root.table, nil
 }

@@ -62,7 +62,7 @@ func (r *yamlReader) node(y *yaml.Node, depth int) (*Node, error) {
 func (r *yamlReader) alias(y *yaml.Node, start int) (*Node, error) {
 	target := r.anchors[y.Alias]
 	if target == nil {
-		return nil, errorAt(r.text, start, "invalid YAML: alias *"+y.Value+" is inside its own anchor")
+		return nil, invalid(YAML, r.text, start, "alias *"+y.Value+" is inside its own anchor")
 	}
 	target.Walk(func(n *Node) bool {
 		fresh := !n.Shared

@@ -111,7 +111,7 @@ func (t *yamlText) fault(decoder *yaml.Decoder, err error) error {
 	case strings.HasPrefix(t.text[min(offset, len(t.text)):], "\t"):
 		message = "it cannot be indented with tabs; use spaces"
 	}
-	return errorAt(t.text, offset, "invalid YAML: "+message)
+	return invalid(YAML, t.text, offset, message)
 }
 
 // intField returns -1 if the library has no such field.
