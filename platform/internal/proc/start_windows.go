@@ -1,0 +1,134 @@
+package proc
+
+import (
+	"errors"
+	"os"
+	"os/exec"
+	"slices"
+	"strings"
+	"sync/atomic"
+	"unsafe"
+
+	"golang.org/x/sys/windows"
+
+	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/platform/internal/tree"
+)
+
+// attributeJobList is PROC_THREAD_ATTRIBUTE_JOB_LIST.
+const attributeJobList = 0x2000D
+
+// Started is a leader and the job that it was born in.
+type Started struct {
+	tree.Info
+	process, job windows.Handle
+	closed       atomic.Bool
+}
+
+// Start starts a command in a new job, with a hidden console of its own so that no
+// Ctrl+C passes between it and the caller. It inherits stdio and no other handle.
+// A failure of the command itself is a bare [windows.Errno].
+func Start(c Command, stdio [3]windows.Handle, box string) (*Started, error) {
+	line, err := commandFor(c)
+	if err != nil {
+		return nil, err
+	}
+	job, err := createJob(box)
+	if err != nil {
+		return nil, err
+	}
+	created, err := createSuspended(line, stdio, job)
+	if err != nil {
+		closeHandle(job)
+		return nil, err
+	}
+	defer closeHandle(created.Thread)
+	p, err := read(created.Process)
+	if err == nil {
+		_, err = windows.ResumeThread(created.Thread)
+	}
+	if err != nil {
+		closeHandle(job) // which ends it
+		closeHandle(created.Process)
+		return nil, err
+	}
+	return &Started{Info: p, process: created.Process, job: job}, nil
+}
+
+// createSuspended has the system create the process and put it in the job in one step,
+// so that there is no moment at which the caller's death would leave it behind.
+func createSuspended(line launch, stdio [3]windows.Handle, job windows.Handle) (created windows.ProcessInformation, err error) {
+	path, pathErr := windows.UTF16PtrFromString(line.path)
+	text, textErr := windows.UTF16PtrFromString(line.text)
+	env, envErr := environmentBlock(line.env)
+	var dir *uint16
+	if line.dir != "" {
+		dir, err = windows.UTF16PtrFromString(line.dir)
+	}
+	if errors.Join(err, pathErr, textErr, envErr) != nil {
+		return created, errors.New("the command, its directory or its environment holds a NUL")
+	}
+	attributes, err := windows.NewProcThreadAttributeList(2)
+	if err != nil {
+		return created, os.NewSyscallError("InitializeProcThreadAttributeList", err)
+	}
+	defer attributes.Delete()
+	err = errors.Join(
+		attributes.Update(windows.PROC_THREAD_ATTRIBUTE_HANDLE_LIST, unsafe.Pointer(&stdio), unsafe.Sizeof(stdio)),
+		attributes.Update(attributeJobList, unsafe.Pointer(&job), unsafe.Sizeof(job)),
+	)
+	for _, h := range stdio {
+		err = errors.Join(err, windows.SetHandleInformation(h, windows.HANDLE_FLAG_INHERIT, windows.HANDLE_FLAG_INHERIT))
+	}
+	if err != nil {
+		return created, os.NewSyscallError("UpdateProcThreadAttribute", err)
+	}
+	startup := windows.StartupInfoEx{ProcThreadAttributeList: attributes.List()}
+	startup.Cb, startup.Flags = uint32(unsafe.Sizeof(startup)), windows.STARTF_USESTDHANDLES
+	startup.StdInput, startup.StdOutput, startup.StdErr = stdio[0], stdio[1], stdio[2]
+	const flags = windows.CREATE_SUSPENDED | windows.CREATE_NO_WINDOW | windows.CREATE_UNICODE_ENVIRONMENT | windows.EXTENDED_STARTUPINFO_PRESENT
+	err = windows.CreateProcess(path, text, nil, nil, true, flags, &env[0], dir, &startup.StartupInfo, &created)
+	return created, err
+}
+
+// environmentBlock follows [exec.Cmd]: the last value of a name counts, in whichever
+// case, and SYSTEMROOT is always set, as much of Windows fails without it.
+func environmentBlock(env []string) (block []uint16, err error) {
+	if slices.ContainsFunc(env, func(entry string) bool { return strings.ContainsRune(entry, 0) }) {
+		return nil, windows.ERROR_BAD_ENVIRONMENT
+	}
+	env = (&exec.Cmd{Env: append([]string{}, env...)}).Environ()
+	name := func(entry string) string {
+		name, _, _ := strings.Cut(entry, "=")
+		return strings.ToUpper(name)
+	}
+	slices.SortStableFunc(env, func(a, b string) int { return strings.Compare(name(a), name(b)) })
+	for _, entry := range env {
+		wide, _ := windows.UTF16FromString(entry) // there is no NUL
+		block = append(block, wide...)
+	}
+	return append(block, 0), nil
+}
+
+// Wait returns the leader's status once it has ended. It is called once.
+func (s *Started) Wait() Status {
+	defer closeHandle(s.process)
+	var code uint32
+	_, err := windows.WaitForSingleObject(s.process, windows.INFINITE)
+	switch {
+	case err != nil, windows.GetExitCodeProcess(s.process, &code) != nil:
+		return Status{}
+	case code == killedCode:
+		return Status{Signal: events.SIGKILL}
+	case code == 0 && s.closed.Load(): // what a job kills as it closes reports success
+		return Status{}
+	}
+	return Status{Code: new(int(code))}
+}
+
+// Close gives up the job. That ends what is left in it, unless it was released.
+func (s *Started) Close() {
+	if !s.closed.Swap(true) {
+		closeHandle(s.job)
+	}
+}
