@@ -120,9 +120,9 @@ func shorten(name string) string {
 	return strings.ToValidUTF8(name[:maxName], "")
 }
 
-// parseID spells an id one way, since a peer may echo 1.0 as 1 or "\u0061" as "a".
-func parseID(token []byte) ID {
-	if len(token) >= maxToken {
+// ParseID spells an id one way, since a peer may echo 1.0 as 1 or "\u0061" as "a".
+func ParseID(token []byte) ID {
+	if len(token) == 0 || len(token) >= maxToken {
 		return ""
 	}
 	if token[0] == '"' {

@@ -133,7 +133,7 @@ func (s *Scanner) endValue() {
 	case memberVersion:
 		m.versioned = text(s.token) == "2.0"
 	case memberID:
-		m.id, m.hasID = parseID(s.token), !null
+		m.id, m.hasID = ParseID(s.token), !null
 	case memberMethod:
 		m.method, m.hasMethod = shorten(text(s.token)), s.token[0] == '"'
 	case memberResult:
@@ -143,7 +143,7 @@ func (s *Scanner) endValue() {
 	case memberName:
 		m.name = shorten(text(s.token))
 	case memberRequestID:
-		m.requestID = parseID(s.token)
+		m.requestID = ParseID(s.token)
 	}
 	s.member, s.state = memberOther, atComma
 }

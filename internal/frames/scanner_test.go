@@ -70,12 +70,6 @@ func decode(line []byte) (found []Frame) {
 		_ = json.Unmarshal(raw, &s)
 		return shorten(s)
 	}
-	id := func(raw json.RawMessage) ID {
-		if raw == nil {
-			return ""
-		}
-		return parseID(raw)
-	}
 	set := func(raw json.RawMessage) bool { return raw != nil && string(raw) != "null" }
 	for _, raw := range batch {
 		var top, params map[string]json.RawMessage
@@ -84,7 +78,7 @@ func decode(line []byte) (found []Frame) {
 		m := message{
 			versioned: str(top["jsonrpc"]) == "2.0", hasID: set(top["id"]), hasError: set(top["error"]),
 			hasResult: top["result"] != nil, hasMethod: bytes.HasPrefix(top["method"], []byte(`"`)),
-			id: id(top["id"]), requestID: id(params["requestId"]), method: str(top["method"]), name: str(params["name"]),
+			id: ParseID(top["id"]), requestID: ParseID(params["requestId"]), method: str(top["method"]), name: str(params["name"]),
 		}
 		if f, ok := m.frame(); ok {
 			found = append(found, f)

@@ -1,0 +1,146 @@
+// Package naming calls a command line what a person would: "server-everything", not "npx".
+package naming
+
+import (
+	"cmp"
+	"os"
+	"path"
+	"slices"
+	"strings"
+)
+
+// Server names the server that a command line starts in the current directory.
+func Server(words []string) string {
+	dir, _ := os.Getwd() // without it, a few names are less telling
+	return cmp.Or(name(words, dir), "server")
+}
+
+// Program names a running program by its command line, or returns "".
+func Program(words []string) string {
+	if len(words) == 0 {
+		return ""
+	}
+	// A macOS application's helpers go by the outermost bundle.
+	if bundle, _, ok := strings.Cut(words[0], ".app/Contents/"); ok && !strings.HasSuffix(bundle, "/Python") {
+		return path.Base(bundle)
+	}
+	if len(words) == 1 && !strings.ContainsAny(words[0], `/\`) || strings.Contains(words[0], " --") {
+		// A program that sets its own title leaves one word with spaces.
+		title, _, _ := strings.Cut(words[0], " ")
+		words = []string{title}
+	}
+	words = slices.Clone(words)
+	words[0] = strings.TrimPrefix(words[0], "-") // a login shell
+	if r := runnerFor(programName(words[0])); r.takes == aScript && !slices.Contains(words, "-c") {
+		return name(words, "")
+	}
+	return programName(words[0])
+}
+
+func name(words []string, dir string) string {
+	if len(words) == 0 {
+		return ""
+	}
+	program := programName(words[0])
+	r := runnerFor(program)
+	if r.takes == nothing {
+		return fileName(words[0], dir)
+	}
+	for rest := words[1:]; len(rest) > 0; rest = rest[1:] {
+		word, value := rest[0], ""
+		if len(rest) > 1 {
+			value = rest[1]
+		}
+		switch {
+		case r.shell && (strings.EqualFold(word, "/c") || strings.HasPrefix(word, "-") && strings.HasSuffix(word, "c")):
+			return cmp.Or(name(lastCommand(rest[1:]), dir), program)
+		case word == "-m" && strings.HasPrefix(program, "py"):
+			return moduleName(value)
+		case listed(r.inline, word):
+			return program
+		case listed("--directory --project --prefix", word):
+			dir, rest = value, rest[min(1, len(rest)-1):]
+		case r.takesValue(word):
+			rest = rest[min(1, len(rest)-1):]
+		case strings.HasPrefix(word, "-"), listed(r.verbs, word), r.takes == aCommand && strings.Contains(word, "="),
+			program == "cmd" && strings.HasPrefix(word, "/"):
+		case r.takes != anImage && strings.Contains(word, "@") && !strings.Contains(word, "node_modules"):
+			return cmp.Or(packageName(word), program)
+		case r.takes == aCommand:
+			return cmp.Or(name(rest, dir), program)
+		case r.takes == aScript:
+			return cmp.Or(fileName(word, dir), program)
+		case runnerFor(word).takes != nothing && r.takes == aPackage:
+			return name(rest, dir) // as in npx tsx server.ts
+		default:
+			return cmp.Or(packageName(word), program)
+		}
+	}
+	if r.verbs != "" && len(words) > 1 {
+		return cmp.Or(fileName(".", dir), program) // as in npm start
+	}
+	return program
+}
+
+// lastCommand returns the words of the last command in a shell's script, roughly.
+func lastCommand(script []string) []string {
+	if len(script) == 0 {
+		return nil
+	}
+	if !strings.Contains(script[0], " ") {
+		return script
+	}
+	text := strings.NewReplacer("&&", ";", "\n", ";", `"`, "", "'", "").Replace(script[0])
+	text = strings.TrimRight(text, "; ")
+	text, _, _ = strings.Cut(text[strings.LastIndexByte(text, ';')+1:], "|")
+	words := strings.Fields(text)
+	if len(words) == 0 || listed("done fi esac wait exit : }", words[0]) {
+		return nil
+	}
+	return append([]string{"env"}, words...)
+}
+
+func slashes(file string) string { return strings.ReplaceAll(file, `\`, "/") }
+
+func programName(file string) string {
+	base := path.Base(slashes(file))
+	if ext := path.Ext(base); listed(".exe .cmd .bat .js .mjs .cjs .ts .mts .py .rb .php .sh .ps1 .jar .dll .go", strings.ToLower(ext)) {
+		return strings.TrimSuffix(base, ext)
+	}
+	return base
+}
+
+// fileName names a program by its file, or by its folder if the file could be anyone's.
+func fileName(file, dir string) string {
+	const anyones = ". .. / index main __main__ server app cli run start stdio mcp dist build out lib src bin cmd target release debug scripts .venv"
+	file = slashes(file)
+	if !path.IsAbs(file) && !strings.Contains(file, ":") {
+		file = path.Join(slashes(dir), file)
+	}
+	for at := file; at != path.Dir(at); at = path.Dir(at) {
+		if name := programName(at); !listed(anyones, name) {
+			return name
+		}
+	}
+	return strings.Trim(programName(file), "./")
+}
+
+func moduleName(module string) string {
+	return strings.TrimSuffix(strings.TrimSuffix(module, ".server"), ".main")
+}
+
+// packageName drops the registry, scope and version of a package or an image.
+func packageName(ref string) string {
+	parts := strings.Split(strings.TrimRight(slashes(ref), "/"), "/")
+	last := strings.TrimPrefix(parts[len(parts)-1], "npm:")
+	if end := strings.IndexAny(last, "@:=<>[#?"); end >= 0 {
+		last = last[:end]
+	}
+	last = strings.TrimSuffix(last, ".git")
+	if len(parts) > 1 && listed("mcp server mcp-server cli", last) {
+		// Many are called that, and only their owner tells them apart.
+		owner := parts[len(parts)-2]
+		return owner[strings.LastIndexAny(owner, "@:")+1:] + "-" + last
+	}
+	return last
+}
