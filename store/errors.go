@@ -1,0 +1,79 @@
+package store
+
+import (
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/mcplc/mcplc/store/internal/logdir"
+	"github.com/mcplc/mcplc/store/internal/segment"
+)
+
+// The errors that callers can match.
+var (
+	// ErrLocked says that another process holds the log and makes no progress.
+	ErrLocked = logdir.ErrLocked
+	// ErrNewerFormat says that a later version wrote the log. It is left untouched.
+	ErrNewerFormat = segment.ErrNewerFormat
+	// ErrNotLog says that nothing in a file is part of a log.
+	ErrNotLog = errors.New("not an mcplc log")
+	// ErrDamaged matches every [DamageError].
+	ErrDamaged = errors.New("the log is damaged")
+	// ErrClosed says that the Log was closed.
+	ErrClosed = errors.New("the log is closed")
+	// ErrStop, returned by a visitor, ends a scan without an error.
+	ErrStop = errors.New("stop reading the log")
+)
+
+// Gap is a run of events that could not be read, both ends included.
+type Gap struct {
+	First uint64 `json:"first"`
+	Last  uint64 `json:"last"`
+}
+
+// DamageError tells what a read had to go without. All else was read.
+type DamageError struct {
+	// Causes has a line for each thing that is wrong, with the name of its file.
+	Causes []string
+	// Missing is empty if the damage cost no event that the log is known to have held.
+	Missing []Gap
+}
+
+func (e *DamageError) Error() string {
+	return fmt.Sprintf("%v: %s", ErrDamaged, strings.Join(e.lines(), "; "))
+}
+
+// Is makes the error match [ErrDamaged].
+func (e *DamageError) Is(target error) bool { return target == ErrDamaged }
+
+func (e *DamageError) lines() []string {
+	const shown = 8
+	lines := slices.Clone(e.Causes)
+	for i, gap := range e.Missing {
+		switch {
+		case i == shown:
+			return append(lines, fmt.Sprintf("there are %d more gaps", len(e.Missing)-shown))
+		case gap.First == gap.Last:
+			lines = append(lines, fmt.Sprintf("event %d is missing", gap.First))
+		default:
+			lines = append(lines, fmt.Sprintf("events %d to %d are missing", gap.First, gap.Last))
+		}
+	}
+	return lines
+}
+
+// writeError words a failed transaction for people.
+func writeError(dir logdir.Dir, err error) error {
+	switch {
+	case err == nil, errors.Is(err, ErrLocked), errors.Is(err, ErrNewerFormat):
+		return err
+	case errors.Is(err, segment.ErrBusy):
+		return fmt.Errorf("%w: %s: %w", ErrLocked, dir.Current(), err)
+	case errors.Is(err, syscall.ENOSPC), errors.Is(err, syscall.EDQUOT):
+		return fmt.Errorf("cannot write the log in %s: %w; free some space there", dir, err)
+	default:
+		return fmt.Errorf("cannot write the log in %s: %w", dir, err)
+	}
+}

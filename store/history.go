@@ -1,0 +1,217 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"path/filepath"
+	"slices"
+
+	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/store/internal/logdir"
+	"github.com/mcplc/mcplc/store/internal/pages"
+	"github.com/mcplc/mcplc/store/internal/segment"
+)
+
+// history is one read of the log's files, up to where the log ended when the read
+// began. It reads around damage and keeps a note of it.
+type history struct {
+	dir     logdir.Dir // empty for a single file
+	current *part
+	damage  DamageError
+}
+
+// part is one file of a history.
+type part struct {
+	segment.Span
+	name    string
+	file    *segment.File    // nil if there is none
+	remains *segment.Remains // set once the file proved damaged
+}
+
+// newHistory starts from the current file, which may be nil and stays the caller's
+// to close. known is what that file held according to a source outside it.
+func newHistory(dir logdir.Dir, f *segment.File, known func() segment.Span) (*history, error) {
+	h := &history{dir: dir, current: &part{name: filepath.Base(dir.Current()), file: f}}
+	if f != nil {
+		h.current.name = filepath.Base(f.Path())
+		if f.Damage == nil {
+			h.current.Span = segment.Span{First: f.First, Last: f.Last}
+			return h, nil
+		}
+	}
+	hint, err := h.afterArchives(known())
+	if err != nil {
+		return nil, err
+	}
+	if f != nil {
+		return h, h.salvage(h.current, hint, f.Damage)
+	}
+	h.current.remains, err = f.Salvage(hint)
+	h.current.Span = h.current.remains.Span
+	if h.current.Last > 0 {
+		h.blame(h.current.name, errors.New("the file was deleted"))
+	}
+	return h, err
+}
+
+// afterArchives corrects a hint about the current file by where the rotated ones end.
+func (h *history) afterArchives(hint segment.Span) (segment.Span, error) {
+	firsts, err := h.archives(^uint64(0))
+	if err != nil || len(firsts) == 0 {
+		return hint, err
+	}
+	aside := history{dir: h.dir} // damage to that file is not this read's concern yet
+	newest, err := aside.openArchive(firsts[len(firsts)-1], 0)
+	if err != nil {
+		return hint, err
+	}
+	defer newest.file.Close()
+	hint.First = max(hint.First, newest.Last+1)
+	return hint, nil
+}
+
+// archives lists the rotated files that begin before an event.
+func (h *history) archives(before uint64) ([]uint64, error) {
+	if h.dir == "" {
+		return nil, nil
+	}
+	firsts, err := h.dir.Archives()
+	n, _ := slices.BinarySearch(firsts, before)
+	return firsts[:n], err
+}
+
+// openArchive opens a rotated file that should reach up to event last. One that
+// retention has just removed comes back empty.
+func (h *history) openArchive(first, last uint64) (*part, error) {
+	path := h.dir.ArchivePath(first)
+	f, err := segment.Open(path)
+	p := &part{name: filepath.Base(path), file: f, Span: segment.Span{First: first, Last: first - 1}}
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		p.remains, err = f.Salvage(p.Span)
+	case err == nil && f.Damage != nil:
+		err = h.salvage(p, segment.Span{First: first, Last: last}, f.Damage)
+	case err == nil:
+		p.Span = segment.Span{First: f.First, Last: f.Last}
+	}
+	if err != nil {
+		f.Close()
+		return nil, err
+	}
+	return p, nil
+}
+
+// salvage turns to a file's remains if cause is damage, and else returns cause.
+func (h *history) salvage(p *part, hint segment.Span, cause error) (err error) {
+	if !pages.IsDamage(cause) {
+		return cause
+	}
+	if p.remains == nil {
+		if p.remains, err = p.file.Salvage(hint); err != nil {
+			return err
+		}
+		p.Span = p.remains.Span
+	}
+	h.blame(p.name, cause)
+	return nil
+}
+
+func (h *history) blame(name string, cause error) {
+	if damage, ok := errors.AsType[pages.Damage](cause); ok {
+		cause = damage
+	}
+	if line := fmt.Sprintf("%s: %v", name, cause); !slices.Contains(h.damage.Causes, line) {
+		h.damage.Causes = append(h.damage.Causes, line)
+	}
+}
+
+func (h *history) miss(first, last uint64) {
+	if first <= last {
+		h.damage.Missing = append(h.damage.Missing, Gap{first, last})
+	}
+}
+
+// err returns the damage that was met, if any.
+func (h *history) err() error {
+	if len(h.damage.Causes)+len(h.damage.Missing) == 0 {
+		return nil
+	}
+	return &h.damage
+}
+
+// parts calls use for each file in order, from the one that holds an event, or from
+// the oldest.
+func (h *history) parts(from uint64, use func(*part) error) error {
+	if from >= h.current.First {
+		return use(h.current)
+	}
+	firsts, err := h.archives(h.current.First)
+	if err != nil {
+		return err
+	}
+	for i, first := range firsts {
+		last := h.current.First - 1
+		if i+1 < len(firsts) {
+			last = firsts[i+1] - 1
+		}
+		if last < from {
+			continue
+		}
+		p, err := h.openArchive(first, last)
+		if err != nil {
+			return err
+		}
+		if p.file == nil {
+			continue
+		}
+		p.Last = min(p.Last, last)
+		err = use(p)
+		p.file.Close()
+		if err != nil {
+			return err
+		}
+	}
+	return use(h.current)
+}
+
+// scan visits the events from one on. What comes before the oldest file is not missing.
+func (h *history) scan(ctx context.Context, from uint64, visit segment.Visit) error {
+	begun := false
+	return h.parts(from, func(p *part) error {
+		if begun {
+			h.miss(from, p.First-1)
+		}
+		begun, from = true, max(from, p.First)
+		err := h.records(ctx, p, from, p.Last, visit)
+		from = max(from, p.Last+1)
+		return err
+	})
+}
+
+// records visits what is readable of some events of one file.
+func (h *history) records(ctx context.Context, p *part, next, last uint64, visit segment.Visit) error {
+	step := func(r segment.Record, e *events.Event) error {
+		if err := ctx.Err(); err != nil {
+			return err
+		}
+		h.miss(next, r.Seq-1)
+		next = r.Seq + 1
+		return visit(r, e)
+	}
+	if p.remains == nil {
+		err := p.file.Records(next, last, step)
+		if !pages.IsDamage(err) {
+			return err
+		}
+		if err := h.salvage(p, p.Span, err); err != nil {
+			return err
+		}
+	}
+	if err := p.remains.Records(next, last, step); err != nil {
+		return err
+	}
+	h.miss(next, last)
+	return nil
+}

@@ -1,0 +1,167 @@
+package logdir
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"time"
+
+	"github.com/mcplc/mcplc/internal/filelock"
+	"github.com/mcplc/mcplc/store/internal/segment"
+)
+
+var (
+	// ErrLocked says that the lock's holder makes no progress.
+	ErrLocked = errors.New("the log is locked")
+	// ErrUnwanted says that the caller lost interest in the lock.
+	ErrUnwanted = errors.New("the lock is no longer wanted")
+)
+
+const (
+	// stuckPatience is how long to wait for a holder that was found stuck before.
+	stuckPatience = 100 * time.Millisecond
+	// The kernel's lock is not fair: a writer that has been retaking it for maxStreak
+	// stands back for a moment, or no waiter would wake in time to get it.
+	maxStreak = 50 * time.Millisecond
+	standBack = time.Millisecond
+)
+
+// Grant is the end of a wait in the kernel.
+type Grant struct {
+	lock *filelock.Lock
+	err  error
+}
+
+// Locker takes the directory's lock for one goroutine, again and again. A wait in
+// the kernel cannot be cancelled, so one that was given up serves the next call.
+type Locker struct {
+	dir     Dir
+	timeout time.Duration
+	grants  chan Grant
+	closed  chan struct{}
+	waiting bool
+	stuck   *Note // what the lock file said when its holder was found stuck
+
+	streak, released time.Time
+
+	held *filelock.Lock
+	note Note
+}
+
+// NewLocker returns a Locker that gives up on a holder after timeout.
+func NewLocker(dir Dir, timeout time.Duration) *Locker {
+	return &Locker{dir: dir, timeout: timeout, grants: make(chan Grant), closed: make(chan struct{})}
+}
+
+// Lock waits for as long as the lock keeps changing hands. Whenever ask fires, it
+// gives up unless the lock is still wanted.
+func (l *Locker) Lock(ask <-chan struct{}, wanted func() bool) error {
+	l.giveWay()
+	path := l.dir.path(lockName)
+	lock, err := filelock.TryLock(path)
+	if errors.Is(err, fs.ErrNotExist) && os.Mkdir(string(l.dir), 0o700) == nil { // it was deleted under us
+		lock, err = filelock.TryLock(path)
+	}
+	if errors.Is(err, filelock.ErrHeld) {
+		lock, err = l.wait(ask, wanted)
+	}
+	if err != nil {
+		return err
+	}
+	l.held, l.stuck, l.note = lock, nil, readNote(lock.File())
+	l.note.PID, l.note.Turn = uint32(os.Getpid()), l.note.Turn+1
+	l.note.write(lock.File())
+	return nil
+}
+
+func (l *Locker) giveWay() {
+	if time.Since(l.released) > standBack {
+		l.streak = time.Now()
+	} else if time.Since(l.streak) > maxStreak {
+		time.Sleep(standBack)
+		l.streak = time.Now()
+	}
+}
+
+func (l *Locker) wait(ask <-chan struct{}, wanted func() bool) (*filelock.Lock, error) {
+	if !l.waiting {
+		l.waiting = true
+		go l.waitInKernel()
+	}
+	note, since, patience := l.dir.Note(), time.Now(), l.timeout
+	if l.stuck != nil && *l.stuck == note {
+		patience = min(patience, stuckPatience)
+	}
+	look := time.NewTicker(max(min(patience, l.timeout/8), time.Millisecond))
+	defer look.Stop()
+	for {
+		select {
+		case g := <-l.grants:
+			l.waiting = false
+			return g.lock, g.err
+		case <-ask:
+			if !wanted() {
+				return nil, ErrUnwanted
+			}
+		case <-look.C:
+			if now := l.dir.Note(); now != note {
+				note, since, patience = now, time.Now(), l.timeout
+			} else if time.Since(since) >= patience {
+				l.stuck = &note
+				return nil, l.stuckError(note)
+			}
+		}
+	}
+}
+
+func (l *Locker) stuckError(note Note) error {
+	holder := "another process"
+	if note.PID != 0 {
+		holder += fmt.Sprintf(" (last taken by pid %d)", note.PID)
+	}
+	return fmt.Errorf("%w: %s has held %s for over %v; resume or end that process",
+		ErrLocked, holder, l.dir.path(lockName), l.timeout)
+}
+
+func (l *Locker) waitInKernel() {
+	var g Grant
+	g.lock, g.err = filelock.Wait(l.dir.path(lockName))
+	select {
+	case l.grants <- g:
+	case <-l.closed:
+		g.release()
+	}
+}
+
+func (g Grant) release() {
+	if g.lock != nil {
+		_ = g.lock.Unlock() // the file is closed in any case, which releases it too
+	}
+}
+
+// Late yields the end of a wait that was given up. The Locker's goroutine must
+// listen to it whenever it is idle, and pass what comes to [Locker.Decline].
+func (l *Locker) Late() <-chan Grant { return l.grants }
+
+// Decline releases a lock that came too late.
+func (l *Locker) Decline(g Grant) {
+	l.waiting, l.stuck = false, nil
+	g.release()
+}
+
+// Span returns what the current file held after the latest commit, for the holder.
+func (l *Locker) Span() segment.Span { return l.note.Span }
+
+// Unlock notes what the current file holds now, and releases the lock.
+func (l *Locker) Unlock(span segment.Span) {
+	if span != l.note.Span {
+		l.note.Span = span
+		l.note.write(l.held.File())
+	}
+	Grant{lock: l.held}.release()
+	l.held, l.released = nil, time.Now()
+}
+
+// Close leaves a wait that is still under way to release the lock by itself.
+func (l *Locker) Close() { close(l.closed) }

@@ -1,0 +1,209 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"sync"
+	"time"
+
+	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/store/internal/logdir"
+	"github.com/mcplc/mcplc/store/internal/segment"
+)
+
+// diskPatience is how long a caller that wants to leave waits for a commit under way.
+const diskPatience = 30 * time.Second
+
+// Log appends to the log of a state directory and keeps a projection up to date with
+// it. It is safe for concurrent use, also by many processes.
+//
+// A decision reads the projection directly and emits events. It runs on the Log's
+// goroutine while the lock is held, so it must be quick, and of the Log's methods it
+// may call only Post and Check.
+type Log struct {
+	dir     logdir.Dir
+	options Options
+	queue   queue
+	done    chan struct{} // closed when the writer has ended
+
+	// turn is held by whoever folds or commits, and guards tail.
+	turn chan struct{}
+	tail tail
+
+	// These belong to the writer.
+	locker *logdir.Locker
+	doubt  *doubt
+	err    error // of the latest transaction
+	append func(*segment.File, segment.Batch, int) error
+
+	checkMu sync.Mutex
+	checked fs.FileInfo
+
+	close func() error
+}
+
+// Open folds the log in dir into p, which belongs to the Log from then on. The
+// directory must exist; the first write creates the files. Damage is no error: Open
+// folds what is readable, and the repair comes before the first write.
+func Open(dir string, p Projection, o Options) (*Log, error) {
+	o = o.withDefaults()
+	l := &Log{
+		dir: logdir.Dir(dir), options: o, queue: queue{wake: make(chan struct{}, 1)},
+		done: make(chan struct{}), turn: make(chan struct{}, 1),
+		tail:   tail{dir: logdir.Dir(dir), projection: p, stale: true},
+		locker: logdir.NewLocker(logdir.Dir(dir), o.LockTimeout), append: (*segment.File).Append,
+	}
+	if err := l.refresh(); err != nil {
+		return nil, err
+	}
+	l.tail.committed = o.Committed
+	l.close = sync.OnceValue(l.drain)
+	go l.write()
+	return l, nil
+}
+
+// Update takes the lock, folds what others appended, calls decide and commits its
+// events together with those of other callers. nil means that they are durable; after
+// an I/O error they may or may not be in the log.
+//
+// decide runs at most once, after everything posted earlier, and never after Update
+// has returned. If it returns an error, what it emitted is discarded and Update returns
+// that error. Once decide has begun, Update waits for the commit even if ctx ends.
+func (l *Log) Update(ctx context.Context, decide func(Emit) error) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	j := &job{decide: decide, result: make(chan error, 1), decided: make(chan struct{})}
+	l.queue.add(j, nil)
+	select {
+	case err := <-j.result:
+		return err
+	case <-ctx.Done():
+	}
+	if l.queue.withdraw(j) {
+		return ctx.Err()
+	}
+	select {
+	case err := <-j.result:
+		return err
+	case <-j.decided:
+	}
+	select {
+	case err := <-j.result:
+		return err
+	case <-time.After(diskPatience):
+		return writeError(l.dir, errHung)
+	}
+}
+
+var errHung = errors.New("the disk does not answer")
+
+// Post queues a decision and never blocks. The channel gets the result of the first
+// attempt. If that failed, the decision stays in an ordered backlog and is made again,
+// before any later one, until its events have landed exactly once. A backlog that
+// overflows drops the newest posts and records how many.
+func (l *Log) Post(decide func(Emit)) <-chan error {
+	j := newPost(decide)
+	l.queue.add(j, l.overflow)
+	return j.result
+}
+
+func (l *Log) overflow() *job {
+	dropped := new(uint64)
+	j := newPost(func(emit Emit) {
+		emit(events.Event{
+			Kind: events.LogDamaged, Lost: *dropped,
+			Reason: fmt.Sprintf("the log could not be written for so long that process %d dropped records", os.Getpid()),
+		})
+		l.options.Restate(emit)
+	})
+	j.dropped = dropped
+	return j
+}
+
+// View folds what others appended and then calls read. It needs neither the lock nor
+// room on the disk. On damage, read sees what could be folded, and a repair follows.
+func (l *Log) View(ctx context.Context, read func()) error {
+	select {
+	case <-l.done:
+		return ErrClosed
+	default:
+	}
+	select {
+	case l.turn <- struct{}{}:
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	defer func() { <-l.turn }()
+	if err := l.refresh(); err != nil {
+		return err
+	}
+	l.Peek(read)
+	return nil
+}
+
+// refresh catches up without the lock, and leaves to a transaction what needs one.
+func (l *Log) refresh() error {
+	f, err := l.dir.Open()
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	err = l.tail.catchUp(f, func() segment.Span { return l.dir.Note().Span })
+	damaged := isDamage(err)
+	if damaged || l.tail.lost {
+		l.queue.change(func() { l.queue.attend = true })
+	}
+	if damaged {
+		return nil
+	}
+	return err
+}
+
+// Peek calls read on the projection as it is, which may include events whose commit
+// is under way. It waits for neither the lock nor a sync.
+func (l *Log) Peek(read func()) {
+	l.tail.mu.Lock()
+	defer l.tail.mu.Unlock()
+	read()
+}
+
+// Check costs one stat. If the file has changed since the last Check, the Log catches
+// up in the background, and so notices if it was deleted, replaced or cut short.
+func (l *Log) Check() {
+	now, _ := os.Stat(l.dir.Current()) // nil is a change like any other
+	l.checkMu.Lock()
+	before := l.checked
+	l.checked = now
+	l.checkMu.Unlock()
+	if before == nil || now == nil || !os.SameFile(before, now) || before.Size() != now.Size() || !before.ModTime().Equal(now.ModTime()) {
+		l.queue.change(func() { l.queue.look = true })
+	}
+}
+
+// Close makes one last attempt at what is queued. Its error says how many posts were
+// not written. It is safe to repeat.
+func (l *Log) Close() error { return l.close() }
+
+func (l *Log) drain() error {
+	l.queue.change(func() { l.queue.closed = true })
+	cause := writeError(l.dir, errHung)
+	select {
+	case <-l.done:
+		cause = l.err
+	case <-time.After(l.options.LockTimeout + diskPatience):
+	}
+	var unwritten int
+	l.queue.locked(func() { unwritten = l.queue.unwritten })
+	switch unwritten {
+	case 0:
+		return nil
+	case 1:
+		return fmt.Errorf("1 record was not written: %w", cause)
+	default:
+		return fmt.Errorf("%d records were not written: %w", unwritten, cause)
+	}
+}

@@ -1,0 +1,137 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"sync"
+
+	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/store/internal/logdir"
+	"github.com/mcplc/mcplc/store/internal/pages"
+	"github.com/mcplc/mcplc/store/internal/segment"
+)
+
+// tail keeps a projection at the end of the log.
+type tail struct {
+	dir       logdir.Dir
+	committed func(events.Event)
+
+	mu         sync.Mutex // guards the projection's content
+	projection Projection
+
+	at    segment.Head // how far the log has been seen and told
+	stale bool         // the projection is not that of at, and must be loaded anew
+	lost  bool         // events were lost that had been seen, and Restate has yet to run
+
+	// The latest stored state that is known: where it is and what it takes.
+	storedAt, storedSize uint64
+}
+
+func isDamage(err error) bool { return pages.IsDamage(err) || errors.Is(err, ErrDamaged) }
+
+// catchUp folds the log up to the head of the current file, which may be nil.
+func (t *tail) catchUp(f *segment.File, known func() segment.Span) error {
+	h, err := newHistory(t.dir, f, func() segment.Span { return t.widen(known()) })
+	if err != nil {
+		return err
+	}
+	if h.current.remains != nil {
+		if t.stale {
+			if err := t.reload(h); err != nil {
+				return err
+			}
+		}
+		return h.err()
+	}
+	continues, err := t.continuedBy(f)
+	if err != nil {
+		return err
+	}
+	if continues && !t.stale && f.First == t.at.First {
+		return t.fold(f)
+	}
+	t.stale, t.lost = true, t.lost || !continues
+	next := resumeAt(t.at, f.Head)
+	if err := t.reload(h); err != nil {
+		return err
+	}
+	t.at = f.Head
+	if t.committed == nil {
+		return nil
+	}
+	return h.scan(context.Background(), next, func(_ segment.Record, e *events.Event) error {
+		t.committed(*e)
+		return nil
+	})
+}
+
+// widen adds what this Log has seen of the current file to what is known of it.
+func (t *tail) widen(known segment.Span) segment.Span {
+	if t.at.Last > known.Last && t.at.Epoch != 0 {
+		return segment.Span{First: max(t.at.First, known.First), Last: t.at.Last}
+	}
+	return known
+}
+
+// continuedBy reports whether the log still holds all that was seen of it.
+func (t *tail) continuedBy(f *segment.File) (same bool, err error) {
+	switch {
+	case t.at.Epoch == 0:
+		return true, nil
+	case f.Epoch != t.at.Epoch || f.Last < t.at.Last:
+		return false, nil
+	case f.Last == t.at.Last:
+		return f.Sum == t.at.Sum, nil
+	case f.First > t.at.Last+1:
+		return true, nil
+	}
+	err = f.Records(t.at.Last+1, t.at.Last+1, func(r segment.Record, _ *events.Event) error {
+		same = r.Prev == t.at.Sum
+		return nil
+	})
+	return same, err
+}
+
+func (t *tail) fold(f *segment.File) error {
+	err := f.Records(t.at.Last+1, f.Last, func(r segment.Record, e *events.Event) error {
+		t.mu.Lock()
+		t.projection.Apply(e)
+		t.mu.Unlock()
+		t.at.Last, t.at.Sum = r.Seq, r.Sum
+		t.tell(e)
+		return nil
+	})
+	if err == nil {
+		t.at = f.Head
+	}
+	return err
+}
+
+func (t *tail) tell(e *events.Event) {
+	if t.committed != nil {
+		t.committed(*e)
+	}
+}
+
+// reload loads the projection anew. After damage it is as good as it can be made,
+// but stays stale.
+func (t *tail) reload(h *history) error {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	return t.reloadLocked(h)
+}
+
+func (t *tail) reloadLocked(h *history) error {
+	start, err := h.load(context.Background(), t.projection, h.current.Last)
+	if err != nil {
+		return err
+	}
+	if err := h.err(); err != nil {
+		if t.committed == nil && t.at.Epoch == 0 {
+			t.at.Last = h.current.Last // what precedes Open is never told
+		}
+		return err
+	}
+	t.stale, t.storedAt, t.storedSize = false, start.Bytes, uint64(len(start.Data))
+	return nil
+}
