@@ -36,6 +36,7 @@ func Start(c Command, files []*os.File, box string) (p tree.Info, boxed bool, er
 		}
 		return tree.Info{}, false, err
 	}
+	p.PGID, p.SID = pid, pid // not every system can tell them of a zombie
 	return p, boxed, nil
 }
 

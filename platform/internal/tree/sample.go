@@ -13,20 +13,33 @@ const (
 	newborns    = 3
 )
 
-// Watch samples the tree until ctx ends: often at first, while launchers fork, and
-// then every two seconds. It passes each complete sample to seen.
+// Watch samples the tree until ctx ends: often at first, while launchers fork, then
+// every two seconds, and after any fork that the system announces. It passes each
+// complete sample to seen.
 func (t *Tree) Watch(ctx context.Context, seen func(Members)) {
 	pause := firstSample
 	timer := time.NewTimer(pause)
 	defer timer.Stop()
+	forks := newForks(t.table)
+	defer forks.follow(nil)
+	forks.follow(Members{{Info: Info{Identity: t.claim.Leader.Identity}}})
+	sample := func() {
+		if s, err := t.survey(t.glance); err == nil {
+			forks.follow(s.members.targets())
+			seen(s.members.alive())
+		}
+	}
 	for {
 		select {
 		case <-ctx.Done():
 			return
+		case <-forks.next():
+			forks.samples++
+			sample()
+			continue
 		case <-timer.C:
-		}
-		if s, err := t.survey(t.glance); err == nil {
-			seen(s.members.alive())
+			forks.samples = 0
+			sample()
 		}
 		if pause *= 2; pause < samplePause {
 			timer.Reset(pause)

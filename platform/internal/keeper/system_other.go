@@ -1,0 +1,37 @@
+//go:build unix && !linux
+
+package keeper
+
+import (
+	"errors"
+	"os"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+const waitAll = 0
+
+// Executable names the running program's file, which may have been replaced since.
+func Executable() (string, error) { return os.Executable() }
+
+// Socketpair returns two connected sockets that are closed on exec.
+func Socketpair() ([2]int, error) {
+	// macOS has no SOCK_CLOEXEC, so no child may start until the flags are set.
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
+	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM, 0)
+	if err == nil {
+		unix.CloseOnExec(pair[0])
+		unix.CloseOnExec(pair[1])
+	}
+	return pair, err
+}
+
+func adoptOrphans() error { return errors.ErrUnsupported }
+
+// setTitle has nothing to mend: ps shows the arguments.
+func setTitle() {}
+
+// secureExec has nothing to add to the ids where files carry no capabilities.
+func secureExec() bool { return false }
