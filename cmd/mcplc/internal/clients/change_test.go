@@ -115,6 +115,14 @@ func TestDiffNumbersItsHunks(t *testing.T) {
 `, diff)
 }
 
+func TestDiffOfALargeFileHoldsOnlyTheChanges(t *testing.T) {
+	const entries = 300
+	text := "mcpServers:\n" + strings.Repeat("- name: a\n  command: x\n  tools:\n"+strings.Repeat("  - tool\n", 20), entries)
+	diff, err := reread(t, []byte(text)).Wrap(testWrapping).Diff()
+	require.NoError(t, err)
+	require.Equal(t, entries, strings.Count(diff, "\n-"))
+}
+
 func TestDiffHidesValues(t *testing.T) {
 	diff, err := reread(t, []byte(`{"login": "secret-1", "servers": {"r": {"url": "https://h/secret-2"},`+
 		`"a": {"command": "x", "args": ["--key=secret-3", "shown"], "env": {"KEY": "secret-3", "PIN": 4711}}}}`)).Wrap(testWrapping).Diff()

@@ -1,6 +1,7 @@
 package clients
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strings"
@@ -25,7 +26,45 @@ func (c *Change) Diff() (string, error) {
 	if err != nil {
 		return "", err
 	}
-	return unified(c.File.Path, before, udiff.Lines(before, after)), nil
+	return unified(c.File.Path, before, c.lineEdits(before, after)), nil
+}
+
+// lineEdits compares only the lines that an edit touched: given all of a large file,
+// udiff gives up and reports most of it as changed. Masks do not move a line.
+func (c *Change) lineEdits(before, after string) []udiff.Edit {
+	var edits []syntax.Edit
+	for _, r := range c.Results {
+		edits = append(edits, r.edits...)
+	}
+	slices.SortFunc(edits, func(a, b syntax.Edit) int { return cmp.Compare(a.Start, b.Start) })
+	var found []udiff.Edit
+	text, from, to := c.File.doc.Text, lineStarts(before), lineStarts(after)
+	for i, done, line, growth := 0, 0, 0, 0; i < len(edits); {
+		line += lineBreaks(text[done:edits[i].Start])
+		done = edits[i].Start
+		start, newStart := from[line], to[line+growth]
+		for ; i < len(edits) && !strings.ContainsAny(text[done:edits[i].Start], "\r\n"); i++ {
+			removed := lineBreaks(text[edits[i].Start:edits[i].End])
+			line, growth, done = line+removed, growth+lineBreaks(edits[i].Text)-removed, edits[i].End
+		}
+		for _, e := range udiff.Lines(before[start:from[line+1]], after[newStart:to[line+growth+1]]) {
+			found = append(found, udiff.Edit{Start: start + e.Start, End: start + e.End, New: e.New})
+		}
+	}
+	return found
+}
+
+// lineStarts returns where each line begins, and last where the text ends.
+func lineStarts(text string) []int {
+	starts := []int{0}
+	for line := range strings.Lines(text) {
+		starts = append(starts, starts[len(starts)-1]+len(line))
+	}
+	return append(starts, len(text)) // a mask may have left the last line empty
+}
+
+func lineBreaks(text string) int {
+	return strings.Count(text, "\n") + strings.Count(text, "\r") - strings.Count(text, "\r\n")
 }
 
 // unified prints edits of whole lines. udiff's own printer misnumbers a hunk that has no
@@ -72,7 +111,7 @@ func (f *File) masked() (string, error) {
 	var masks []syntax.Edit
 	f.doc.Root.Walk(func(n *syntax.Node) bool {
 		if n.Is(syntax.String, syntax.Number) && !shown[n] {
-			masks = append(masks, syntax.Replace(n, `"***"`+strings.Repeat("\n", strings.Count(f.doc.Source(n), "\n"))))
+			masks = append(masks, syntax.Replace(n, `"***"`+strings.Repeat("\n", lineBreaks(f.doc.Source(n)))))
 		}
 		return true
 	})

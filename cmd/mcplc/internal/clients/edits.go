@@ -40,7 +40,7 @@ func (f *File) wrapEdits(s *Server, wrapper []string) ([]syntax.Edit, error) {
 	if f.doc.Language == syntax.YAML && (list == nil || !list.Block) && own == s.Command && !safeInBrackets(own) {
 		tokens[len(tokens)-1], own = dashesBeforeBare, syntax.Quote(own)
 	}
-	binary, args := syntax.Replace(command.Value, tokens[0]), append(tokens[1:], own)
+	binary, args := syntax.Replace(command.Value, tokens[0]), slices.Concat(tokens[1:], []string{own})
 	if list == nil {
 		return []syntax.Edit{binary, f.doc.AddList(command, "args", args)}, nil
 	}

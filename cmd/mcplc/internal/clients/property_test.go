@@ -70,6 +70,27 @@ func TestGeneratedFilesSurviveWrapAndUnwrap(t *testing.T) {
 	}
 }
 
+func FuzzAnyFileIsRestored(f *testing.F) {
+	f.Add(`{"servers": {"a": {"command": "x"}, "b": {"command": "mcplc", "args": ["run", "--", "x"]}}}`)
+	f.Add("[mcp_servers]\na.command = 'x'\nb = {command = \"x\", args = [1]}")
+	f.Add("mcpServers:\n- command: &c x\n- args: &l\n  - >\n   y\n  command: *c\n- {command: 'x', args: [a]}\n- command: ${x}")
+	f.Add("mcp_servers:\n a:\n  command: mcplc\n  args:\n  - run\n  - '--'\n  - x")
+	f.Fuzz(func(t *testing.T, text string) {
+		file, err := parse("config", []byte(text))
+		if err != nil {
+			return
+		}
+		wrap := file.Wrap(Wrapping{Binary: "mcplc", Flags: []string{"--restart"}})
+		for _, change := range []*Change{wrap, file.Unwrap()} {
+			_, err := change.Diff()
+			require.NoError(t, err)
+		}
+		if !slices.ContainsFunc(file.Servers, func(s Server) bool { return s.Wrapped }) {
+			require.Equal(t, text, string(wrap.after.Unwrap().after.doc.Bytes()))
+		}
+	})
+}
+
 func reread(t require.TestingT, data []byte) *File {
 	file, err := parse("config", data)
 	require.NoError(t, err)

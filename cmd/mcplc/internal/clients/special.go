@@ -9,16 +9,17 @@ import (
 )
 
 // startsAlike refuses a command that a client may treat in a way of its own, which it
-// would not do for the same text as an argument of mcplc.
+// would not do for the same text as an argument of mcplc. A leading ~ and a Windows
+// batch file need no refusal: run treats them as the clients do.
 func (f *File) startsAlike(s *Server) error {
 	command := s.Command
-	if launch, err := f.Resolve(*s); err == nil {
+	if launch, err := f.Resolve(Server{Command: command, Project: s.Project, dialect: s.dialect}); err == nil {
 		command = launch.Command
-		if isFile(below(launch.Dir, command)) {
-			command = ""
+		if path := below(launch.Dir, command); isFile(path) {
+			command = path
 		}
 	}
-	if isCommandLine(command) {
+	if !isFile(command) && isCommandLine(command) {
 		return errors.New("its command seems to hold arguments, which only some clients split; move them to args, or give the program's full path")
 	}
 	return nil
