@@ -1,0 +1,174 @@
+// What the pointer, the keys and the buttons do.
+
+function select(it) {
+  if (it && !it.lane) clearFilter();
+  state.selected = it;
+  showDetails(it);
+  if (it) reveal(it);
+  redraw();
+}
+
+// reveal scrolls and pans just enough to have an item in view.
+function reveal(it) {
+  const scroller = $("scroller"), y = rowY(it.lane, it.row);
+  scroller.scrollTop += Math.min(0, y - 24 - AXIS) + Math.max(0, y + 20 - scroller.clientHeight);
+  if (!inView(it)) pan(moment(it) - (state.from + state.to) / 2);
+}
+
+// visit selects an item and zooms to it, or to its end if it is already all that is in view.
+function visit(it) {
+  const again = it === state.selected && state.to - state.from <= (it.reach - it.start) * 1.5;
+  const from = again && it.end ? it.end : it.start;
+  const margin = Math.max((it.reach - from) / 6, 100);
+  select(it);
+  look(from - margin, it.reach + margin);
+  $("chart").scrollIntoView({ block: "nearest" });
+}
+
+function applyFilter() {
+  arrange($("filter").value, $("trouble").checked);
+  const instances = (list) => list.filter((it) => !isRun(it)).length;
+  const shown = instances(state.shown), all = instances(items);
+  $("count").textContent = (shown === all ? "" : `${number(shown)} of `) + plural(all, "instance");
+  $("earlier").disabled = $("later").disabled = !state.shown.some((it) => it.trouble);
+  drawTimeline(); // at once, since the lanes' height decides how far they scroll
+  redraw();
+}
+
+function clearFilter() {
+  $("filter").value = "";
+  $("trouble").checked = false;
+  applyFilter();
+}
+
+function toggleFilter(text) {
+  $("filter").value = $("filter").value === text ? "" : text;
+  applyFilter();
+  $("chart").scrollIntoView({ block: "nearest" });
+}
+
+// stepTrouble goes round the trouble in the order in which it happened.
+function stepTrouble(by) {
+  const all = state.shown.filter((it) => it.trouble || it === state.selected).sort((a, b) => moment(a) - moment(b));
+  const at = all.indexOf(state.selected);
+  const next = all.at((at < 0 ? Math.min(by, 0) : at + by) % all.length);
+  if (!next) return;
+  select(next);
+  if (moment(next) < state.from || moment(next) > state.to) pan(moment(next) - (state.from + state.to) / 2);
+}
+
+function stepInLane(by) {
+  const lane = state.selected?.lane;
+  if (!lane) return stepLane(0);
+  select(lane.items[lane.items.indexOf(state.selected) + by] || state.selected);
+}
+
+function stepLane(by) {
+  const from = state.selected?.lane ? state.selected : null;
+  const lane = state.lanes[from ? state.lanes.indexOf(from.lane) + by : 0];
+  const t = clamp(from ? moment(from) : state.from, state.from, state.to);
+  const away = (it) => Math.max(it.start - t, t - it.last, 0);
+  if (lane) select(lane.items.reduce((a, b) => (away(b) < away(a) ? b : a)));
+}
+
+// zoomBy keeps the selected item's moment where it is, if that is in view.
+function zoomBy(factor) {
+  const t = state.selected?.lane ? moment(state.selected) : -1;
+  zoom(factor, t >= state.from && t <= state.to ? t : (state.from + state.to) / 2);
+}
+
+// track calls move while a pointer is dragged over a canvas, and click if it was not.
+function track(canvas, { move, click }) {
+  let drag = null;
+  canvas.addEventListener("pointerdown", (e) => {
+    if (e.button !== 0) return;
+    drag = { x: e.offsetX, from: state.from, to: state.to, moved: false };
+    canvas.setPointerCapture(e.pointerId);
+  });
+  canvas.addEventListener("pointermove", (e) => {
+    if (drag && (drag.moved ||= Math.abs(e.offsetX - drag.x) > 3)) move(drag, e.offsetX);
+  });
+  canvas.addEventListener("pointerup", (e) => {
+    if (drag && !drag.moved) click(e.offsetX, e.offsetY);
+    drag = null;
+  });
+  canvas.addEventListener("pointercancel", () => (drag = null));
+}
+
+function hover(e) {
+  const over = e.type === "pointermove" && !e.buttons;
+  const lane = over && e.offsetX < plot.left && laneAt(e.offsetY);
+  const it = over ? itemAt(e.offsetX, e.offsetY) : null;
+  $("timeline").style.cursor = it || lane?.tally ? "pointer" : e.buttons ? "grabbing" : "grab";
+  showTip(it?.headline || lane?.name, e.clientX, e.clientY);
+  if (it !== state.hovered) redraw();
+  state.hovered = it;
+}
+
+function wheel(e) {
+  const unit = e.deltaMode ? 16 : 1, sideways = e.shiftKey ? e.deltaX || e.deltaY : e.deltaX;
+  if (e.ctrlKey || e.metaKey) zoom(Math.exp(clamp(e.deltaY * unit, -50, 50) / 100), timeAt(Math.max(e.offsetX, plot.left)));
+  else if (e.shiftKey || Math.abs(e.deltaX) > Math.abs(e.deltaY)) pan(timeAt(sideways * unit) - timeAt(0));
+  else return;
+  e.preventDefault();
+}
+
+const KEYS = {
+  ArrowLeft: (e) => (e.shiftKey ? pan((state.from - state.to) / 5) : stepInLane(-1)),
+  ArrowRight: (e) => (e.shiftKey ? pan((state.to - state.from) / 5) : stepInLane(1)),
+  ArrowUp: () => stepLane(-1),
+  ArrowDown: () => stepLane(1),
+  Enter: () => state.selected && visit(state.selected),
+  Escape: () => select(null),
+  "+": () => zoomBy(1 / 2),
+  "=": () => zoomBy(1 / 2),
+  "-": () => zoomBy(2),
+  0: () => look(whole.from, whole.to),
+  n: () => stepTrouble(1),
+  p: () => stepTrouble(-1),
+  "/": () => $("filter").select(),
+};
+
+function key(e) {
+  if (e.ctrlKey || e.metaKey || e.altKey) return;
+  if (e.target === $("filter")) {
+    if (e.key === "Enter") $("timeline").focus();
+    return;
+  }
+  // Elsewhere these scroll the page or press a button.
+  if (!KEYS[e.key] || (e.target !== $("timeline") && ["ArrowUp", "ArrowDown", "Enter"].includes(e.key))) return;
+  e.preventDefault();
+  KEYS[e.key](e);
+  if (e.key === "/") $("filter").focus();
+}
+
+function listen() {
+  const canvas = $("timeline");
+  track(canvas, {
+    move(drag, x) {
+      const by = ((drag.x - x) / (plot.right - plot.left)) * (drag.to - drag.from);
+      look(drag.from + by, drag.to + by);
+    },
+    click(x, y) {
+      if (x < plot.left && laneAt(y)?.tally) toggleFilter(laneAt(y).name);
+      else select(itemAt(x, y) || state.selected?.lane && state.selected);
+    },
+  });
+  track($("overview"), {
+    move: (drag, x) => look(overviewTime(Math.min(drag.x, x)), overviewTime(Math.max(drag.x, x))),
+    click: (x) => pan(overviewTime(x) - (state.from + state.to) / 2),
+  });
+  canvas.addEventListener("dblclick", (e) => {
+    const it = itemAt(e.offsetX, e.offsetY);
+    if (it) visit(it);
+    else if (e.offsetX > plot.left) zoom(1 / 4, timeAt(e.offsetX));
+  });
+  canvas.addEventListener("pointermove", hover);
+  canvas.addEventListener("pointerleave", hover);
+  canvas.addEventListener("wheel", wheel, { passive: false });
+  document.addEventListener("keydown", key);
+  $("scroller").addEventListener("scroll", redraw);
+  $("filter").addEventListener("input", applyFilter);
+  $("trouble").addEventListener("change", applyFilter);
+  for (const [id, name] of Object.entries({ in: "+", out: "-", all: 0, earlier: "p", later: "n" })) $(id).addEventListener("click", KEYS[name]);
+}

@@ -1,0 +1,91 @@
+"use strict";
+// The data, its lanes, and which part of it is in view.
+
+const $ = (id) => document.getElementById(id);
+const summary = JSON.parse($("summary").textContent);
+const items = JSON.parse($("items").textContent).sort((a, b) => a.start - b.start);
+const byID = new Map(items.map((it) => [it.id, it]));
+const clamp = (x, low, high) => Math.max(low, Math.min(high, x));
+const serverName = (s) => (s.scope ? s.scope + "/" : "") + (s.server || "(unnamed)");
+const isRun = (it) => !it.run;
+
+for (const it of items) {
+  it.start ||= summary.ends;
+  it.last = Math.max(it.start, it.gone || summary.ends, it.end || 0); // the end of its bar
+  it.reach = Math.max(it.last, it.cooled || 0);
+  it.blemished = Boolean(it.trouble || it.orphaned || it.kill);
+}
+
+// whole is the time that the page covers, with a margin.
+const whole = (() => {
+  const first = items.reduce((t, it) => Math.min(t, it.start), summary.ends);
+  const last = items.reduce((t, it) => Math.max(t, it.last), first);
+  const from = clamp(summary.since || first, first, last);
+  const end = clamp(summary.until || last, from, last);
+  // A long cooldown at the end must not squeeze all that led to it.
+  const to = items.reduce((t, it) => Math.max(t, Math.min(it.reach, end + (end - from) / 4)), end);
+  const margin = Math.max((to - from) / 40, 10);
+  return { from: from - margin, to: to + margin, first: from, last: end };
+})();
+
+const state = { from: whole.from, to: whole.to, lanes: [], shown: [], selected: null, hovered: null };
+
+const MAX_ROWS = 5;
+const ROW = 26;
+
+// pack puts the instances that overlap in rows of their own, as far as there are rows.
+function pack(lane) {
+  const ends = [];
+  lane.rows = [];
+  for (const it of lane.items) {
+    let row = ends.findIndex((end) => end <= it.start);
+    if (row < 0) row = ends.length < MAX_ROWS ? ends.length : ends.indexOf(Math.min(...ends));
+    ends[row] = Math.max(ends[row] || 0, it.last);
+    (lane.rows[row] ||= []).push(it);
+    it.lane = lane;
+    it.row = row;
+  }
+  lane.height = lane.rows.length * ROW + 14;
+}
+
+function matches(it, words) {
+  it.text ??= [serverName(it), it.id, it.run, it.headline, ...(it.stderr || [])].join("\n").toLowerCase();
+  return words.every((word) => it.text.includes(word));
+}
+
+// arrange fills the lanes with the items that pass the filter: owners first, then the most troubled servers.
+function arrange(filter, troubleOnly) {
+  const words = filter.toLowerCase().split(/\s+/).filter(Boolean);
+  const key = (s) => JSON.stringify([s.scope || "", s.server || ""]);
+  const lanes = new Map([["", { name: "owners", items: [] }]]);
+  for (const s of summary.servers) lanes.set(key(s), { name: serverName(s), tally: s, items: [] });
+
+  for (const it of items) it.lane = null;
+  state.shown = items.filter((it) => (!troubleOnly || it.blemished) && (!words.length || matches(it, words)));
+  for (const it of state.shown) lanes.get(isRun(it) ? "" : key(it)).items.push(it);
+  state.lanes = [...lanes.values()].filter((lane) => lane.items.length);
+  state.height = 0;
+  for (const lane of state.lanes) {
+    pack(lane);
+    lane.top = state.height;
+    state.height += lane.height;
+  }
+}
+
+// look shows the given time, as far as the page covers it.
+function look(from, to) {
+  const span = clamp(to - from, Math.min(20, whole.to - whole.from), whole.to - whole.from);
+  state.from = clamp((from + to - span) / 2, whole.from, whole.to - span);
+  state.to = state.from + span;
+  redraw();
+}
+
+function zoom(factor, around) {
+  if (factor < 1 && state.to - state.from <= 20) return;
+  look(around - (around - state.from) * factor, around + (state.to - around) * factor);
+}
+
+const pan = (by) => look(state.from + by, state.to + by);
+
+// moment is when the thing happened that an item is remembered for.
+const moment = (it) => it.end || it.start;

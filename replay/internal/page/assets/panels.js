@@ -1,0 +1,88 @@
+// The parts of the page that are text. Strings only ever become text nodes.
+
+const number = (n) => n.toLocaleString("en");
+const plural = (n, noun) => `${number(n)} ${noun}${n === 1 ? "" : "s"}`;
+
+function el(tag, className, ...children) {
+  const node = document.createElement(tag);
+  if (className) node.className = className;
+  node.append(...children);
+  return node;
+}
+
+function button(className, label, action) {
+  const node = el("button", className, label);
+  node.addEventListener("click", action);
+  return node;
+}
+
+// fill puts the first few of a long list into a parent, and the rest when asked.
+function fill(parent, list, few, render) {
+  parent.append(...list.slice(0, few).map(render));
+  if (list.length <= few) return;
+  const more = button("link", `Show ${number(list.length - few)} more`, () => {
+    for (const entry of list.slice(few)) parent.append(render(entry));
+    more.remove();
+  });
+  parent.closest("section").append(more);
+}
+
+function showSummary() {
+  const total = (key) => summary.servers.reduce((sum, s) => sum + s[key], 0);
+  const figure = (label, n, alarming) => el("div", "", el("dt", "", label), el("dd", n && alarming ? "bad" : "", number(n)));
+  const deaths = new Set(items.filter((it) => it.outcome === "owner_died").map((it) => it.run || it.id)).size;
+  $("period").textContent = items.length ? `${stamp(whole.first)} to ${stamp(whole.last)}` : "No server is on record.";
+  $("totals").append(
+    figure("servers", summary.servers.length), figure("starts", total("starts")), figure("failures", total("failures"), true),
+    figure("owner deaths", deaths, true), figure("orphans", total("orphans")), figure("forced kills", total("kills")));
+  $("notes").append(...summary.notes.map((note) => el("p", "note", note)));
+
+  $("patterns").hidden = !summary.patterns.length;
+  fill($("patterns").querySelector("ul"), summary.patterns, 6, (p) => el("li", "",
+    el("p", "", p.finding, " ", byID.has(p.instance) ? button("link", "Show", () => visit(byID.get(p.instance))) : ""),
+    el("p", "muted", "Next: ", p.next)));
+
+  $("servers").hidden = !summary.servers.length;
+  const cell = (n, className) => el("td", n ? className : "muted", number(n));
+  fill($("servers").querySelector("tbody"), summary.servers, 25, (s) => el("tr", "",
+    el("td", "", button("link", serverName(s), () => toggleFilter(serverName(s)))),
+    cell(s.starts), cell(s.failures, "bad"), cell(s.orphans), cell(s.kills)));
+}
+
+const OUTCOMES = { running: "no end on record", closed_by_client: "closed by the client", start_failed: "could not start", owner_died: "owner died" };
+
+function showDetails(it) {
+  const panel = $("details");
+  panel.scrollTop = 0;
+  if (!it) {
+    const calm = items.some((other) => other.trouble) ? "Nothing selected" : "No trouble on record";
+    panel.replaceChildren(el("h2", "", calm), el("p", "muted", "Click a bar to read what happened to that instance."));
+    return;
+  }
+  const link = (other, label) => (other ? button("link", label, () => select(other)) : label);
+  const left = isRun(it) && it.trouble ? items.filter((other) => other.run === it.id && other.last >= it.end).slice(0, 50) : [];
+  panel.replaceChildren(
+    el("div", "top",
+      el("span", "badge " + (it.trouble ? "bad" : "muted"), OUTCOMES[it.outcome] || it.outcome),
+      button("", "Zoom there", () => visit(it))),
+    el("h2", "", it.headline),
+    isRun(it) ? el("p", "ids", "run ", it.id) : el("p", "ids", "instance ", it.id, " of run ", link(byID.get(it.run), it.run.slice(0, 8))),
+    el("ul", "says", ...it.says.map((sentence) => el("li", "", sentence))),
+    ...(left.length ? [el("h3", "", "The servers that it left"), el("ul", "", ...left.map((other) => el("li", "", link(other, serverName(other)))))] : []),
+    ...(it.stderr ? [el("h3", "", "Last stderr"), el("pre", "", it.stderr.join("\n"))] : []),
+    el("h3", "", "Events"),
+    el("ol", "events", ...it.events.map((e) => {
+      const time = Object.assign(el("span", "muted", timeOf(e.t)), { title: stamp(e.t) });
+      return el("li", "", time, el("code", "", e.k), el("span", "muted", "#" + e.n), el("span", "detail", e.d || ""));
+    })));
+}
+
+function showTip(text, x, y) {
+  const tip = $("tip");
+  tip.hidden = !text;
+  if (!text) return;
+  tip.textContent = text;
+  tip.style.left = "0";
+  tip.style.left = clamp(x + 12, 4, document.documentElement.clientWidth - tip.offsetWidth - 4) + "px";
+  tip.style.top = y + 18 + "px";
+}

@@ -1,0 +1,145 @@
+// Package story gathers the events of each instance and run, judges how it ended
+// and tells that in plain words.
+package story
+
+import (
+	"slices"
+	"time"
+
+	"github.com/mcplc/mcplc/events"
+)
+
+// Life is what the log holds about one instance.
+type Life struct {
+	ID            events.InstanceID
+	Scope, Server string
+	Run           *Run
+	// Seq and Start are those of its first event, even if that is no longer kept.
+	Seq     uint64
+	Start   time.Time
+	Command []string
+	PID     int
+	Grace   time.Duration
+	// Events are in the order of the log. Of the samples of its tree only the last is kept.
+	Events []*events.Event
+	// Partial says that its beginning is not in the kept history.
+	Partial bool
+	// Gap says that damage took events, perhaps its own, while it was open.
+	Gap bool
+
+	open bool
+	// What a checkpoint says had happened before the kept history began.
+	wasReady, hadExited bool
+	hadCause            events.Cause
+}
+
+// maxPerKind bounds a life whose reaping is tried again and again.
+const maxPerKind = 8
+
+func (l *Life) add(e *events.Event) {
+	same, last := 0, -1
+	for i, kept := range l.Events {
+		if kept.Kind == e.Kind && kept.Signal == e.Signal {
+			if e.Restated && (kept.Time.Equal(e.Time) || !repeats(e.Kind)) {
+				return
+			}
+			same, last = same+1, i
+		}
+	}
+	if same == maxPerKind || same > 0 && e.Kind == events.DescendantsSeen {
+		l.Events = slices.Delete(l.Events, last, last+1)
+	}
+	own := *e
+	l.Events = append(l.Events, &own)
+
+	if e.Kind == events.SpawnRequested || e.Kind == events.Adopted {
+		l.Start, l.Command, l.Partial = e.Time, e.Command, false
+	}
+	if e.Cleanup != nil {
+		l.Grace = e.Cleanup.Grace
+	}
+	if e.Kind == events.Spawned || e.Kind == events.Adopted {
+		l.PID = e.PID
+	}
+}
+
+// repeats reports whether a life can have several events of a kind that tell different things.
+func repeats(kind events.Kind) bool {
+	return !slices.Contains([]events.Kind{
+		events.SpawnRequested, events.Spawned, events.SpawnFailed, events.Adopted,
+		events.Ready, events.Exited, events.Reaped, events.CooldownStarted,
+	}, kind)
+}
+
+// First returns the life's first event of one of the kinds, or nil.
+func (l *Life) First(kinds ...events.Kind) *events.Event {
+	return l.find(func(e *events.Event) bool { return slices.Contains(kinds, e.Kind) })
+}
+
+// All returns the life's events of a kind, in the order of their times.
+func (l *Life) All(kind events.Kind) []*events.Event {
+	var all []*events.Event
+	for _, e := range l.Events {
+		if e.Kind == kind {
+			all = append(all, e)
+		}
+	}
+	slices.SortStableFunc(all, func(a, b *events.Event) int { return a.Time.Compare(b.Time) })
+	return all
+}
+
+func (l *Life) find(match func(*events.Event) bool) *events.Event {
+	if i := slices.IndexFunc(l.Events, match); i >= 0 {
+		return l.Events[i]
+	}
+	return nil
+}
+
+// Kill returns the first event that sent signal, or nil.
+func (l *Life) Kill(signal events.Signal) *events.Event {
+	return l.find(func(e *events.Event) bool { return e.Kind == events.KillSent && e.Signal == signal })
+}
+
+// Closed returns the event that closed the instance, or nil while it is open.
+func (l *Life) Closed() *events.Event { return l.First(events.Reaped, events.SpawnFailed) }
+
+// Orphans returns the processes that were found to have outlived their leader or owner.
+func (l *Life) Orphans() []events.Process {
+	var all []events.Process
+	seen := map[events.Identity]bool{}
+	for _, e := range l.All(events.OrphanDetected) {
+		for _, p := range e.Processes {
+			if !seen[p.Identity] && p.Spared == "" {
+				seen[p.Identity], all = true, append(all, p)
+			}
+		}
+	}
+	return all
+}
+
+// OwnerDeath returns the crash of the owner if the instance was open then, or nil.
+func (l *Life) OwnerDeath() *events.Event {
+	crash, closed := l.Run.Crash, l.Closed()
+	if crash == nil || closed != nil && closed.Seq < crash.Seq && !afterOwner(closed) {
+		return nil
+	}
+	return crash
+}
+
+// afterOwner reports whether an event is the work of those who clean up after a dead owner.
+func afterOwner(e *events.Event) bool {
+	return e.Actor == events.ActorKeeper || e.Actor == events.ActorRecovery
+}
+
+// Record returns the events behind the life's story: its own, and its owner's crash.
+func (l *Life) Record() []*events.Event {
+	all := slices.Clone(l.Events)
+	if crash := l.OwnerDeath(); crash != nil {
+		all = append(all, crash)
+	}
+	slices.SortFunc(all, BySeq)
+	return all
+}
+
+// WasReady reports whether the instance became ready before the kept history began.
+func (l *Life) WasReady() bool { return l.wasReady }

@@ -1,0 +1,121 @@
+package words
+
+import (
+	"cmp"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/internal/plain"
+)
+
+// Subject names what an event is about: an instance, a server or a run.
+func Subject(e *events.Event) string {
+	switch {
+	case e.Instance != "":
+		return ID(e.Instance) + " " + Server(e.Scope, e.Server)
+	case e.Server != "":
+		return Server(e.Scope, e.Server)
+	case e.Run != "":
+		return "run " + ID(e.Run)
+	}
+	return "log"
+}
+
+// Detail says what an event holds beyond its time, kind and subject.
+func Detail(e *events.Event, zone *time.Location) string {
+	parts := append(clauses(e, zone), e.Reason, when(e.Restated, "restated"))
+	return strings.Join(slices.DeleteFunc(parts, func(s string) bool { return s == "" }), "; ")
+}
+
+func clauses(e *events.Event, zone *time.Location) []string {
+	var by string
+	if e.Actor != "" && e.Actor != events.ActorOwner {
+		by = " by " + Actor(e)
+	}
+	switch e.Kind {
+	case events.RunStarted:
+		return []string{Command(e.Command), owner(e), labelled("for ", e.Client), labelled("in ", e.Dir)}
+	case events.RunCrashed:
+		return []string{"found dead" + by, when(!e.LastSeen.IsZero(), "last seen alive "+Time(e.LastSeen, zone))}
+	case events.SpawnRequested:
+		return []string{Command(e.Command), labelled("in ", e.Dir)}
+	case events.Spawned, events.Adopted:
+		return []string{"pid " + strconv.Itoa(e.PID), labelled("containment ", string(e.Containment)), Command(e.Command)}
+	case events.Ready:
+		return []string{"first reply after " + Duration(e.Duration)}
+	case events.DescendantsSeen:
+		return []string{cmp.Or(Spared(e.Processes), "none")}
+	case events.KeeperLost:
+		return []string{labelled("containment now ", string(e.Containment))}
+	case events.StopRequested:
+		because := when(e.Cause != events.CauseRequested, Cause(e.Cause))
+		return []string{"by " + Actor(e), because, labelled("beginning with ", string(e.Signal))}
+	case events.Exited:
+		return exit(e)
+	case events.OrphanDetected:
+		outlived := when(e.Cause == events.CauseOwnerDied, " outlived the owner") + when(e.Cause == events.CauseLeaderExited, " outlived the leader")
+		return []string{cmp.Or(Processes(e.Processes), "processes") + outlived, labelled("found", by)}
+	case events.KillSent:
+		return []string{string(e.Signal) + labelled(" to ", Processes(e.Processes)), labelled("sent", by)}
+	case events.KillRefused:
+		return []string{Refused(e) + " left alone" + by, when(e.Reason == "", Refusal(e.Refusal))}
+	case events.ContainersRemoved:
+		return []string{Containers(e.Containers)}
+	case events.ReapFailed:
+		return []string{labelled("still alive: ", Processes(e.Processes)), labelled("tried", by)}
+	case events.Reaped:
+		return []string{Evidence(e.Evidence), labelled("spared ", Spared(e.Processes)), when(e.Actor != events.ActorKeeper || e.Evidence != events.EvidenceKeeper, labelled("closed", by))}
+	case events.CooldownStarted:
+		return []string{"for " + Duration(e.Duration) + ", until " + Time(e.Until, zone), "failure " + strconv.Itoa(e.Failures) + " in a row"}
+	case events.TaskFailed:
+		return []string{labelled("task ", e.Task)}
+	case events.LogDamaged:
+		return []string{Count(e.Lost, "event") + " lost", labelled("the damaged file is kept as ", e.File)}
+	case events.Lost:
+		return []string{"damage made this event unreadable"}
+	}
+	return []string{when(!e.Kind.Known(), "a kind that this version of mcplc does not know")}
+}
+
+func exit(e *events.Event) []string {
+	return []string{
+		Status(e) + when(e.Duration > 0, " after "+Duration(e.Duration)),
+		when(e.OOM, "out of memory"),
+		when(e.OOM && e.Memory > 0, humanize.IBytes(e.Memory)+" resident"),
+		labelled("unanswered ", List(e.Requests, Request)),
+		labelled("stderr ends: ", Clip(strings.Join(LastLines(e.Stderr, 1), ""), 120)),
+	}
+}
+
+func owner(e *events.Event) string {
+	if e.Owner == nil {
+		return ""
+	}
+	pid := "pid " + strconv.Itoa(e.Owner.PID)
+	if e.Place == nil {
+		return pid
+	}
+	return pid + labelled(" on ", e.Place.Host)
+}
+
+// Command writes the beginning of a command line.
+func Command(command []string) string { return Clip(plain.Command(command...), 200) }
+
+// Containers lists containers by their short ids.
+func Containers(ids []string) string {
+	return List(ids, func(id string) string { return id[:min(12, len(id))] })
+}
+
+func labelled(label, value string) string { return when(value != "", label+value) }
+
+func when(holds bool, s string) string {
+	if holds {
+		return s
+	}
+	return ""
+}

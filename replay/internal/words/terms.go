@@ -1,0 +1,108 @@
+package words
+
+import (
+	"cmp"
+	"strconv"
+
+	"github.com/mcplc/mcplc/events"
+)
+
+// Each function here gives a term that a later version added as it stands.
+
+// Actor names who did what an event tells.
+func Actor(e *events.Event) string {
+	switch e.Actor {
+	case "", events.ActorOwner:
+		return "its owner"
+	case events.ActorKeeper:
+		return "its keeper"
+	case events.ActorRecovery, events.ActorOutside:
+		if e.By == "" {
+			return "another run"
+		}
+		return "run " + ID(e.By)
+	}
+	return string(e.Actor)
+}
+
+// Cause says why a stop was asked for, as a clause that can follow "because".
+func Cause(c events.Cause) string {
+	switch c {
+	case events.CauseRequested, "":
+		return "it was asked to"
+	case events.CauseClientClosed:
+		return "the client closed it"
+	case events.CauseClientDied:
+		return "the client was gone"
+	case events.CauseShutdown:
+		return "the engine shut down"
+	case events.CauseReplaced:
+		return "a new copy took its place"
+	case events.CauseIdle:
+		return "it was idle"
+	case events.CauseLifetime:
+		return "it reached its maximum lifetime"
+	case events.CauseNotReady:
+		return "it was not ready in time"
+	case events.CauseFailed:
+		return "its caller reported it broken"
+	}
+	return string(c)
+}
+
+// Status writes how a leader ended: "status 3", "SIGKILL" or "status unknown".
+func Status(exited *events.Event) string {
+	if exited.ExitCode != nil && exited.Signal == "" {
+		return "status " + strconv.Itoa(*exited.ExitCode)
+	}
+	return cmp.Or(string(exited.Signal), "status unknown")
+}
+
+// Evidence says what showed a tree empty.
+func Evidence(e events.Evidence) string {
+	switch e {
+	case events.EvidenceKeeper:
+		return "its keeper saw the tree empty"
+	case events.EvidenceCgroup:
+		return "its cgroup was empty"
+	case events.EvidenceJob:
+		return "its Job Object was empty"
+	case events.EvidenceScan:
+		return "a scan found no process of it"
+	case events.EvidenceUnverified:
+		return "unverified: it belongs to an earlier boot or another PID namespace"
+	}
+	return cmp.Or(string(e), "evidence unknown")
+}
+
+// Refusal says why processes were left alone.
+func Refusal(r events.Refusal) string {
+	switch r {
+	case events.RefusedReused:
+		return "the pid belongs to a stranger now"
+	case events.RefusedUnproven:
+		return "no proof of ownership"
+	case events.RefusedProtected:
+		return "protected as pid 1, the caller or an ancestor"
+	case events.RefusedDenied:
+		return "the system denied the signal"
+	case events.RefusedSpared:
+		return "spared"
+	}
+	return string(r)
+}
+
+// Refused names the processes that a kill_refused event is about.
+func Refused(e *events.Event) string {
+	return cmp.Or(Processes(e.Processes), "pid "+strconv.Itoa(e.PID))
+}
+
+// Spared lists processes, each with the reason why it was left running.
+func Spared(all []events.Process) string {
+	return List(all, func(p events.Process) string {
+		if p.Spared == "" {
+			return Process(p)
+		}
+		return Process(p) + " (" + string(p.Spared) + ")"
+	})
+}

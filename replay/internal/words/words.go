@@ -1,0 +1,127 @@
+// Package words puts the values of events into English. It escapes nothing: that is
+// for whoever writes the words to a terminal or a page.
+package words
+
+import (
+	"cmp"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/mcplc/mcplc/events"
+)
+
+// Duration writes a length of time with about two digits of precision.
+func Duration(d time.Duration) string {
+	const day = 24 * time.Hour
+	two := func(big, small time.Duration, bigUnit, smallUnit string) string {
+		d := d.Round(small)
+		if d%big == 0 {
+			return fmt.Sprintf("%d%s", d/big, bigUnit)
+		}
+		return fmt.Sprintf("%d%s%d%s", d/big, bigUnit, d%big/small, smallUnit)
+	}
+	switch {
+	case d < time.Millisecond:
+		return "under 1ms"
+	case d < time.Second:
+		return d.Round(time.Millisecond).String()
+	case d < time.Minute-time.Second:
+		return d.Round(100 * time.Millisecond).String()
+	case d < time.Hour-time.Second:
+		return two(time.Minute, time.Second, "m", "s")
+	case d < day-time.Minute:
+		return two(time.Hour, time.Minute, "h", "m")
+	}
+	return two(day, time.Hour, "d", "h")
+}
+
+// Time writes a moment to the second, and names its zone.
+func Time(t time.Time, zone *time.Location) string {
+	return t.In(zone).Format("2006-01-02 15:04:05 MST")
+}
+
+// Stamp writes a moment to the millisecond, and names its zone.
+func Stamp(t time.Time, zone *time.Location) string {
+	return t.In(zone).Format("2006-01-02 15:04:05.000 MST")
+}
+
+// ID shortens a UUID to a prefix that commands accept in its place.
+func ID[T ~string](id T) string { return string(id[:min(8, len(id))]) }
+
+// Server names a server with its scope, if it has one.
+func Server(scope, server string) string {
+	if server = cmp.Or(server, "(unnamed)"); scope == "" {
+		return server
+	}
+	return scope + "/" + server
+}
+
+// Count writes "1 process" or "2 processes".
+func Count[T int | uint64](n T, noun string) string {
+	switch {
+	case n == 1:
+		return "1 " + noun
+	case strings.HasSuffix(noun, "s"):
+		noun += "e"
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+// List joins the first few items as "a, b and 3 more".
+func List[T any](items []T, name func(T) string) string {
+	const few = 4
+	names := make([]string, 0, few+1)
+	for i, item := range items {
+		if i == few && len(items) > few+1 {
+			names = append(names, fmt.Sprintf("%d more", len(items)-few))
+			break
+		}
+		names = append(names, name(item))
+	}
+	if last := len(names) - 1; last > 0 {
+		return strings.Join(names[:last], ", ") + " and " + names[last]
+	}
+	return strings.Join(names, "")
+}
+
+// Process writes "node[412]".
+func Process(p events.Process) string {
+	if p.Name == "" {
+		return "pid " + strconv.Itoa(p.PID)
+	}
+	return p.Name + "[" + strconv.Itoa(p.PID) + "]"
+}
+
+// Processes lists the first few processes.
+func Processes(all []events.Process) string { return List(all, Process) }
+
+// Request writes a request's method, and its tool if it calls one.
+func Request(r events.Request) string {
+	if r.Tool == "" {
+		return r.Method
+	}
+	return r.Method + " (" + r.Tool + ")"
+}
+
+// Clip shortens s to about limit bytes, between two characters.
+func Clip(s string, limit int) string {
+	for i := range s {
+		if i >= limit {
+			return s[:i] + "..."
+		}
+	}
+	return s
+}
+
+// LastLines returns up to n lines from the end of text, without the blank ones.
+func LastLines(text string, n int) []string {
+	var lines []string
+	for line := range strings.Lines(text) {
+		if line = strings.TrimRight(line, " \t\r\n"); line != "" {
+			lines = append(lines, strings.ReplaceAll(line, "\t", "    "))
+		}
+	}
+	return lines[max(0, len(lines)-n):]
+}
