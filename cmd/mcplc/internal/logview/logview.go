@@ -1,0 +1,190 @@
+// Package logview lists the events that a filter selects, and can go on to follow
+// the log, in memory that does not grow with it.
+package logview
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"time"
+
+	"github.com/mcplc/mcplc/cmd/mcplc/internal/when"
+	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/projector"
+	"github.com/mcplc/mcplc/store"
+)
+
+// Options says which events to list, and how.
+type Options struct {
+	Filter
+	// After leaves out the events up to that seq.
+	After uint64
+	// Tail, if set, keeps only that many of the last events that are in the log already.
+	Tail   *int
+	Follow bool
+	// Warn receives what a reader should know, but that does not end the listing.
+	Warn func(string)
+}
+
+type listing struct {
+	Options
+	reader  *store.Reader
+	origin  store.Origin
+	last    uint64
+	missing error // events that were asked for and that the log cannot give
+}
+
+// List prints the selected events of the log at path. If some are missing, it
+// prints all the others and then returns an error that says which.
+func List(ctx context.Context, path string, o Options, out *Printer) error {
+	l := &listing{Options: o}
+	if exists, err := l.open(ctx, path); !exists || err != nil {
+		return err
+	}
+	from, err := l.start(ctx)
+	if err != nil {
+		return err
+	}
+	m, err := l.matcher(ctx, from)
+	if err != nil {
+		return err
+	}
+	read := l.reader.Scan
+	if l.Follow {
+		if read = l.reader.Follow; l.missing != nil {
+			l.Warn(l.missing.Error())
+			l.missing = nil
+		}
+	}
+	caughtUp := from > l.last
+	err = read(ctx, from, func(e *events.Event) error {
+		if m.match(e) {
+			if err := out.print(e); err != nil {
+				return err
+			}
+		}
+		if caughtUp = caughtUp || e.Seq >= l.last; caughtUp {
+			return out.flush()
+		}
+		return nil
+	})
+	return cmp.Or(out.flush(), err, l.missing)
+}
+
+// open finds the log and its ends. A follower waits for a directory that nothing has created yet.
+func (l *listing) open(ctx context.Context, path string) (exists bool, err error) {
+	tick := time.NewTicker(100 * time.Millisecond)
+	defer tick.Stop()
+	for l.reader, err = store.NewReader(path); errors.Is(err, fs.ErrNotExist); l.reader, err = store.NewReader(path) {
+		if !l.Follow {
+			_, err := l.checkRange()
+			return false, cmp.Or(err, newCensus(&l.Filter).missing())
+		}
+		l.Tail = nil // all that comes is new
+		select {
+		case <-tick.C:
+		case <-ctx.Done():
+			return false, ctx.Err()
+		}
+	}
+	if err != nil {
+		return false, err
+	}
+	if l.origin, err = l.reader.Begins(); err != nil {
+		return false, err
+	}
+	l.last, err = l.reader.Last()
+	return true, err
+}
+
+// tolerate keeps damage for the end of the listing, and returns any other error.
+func (l *listing) tolerate(err error) error {
+	if !errors.Is(err, store.ErrDamaged) {
+		return err
+	}
+	l.missing = err
+	return nil
+}
+
+// start checks the options against the log and returns the first seq to look at.
+func (l *listing) start(ctx context.Context) (from uint64, err error) {
+	if from, err = l.checkRange(); err != nil {
+		return 0, err
+	}
+	if err := l.checkNames(ctx); err != nil {
+		if !l.Follow || errors.Is(err, ErrUnknownKind) {
+			return 0, err
+		}
+		l.Warn(err.Error() + " (following all the same)")
+	}
+	if l.Tail != nil {
+		if from, err = l.tail(ctx, from); err != nil {
+			return 0, err
+		}
+	}
+	if l.origin.Seq > 1 && from <= l.origin.Seq && l.missing == nil && !l.Since.After(l.origin.Time) {
+		l.Warn("the kept history " + l.begins())
+	}
+	return from, nil
+}
+
+func (l *listing) begins() string {
+	return fmt.Sprintf("begins at %s with event %d", when.Format(l.origin.Time, time.Local), l.origin.Seq)
+}
+
+func (l *listing) checkRange() (from uint64, err error) {
+	switch {
+	case !l.Until.IsZero() && l.Until.Before(l.origin.Time):
+		return 0, fmt.Errorf("%s is before the kept history, which %s", when.Format(l.Until, time.Local), l.begins())
+	case l.After > l.last:
+		return 0, fmt.Errorf("the log has no event %d: its last is %d; if it was replaced, start again with --after 0", l.After, l.last)
+	case l.After > 0 && l.After+1 < l.origin.Seq:
+		l.missing = fmt.Errorf("events %d to %d are no longer kept: the history %s", l.After+1, l.origin.Seq-1, l.begins())
+	}
+	return l.After + 1, nil
+}
+
+// tail returns the seq from which the last few selected events follow.
+func (l *listing) tail(ctx context.Context, from uint64) (uint64, error) {
+	n := uint64(*l.Tail)
+	if n == 0 || !l.selects() {
+		return max(from, l.last+1-min(n, l.last)), nil
+	}
+	m, err := l.matcher(ctx, from)
+	if err != nil {
+		return 0, err
+	}
+	var seqs []uint64
+	err = l.reader.Scan(ctx, from, func(e *events.Event) error {
+		if m.match(e) {
+			if seqs = append(seqs, e.Seq); uint64(len(seqs)) > n {
+				seqs = seqs[1:]
+			}
+		}
+		return nil
+	})
+	if uint64(len(seqs)) == n {
+		from = seqs[0]
+	}
+	return from, l.tolerate(err)
+}
+
+// matcher returns a matcher for the events from a seq on.
+func (l *listing) matcher(ctx context.Context, from uint64) (*matcher, error) {
+	if len(l.Dirs) == 0 {
+		return &matcher{Filter: &l.Filter}, nil
+	}
+	before, err := l.ledgersBefore(ctx, from)
+	return newMatcher(&l.Filter, before), err
+}
+
+func (l *listing) ledgersBefore(ctx context.Context, seq uint64) (projector.View, error) {
+	var ledgers projector.Ledgers
+	if seq = max(seq, l.origin.Seq); seq <= 1 {
+		return ledgers.View(), nil
+	}
+	err := l.tolerate(l.reader.Load(ctx, &ledgers, seq-1))
+	return ledgers.View(), err
+}

@@ -1,0 +1,101 @@
+package main
+
+import (
+	"errors"
+	"fmt"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mcplc/mcplc/cmd/mcplc/internal/logview"
+	"github.com/mcplc/mcplc/cmd/mcplc/internal/when"
+	"github.com/mcplc/mcplc/events"
+)
+
+func init() { commands = append(commands, newLogCommand) }
+
+type logFlags struct {
+	follow         bool
+	since, until   string
+	servers, kinds []string
+	scope, cwd     string
+	run, instance  string
+	after          uint64
+	lines          int
+}
+
+func newLogCommand() *cobra.Command {
+	var f logFlags
+	cmd := &cobra.Command{
+		Use:     "log",
+		GroupID: groupHistory,
+		Short:   "List the events, one a line",
+		Long: "List the events of the log, oldest first and one a line. An event must pass every filter.\n\n" +
+			historyHelp,
+		Example: `  mcplc log -n 20
+  mcplc log --since 2h --server files
+  mcplc log --kind exited,kill_sent --cwd .
+  mcplc log --follow --json --after 1042   # resume shipping events
+  mcplc log --dir copy-of-events.db`,
+		Args: cobra.NoArgs,
+	}
+	flags := cmd.Flags()
+	flags.BoolVarP(&f.follow, "follow", "f", false, "go on printing events as they are written")
+	flags.StringVar(&f.since, "since", "", "only events from this `time` on")
+	flags.StringVar(&f.until, "until", "", "only events up to this `time`")
+	flags.StringArrayVar(&f.servers, "server", nil, "only events of the server with this `name` (repeatable)")
+	flags.StringVar(&f.scope, "scope", "", "only events of servers in this `scope`")
+	flags.StringVar(&f.run, "run", "", "only events about or by the run whose `id` begins so")
+	flags.StringVar(&f.instance, "instance", "", "only events of the instance whose `id` begins so")
+	flags.StringVar(&f.cwd, "cwd", "", "only events of runs and servers that work in or below this `directory`")
+	flags.StringSliceVar(&f.kinds, "kind", nil, "only events of these `kinds`, separated by commas")
+	flags.Uint64Var(&f.after, "after", 0, "only events after this `seq`")
+	flags.IntVarP(&f.lines, "lines", "n", 0, "only the last `N` events")
+	asJSON := jsonFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		options, err := f.options(cmd)
+		if err != nil {
+			return wrongCall(err)
+		}
+		path, err := historyPath(cmd, f.follow)
+		if err != nil {
+			return err
+		}
+		err = logview.List(cmd.Context(), path, options, logview.NewPrinter(cmd.OutOrStdout(), *asJSON))
+		if errors.Is(err, logview.ErrUnknownKind) {
+			return wrongCall(err)
+		}
+		return err
+	}
+	return cmd
+}
+
+func (f *logFlags) options(cmd *cobra.Command) (o logview.Options, err error) {
+	switch {
+	case f.lines < 0:
+		return o, fmt.Errorf("-n is %d; give a count of 0 or more", f.lines)
+	case f.follow && f.until != "":
+		return o, errors.New("--follow has no end, so it cannot go with --until; leave one of them out")
+	}
+	o.Follow, o.Servers = f.follow, f.servers
+	o.Run, o.Instance = strings.ToLower(f.run), strings.ToLower(f.instance)
+	o.Scope, o.After, o.Tail = ifGiven(cmd, "scope", f.scope), f.after, ifGiven(cmd, "lines", f.lines)
+	o.Warn = func(message string) { warn(cmd.ErrOrStderr(), message) }
+	for _, kind := range f.kinds {
+		o.Kinds = append(o.Kinds, events.Kind(strings.TrimSpace(kind)))
+	}
+	if f.cwd != "" {
+		dir, err := filepath.Abs(f.cwd)
+		if err != nil {
+			return o, fmt.Errorf("--cwd: %w", err)
+		}
+		o.Dirs = []string{dir}
+		if resolved, err := filepath.EvalSymlinks(dir); err == nil {
+			o.Dirs = append(o.Dirs, resolved)
+		}
+	}
+	o.Since, o.Until, err = when.Range(f.since, f.until, time.Now())
+	return o, err
+}
