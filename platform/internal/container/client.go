@@ -36,9 +36,9 @@ func newClient(engine events.ContainerEngine, limit time.Duration) (client, erro
 	}
 	// The caller's own settings must not lead to another engine, nor its marker make
 	// the program look like a member of some tree.
-	dropped := slices.Concat(locators, selectors, []string{tree.MarkerVariable})
+	dropped := append([]option{{name: tree.MarkerVariable}, {name: noSocket}}, selectors...)
 	env := slices.DeleteFunc(os.Environ(), func(entry string) bool {
-		return slices.ContainsFunc(dropped, func(name string) bool { return sets(entry, name) })
+		return slices.ContainsFunc(dropped, func(o option) bool { return sets(entry, o.name) })
 	})
 	return client{engine.Command[program:], append(env, engine.Command[:program]...), limit}, nil
 }

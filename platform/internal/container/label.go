@@ -20,13 +20,13 @@ func Label(c proc.Command, id events.InstanceID) ([]string, *events.ContainerEng
 	if len(c.Args) == 0 {
 		return c.Args, nil
 	}
-	var a address
 	var known grammar
+	var docker bool
 	switch strings.TrimSuffix(strings.ToLower(filepath.Base(c.Args[0])), ".exe") {
 	case "docker":
-		known, a.complete = dockerOptions, (*address).completeDocker
+		known, docker = dockerOptions, true
 	case "podman", "podman-remote":
-		known, a.complete = podmanOptions, (*address).completePodman
+		known = podmanOptions
 	default:
 		return c.Args, nil
 	}
@@ -37,7 +37,10 @@ func Label(c proc.Command, id events.InstanceID) ([]string, *events.ContainerEng
 	if !ok || len(rest) == 0 || rest[0] != "run" {
 		return c.Args, nil
 	}
-	a.Command, a.options = c, append(globals, known.amongRunOptions(rest[1:])...)
+	a := address{Command: c, options: append(globals, known.amongRunOptions(rest[1:])...)}
+	if docker {
+		a.findDaemon()
+	}
 	labelled := slices.Insert(slices.Clone(c.Args), len(c.Args)-len(rest)+1, "--label="+label(id))
 	return labelled, a.record()
 }

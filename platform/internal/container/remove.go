@@ -41,7 +41,9 @@ func (c client) remove(hurry context.Context, id events.InstanceID, grace, limit
 	// takes two listings in a row to show that there is none.
 	for empty := 0; empty < 2; {
 		listed, err := c.list(ctx, id)
-		if err != nil {
+		if err != nil && deadline.IsZero() && c.neverRan(err) {
+			return nil, nil
+		} else if err != nil {
 			return removed, err
 		}
 		stayed := false
@@ -65,6 +67,8 @@ func (c client) remove(hurry context.Context, id events.InstanceID, grace, limit
 			return removed, fmt.Errorf("%s still lists container %.12s after removing it", c.name(), left[0])
 		case stayed:
 			time.Sleep(retryPause)
+		default:
+			c.stop(hurry, left, 0)
 		}
 		empty = 0
 		_, refusal = c.ask(ctx, 0, append([]string{"rm", "--force"}, left...)...)

@@ -87,8 +87,27 @@ func sparing(rules events.Cleanup, p Info, program Program) events.Sparing {
 		return events.SparedMultiplexer
 	case is("ssh-agent", "gpg-agent"), is("ssh") && slices.ContainsFunc(words, sshMaster):
 		return events.SparedAgent
+	case servesAllContainers(p.Name, words):
+		return events.SparedAgent
 	}
 	return ""
+}
+
+// servesAllContainers recognises what a user's first podman starts, and all their later
+// containers share: the pause process, which holds their namespaces, and the network's
+// helpers.
+func servesAllContainers(name string, words []string) bool {
+	switch name {
+	case "podman pause", "aardvark-dns":
+		return true
+	case "catatonit":
+		return slices.Equal(words, []string{"catatonit", "-P"})
+	case "podman":
+		return len(words) == 1 // as the pause process of some versions
+	case "slirp4netns", "pasta", "pasta.avx2", "passt", "passt.avx2":
+		return slices.ContainsFunc(words, func(word string) bool { return strings.Contains(word, "rootless-netns") })
+	}
+	return false
 }
 
 func baseName(path string) string {
