@@ -23,6 +23,10 @@ type tail struct {
 	stale bool         // the projection is not that of at, and must be loaded anew
 	lost  bool         // events were lost that had been seen, and Restate has yet to run
 
+	// forked is an epoch whose history went back, as when a backup is restored. The next
+	// commit leaves it, so that every reader notices.
+	forked uint64
+
 	// The latest stored state that is known: where it is and what it takes.
 	storedAt, storedSize uint64
 }
@@ -51,6 +55,9 @@ func (t *tail) catchUp(f *segment.File, known func() segment.Span) error {
 		return t.fold(f)
 	}
 	t.stale, t.lost = true, t.lost || !continues
+	if !continues {
+		t.forked = t.at.Epoch
+	}
 	next := resumeAt(t.at, f.Head)
 	if err := t.reload(h); err != nil {
 		return err

@@ -25,6 +25,8 @@ func (l *Log) transact(b *batch) error {
 	b.Head = l.tail.at
 	if f == nil {
 		b.Head = segment.Head{Epoch: newEpoch(), Since: 1, First: 1}
+	} else if b.Head.Epoch == l.tail.forked {
+		b.Head.Epoch, b.Head.Since = newEpoch(), b.Head.Last+1
 	}
 	if err = l.decide(b, f); err == nil && len(b.Entries) > 0 {
 		err = l.commit(b, f)

@@ -84,6 +84,9 @@ type Head struct {
 	First, Last uint64
 	// Bytes is the room that they take.
 	Bytes uint64
+	// Written is when the head was stored, in Unix nanoseconds. It tells a salvage
+	// the latest head from that of a commit that failed earlier.
+	Written int64
 	// Sum is the CRC of event Last.
 	Sum uint32
 }

@@ -77,7 +77,7 @@ func (r *Remains) carve() (latest Head, err error) {
 				newer = fmt.Errorf("%s: %w", r.file.Path(), err)
 			}
 		case headKey:
-			if head, _, ok := Unseal[Head](key, value); ok && head.Last >= latest.Last {
+			if head, _, ok := Unseal[Head](key, value); ok && cmp.Or(cmp.Compare(head.Written, latest.Written), cmp.Compare(head.Last, latest.Last)) > 0 {
 				latest = head
 			}
 		case checkpointKey:

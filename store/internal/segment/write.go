@@ -80,6 +80,7 @@ func put(tx *bolt.Tx, b Batch) error {
 	if err := putIn(tx, eventsBucket, b.Entries...); err != nil {
 		return err
 	}
+	b.Head.Written = time.Now().UnixNano()
 	return putIn(tx, metaBucket, sealed([]byte(headKey), b.Head, nil))
 }
 

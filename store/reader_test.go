@@ -1,0 +1,141 @@
+package store_test
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/internal/logtest"
+	"github.com/mcplc/mcplc/store"
+)
+
+func TestADirectoryWithoutALogIsAnEmptyHistory(t *testing.T) {
+	dir := stateDir(t)
+	require.Empty(t, logtest.Events(t, dir))
+	require.Empty(t, load(t, dir, 0).Active)
+	origin, err := reader(t, dir).Begins()
+	require.NoError(t, err)
+	require.Zero(t, origin)
+	last, err := reader(t, dir).Last()
+	require.NoError(t, err)
+	require.Zero(t, last)
+	require.Empty(t, contents(t, dir))
+
+	_, err = store.NewReader(filepath.Join(dir, "missing"))
+	require.ErrorIs(t, err, fs.ErrNotExist)
+}
+
+func TestScanStartsAnywhereAndStopsWhenTold(t *testing.T) {
+	dir := stateDir(t)
+	l := open(t, dir, store.Options{History: smallHistory})
+	rotate(t, l, dir)
+	rotate(t, l, dir)
+	l.write(t, note("end"))
+	last, r := uint64(len(l.told())), reader(t, dir)
+	for from := uint64(1); from <= last+1; from++ {
+		got := []uint64{}
+		require.NoError(t, r.Scan(t.Context(), from, func(e *events.Event) error {
+			if got = append(got, e.Seq); len(got) == 2 {
+				return store.ErrStop
+			}
+			return nil
+		}))
+		require.Equal(t, []uint64{from, from + 1}[:min(2, last+1-from)], got)
+	}
+	own := errors.New("the visitor's own")
+	require.ErrorIs(t, r.Scan(t.Context(), 0, func(*events.Event) error { return own }), own)
+	ctx, cancel := context.WithCancel(t.Context())
+	require.ErrorIs(t, r.Scan(ctx, 0, func(*events.Event) error { cancel(); return nil }), context.Canceled)
+}
+
+func TestAScanIsUndisturbedByWritesBetweenItsVisits(t *testing.T) {
+	dir := stateDir(t)
+	l := open(t, dir, store.Options{History: smallHistory})
+	l.write(t, filler()...)
+	l.write(t, filler()...)
+	want := l.told()
+	var got []events.Event
+	require.NoError(t, reader(t, dir).Scan(t.Context(), 0, func(e *events.Event) error {
+		got = append(got, *e)
+		return l.Update(t.Context(), updating(filler()[:3]...))
+	}))
+	require.Equal(t, want, got)
+	require.NotEmpty(t, archives(t, dir))
+}
+
+func TestFollowMissesAndRepeatsNothingAcrossRotationAndRepair(t *testing.T) {
+	t.Parallel()
+	dir := stateDir(t)
+	l := open(t, dir, store.Options{History: smallHistory})
+	followed, ended := make(chan events.Event, 10_000), make(chan error, 1)
+	r := reader(t, dir)
+	go func() {
+		defer close(followed)
+		ended <- r.Follow(t.Context(), 0, func(e *events.Event) error {
+			if followed <- *e; e.Reason == "end" {
+				return store.ErrStop
+			}
+			return nil
+		})
+	}()
+	l.write(t, note("start"))
+	got := []events.Event{<-followed}
+	for range 3 {
+		rotate(t, l, dir)
+		l.write(t, note("between"))
+	}
+	// Followers read no free list, so only the writer meets this damage.
+	overwrite(t, current(dir), pagesOf(t, dir, "freelist")[0]*pageSize, make([]byte, pageSize))
+	l.write(t, note("end"))
+	for e := range followed {
+		got = append(got, e)
+	}
+	require.NoError(t, <-ended)
+	require.Equal(t, logtest.Events(t, dir), got)
+	require.Contains(t, kinds(got), events.LogDamaged)
+}
+
+func TestFollowSaysWhenRetentionOutranIt(t *testing.T) {
+	t.Parallel()
+	dir := stateDir(t)
+	l := open(t, dir, store.Options{History: 1})
+	l.write(t, note("start"))
+	err := reader(t, dir).Follow(t.Context(), 0, func(e *events.Event) error {
+		for i := 0; i < 6 && e.Seq == 1; i++ {
+			rotate(t, l, dir)
+		}
+		return nil
+	})
+	var damage *store.DamageError
+	require.ErrorAs(t, err, &damage)
+	require.Equal(t, []store.Gap{{First: 2, Last: logtest.Events(t, dir)[0].Seq - 1}}, damage.Missing)
+}
+
+func TestAMissingRotatedFileIsReported(t *testing.T) {
+	dir := uncheckedDir(t)
+	l := open(t, dir, store.Options{History: smallHistory})
+	var ends []uint64
+	for range 3 {
+		rotate(t, l, dir)
+		ends = append(ends, uint64(len(l.told())))
+	}
+	require.NoError(t, os.Remove(filepath.Join(dir, archives(t, dir)[1])))
+	var got []events.Event
+	err := reader(t, dir).Scan(t.Context(), 0, func(e *events.Event) error { got = append(got, *e); return nil })
+	var damage *store.DamageError
+	require.ErrorAs(t, err, &damage)
+	require.Equal(t, []store.Gap{{First: ends[0] + 1, Last: ends[1]}}, damage.Missing)
+	require.Equal(t, slices.Delete(l.told(), int(ends[0]), int(ends[1])), got)
+	require.ErrorIs(t, reader(t, dir).Load(t.Context(), newLedgers(), ends[0]+5), store.ErrDamaged)
+
+	report, err := store.Verify(t.Context(), dir, newLedgers)
+	require.NoError(t, err)
+	require.Len(t, report.Problems, 1)
+}
