@@ -14,6 +14,10 @@ var (
 	procPeekNamedPipe     = kernel32.NewProc("PeekNamedPipe")
 )
 
+func underWine() bool {
+	return windows.NewLazySystemDLL("ntdll.dll").NewProc("wine_get_version").Find() == nil
+}
+
 func openJobObject(name string, access uint32) (windows.Handle, error) {
 	wide, err := windows.UTF16PtrFromString(name)
 	if err != nil {

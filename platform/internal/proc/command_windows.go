@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"path/filepath"
-	"slices"
 	"strings"
 	"unicode/utf16"
 
@@ -18,9 +17,9 @@ type launch struct {
 }
 
 const (
-	// percentVariable holds a percent sign. On its command line cmd.exe has no escape
-	// for one, but it does not look again at what it has expanded.
-	percentVariable = "MCPLC_PERCENT"
+	// percent stands for a percent sign, which has no escape on cmd.exe's command line.
+	// It is one that opens no variable, then an empty slice of a variable that always exists.
+	percent = "%%cd:~,%"
 	// batchLimit is the longest line that cmd.exe reads.
 	batchLimit = 8191
 	// operators are what cmd.exe acts on outside quotes.
@@ -47,17 +46,15 @@ func commandFor(c Command) (launch, error) {
 	if err != nil {
 		return launch{}, err
 	}
-	line := launch{path: filepath.Join(system, "cmd.exe"), dir: c.Dir, env: c.Env}
-	if strings.Contains(script, "%") {
-		script = strings.ReplaceAll(script, "%", "%"+percentVariable+"%")
-		line.env = append(slices.Clip(c.Env), percentVariable+"=%")
+	if strings.Contains(script, "%") && underWine() {
+		return launch{}, errors.New("a percent sign cannot be passed safely to a batch file under Wine, whose cmd.exe expands it again; " + batchFix)
 	}
-	// No AutoRun commands, no !variables!, and only the outermost quotes removed.
-	line.text = `cmd.exe /d /e:on /v:off /s /c "` + script + `"`
-	if len(utf16.Encode([]rune(line.text))) > batchLimit {
+	// No AutoRun commands, slices but no !variables!, and only the outermost quotes removed.
+	text := `cmd.exe /d /e:on /v:off /s /c "` + strings.ReplaceAll(script, "%", percent) + `"`
+	if len(utf16.Encode([]rune(text))) > batchLimit {
 		return launch{}, fmt.Errorf("the command line is longer than the %d characters that a batch file can take; name the program that the script starts", batchLimit)
 	}
-	return line, nil
+	return launch{path: filepath.Join(system, "cmd.exe"), text: text, dir: c.Dir, env: c.Env}, nil
 }
 
 func batchLine(script string, args []string) (string, error) {

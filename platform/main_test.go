@@ -1,0 +1,12 @@
+package platform_test
+
+import (
+	"testing"
+
+	"github.com/mcplc/mcplc/internal/fixture"
+)
+
+func TestMain(m *testing.M) {
+	fixture.Main()
+	m.Run()
+}
