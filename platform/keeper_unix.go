@@ -113,12 +113,9 @@ func (k *keeperLink) start(order Order) (*Leader, error) {
 		return nil, errors.New(r.Failure)
 	}
 	exited, emptied, lost := make(chan Status, 1), make(chan struct{}), make(chan struct{})
-	leader := &Leader{Info: *r.Started, Containment: events.ContainedByWatcher, Exited: exited, KeeperLost: lost}
+	leader := &Leader{Info: *r.Started, Containment: r.Containment, Exited: exited, KeeperLost: lost}
 	if proc.Table.Adopts() {
-		leader.Emptied, leader.Containment = emptied, events.ContainedByKeeper
-		if r.Boxed {
-			leader.Containment = events.ContainedByKeeperCgroup
-		}
+		leader.Emptied = emptied
 	}
 	k.listening = make(chan struct{})
 	go k.listen(leader.Identity, exited, emptied, lost)

@@ -8,6 +8,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"runtime"
 	"time"
 
 	"github.com/mcplc/mcplc/events"
@@ -47,6 +48,8 @@ const (
 	MarkerVariable = tree.MarkerVariable
 	// KillLimit is how long a [Tree] keeps sending SIGKILL before it gives up.
 	KillLimit = tree.KillLimit
+	// HasSignals is false where a process can only be asked to end by closing its stdin.
+	HasSignals = runtime.GOOS != "windows"
 )
 
 // Local returns this machine's processes.

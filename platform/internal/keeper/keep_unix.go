@@ -85,8 +85,23 @@ func (k *keeper) start() bool {
 		return false
 	}
 	k.order.Claim.Leader = leader.Process()
-	k.tell(Report{Started: &leader, Boxed: boxed})
+	containment := containment(boxed)
+	k.note(events.Event{
+		Kind: events.Spawned, Time: k.started, PID: leader.PID, PGID: leader.PGID,
+		Leader: new(leader.Process()), Containment: containment,
+	})
+	k.tell(Report{Started: &leader, Containment: containment})
 	return true
+}
+
+func containment(boxed bool) events.Containment {
+	switch {
+	case !proc.Table.Adopts():
+		return events.ContainedByWatcher
+	case boxed:
+		return events.ContainedByKeeperCgroup
+	}
+	return events.ContainedByKeeper
 }
 
 // collect waits for every child, born or inherited, until there is none. After the

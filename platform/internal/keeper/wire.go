@@ -44,13 +44,13 @@ type Order struct {
 // Report is a keeper's message. It sends Hello; then Started, Errno or Failure; then
 // Exited and Emptied, together if it can.
 type Report struct {
-	Hello   int           `cbor:",omitempty"`
-	Started *tree.Info    `cbor:",omitempty"`
-	Boxed   bool          `cbor:",omitempty"`
-	Errno   syscall.Errno `cbor:",omitempty"`
-	Failure string        `cbor:",omitempty"`
-	Exited  *proc.Status  `cbor:",omitempty"`
-	Emptied bool          `cbor:",omitempty"`
+	Hello       int                `cbor:",omitempty"`
+	Started     *tree.Info         `cbor:",omitempty"`
+	Containment events.Containment `cbor:",omitempty"`
+	Errno       syscall.Errno      `cbor:",omitempty"`
+	Failure     string             `cbor:",omitempty"`
+	Exited      *proc.Status       `cbor:",omitempty"`
+	Emptied     bool               `cbor:",omitempty"`
 }
 
 // Account is what a keeper did after its owner died.

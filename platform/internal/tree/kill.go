@@ -32,8 +32,7 @@ func (l *ladder) kill(ctx context.Context) events.Event {
 		if emptied {
 			return closing
 		}
-		hopeless := round > 0 && len(s.members.targets()) > 0 && !slices.ContainsFunc(s.members.targets(), l.signallable)
-		if hopeless || ctx.Err() != nil {
+		if round > 0 && l.hopeless(s.members.targets()) || ctx.Err() != nil {
 			return l.failure(s)
 		}
 		l.noteOrphans(s)
@@ -66,13 +65,14 @@ func (l *ladder) signallable(m Member) bool { return l.refused[m.Identity] == ""
 func (l *ladder) strike(s *survey) Members {
 	exempt := s.members.where(func(m Member) bool { return !m.Ended && (m.Spared != "" || m.Protected) })
 	targets := s.members.targets()
-	wholesale := false
 	// After an error the survey may have missed something that is to be spared.
 	if s.err == nil && s.box != nil && len(exempt) == 0 && s.box.Kill() == nil {
-		wholesale = true
-	} else if s.err == nil {
-		wholesale = l.killGroups(s.members, exempt)
+		// Some may have left the box, and some inside may not be ours to signal by pid.
+		_, _ = l.send(targets.where(l.signallable), events.SIGKILL)
+		inside, _ := s.box.Members()
+		return targets.where(func(m Member) bool { return l.signallable(m) || slices.Contains(inside, m.PID) })
 	}
+	wholesale := s.err == nil && l.killGroups(s.members, exempt)
 	hit, _ := l.send(targets, events.SIGKILL) // every system can kill
 	if wholesale {
 		return targets.where(l.signallable) // also those that were gone before their turn

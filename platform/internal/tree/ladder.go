@@ -76,10 +76,15 @@ func (l *ladder) terminate(ctx context.Context) (closing events.Event, emptied b
 		for _, m := range fresh {
 			asked[m.Identity] = true
 		}
-		if !l.ask(fresh, events.SIGTERM) || !l.await(grace, targets) {
+		if !l.ask(fresh, events.SIGTERM) || l.hopeless(targets) || !l.await(grace, targets) {
 			return events.Event{}, false
 		}
 	}
+}
+
+// hopeless reports whether all that is left has been refused, so that no wait can help.
+func (l *ladder) hopeless(targets Members) bool {
+	return len(targets) > 0 && len(targets.where(l.signallable)) == 0
 }
 
 // ask sends a signal that can be caught, then SIGCONT so that a stopped process gets

@@ -13,6 +13,10 @@ const (
 	newborns    = 3
 )
 
+// sheltering is a [Box] that kills what is in it when its owner dies, unless it is
+// told that it holds something spared.
+type sheltering interface{ Shelter(on bool) }
+
 // Watch samples the tree until ctx ends: often at first, while launchers fork, then
 // every two seconds, and after any fork that the system announces. It passes each
 // complete sample to seen.
@@ -26,6 +30,9 @@ func (t *Tree) Watch(ctx context.Context, seen func(Members)) {
 	sample := func() {
 		if s, err := t.survey(t.glance); err == nil {
 			forks.follow(s.members.targets())
+			if box, ok := s.box.(sheltering); ok {
+				box.Shelter(len(s.members.spared()) > 0)
+			}
 			seen(s.members.alive())
 		}
 	}
