@@ -19,7 +19,7 @@ func jsonFlag(cmd *cobra.Command) *bool {
 
 // printJSON prints one value as indented JSON.
 func printJSON[T any](w io.Writer, v T) error {
-	enc := json.NewEncoder(w)
+	enc := json.NewEncoder(plain.JSON(w))
 	enc.SetEscapeHTML(false)
 	enc.SetIndent("", "  ")
 	return enc.Encode(v)
