@@ -1,0 +1,156 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"hash/crc32"
+	"math"
+	"slices"
+	"time"
+
+	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/projector"
+	"github.com/mcplc/mcplc/store"
+)
+
+// forgetAfter is how long the failures of a server that is never started again are
+// remembered, so that the ledger does not grow for ever.
+const forgetAfter = 7 * 24 * time.Hour
+
+// pause is the cooldown after the nth failure in a row. The id is its source of
+// jitter, which keeps servers that failed together from returning together.
+func (p CooldownPolicy) pause(n int, id events.InstanceID) time.Duration {
+	jitter := 0.8 + 0.4*float64(crc32.ChecksumIEEE([]byte(id)))/math.MaxUint32
+	if pause := math.Ldexp(float64(p.Base), n-1) * jitter; pause < float64(p.Max) {
+		return time.Duration(pause)
+	}
+	return p.Max
+}
+
+// left is how much of a cooldown remains, were it no longer than the policy allows.
+func (p CooldownPolicy) left(c projector.Cooldown, now time.Time, clock events.Clock) time.Duration {
+	if excess := c.Duration - p.Max; excess > 0 {
+		c.Duration, c.Until = p.Max, c.Until.Add(-excess)
+	}
+	return c.Left(now, clock)
+}
+
+func clockOf(sys system) events.Clock {
+	return events.Clock{Boot: sys.place().Boot, Uptime: sys.uptime()}
+}
+
+// fingerprintOf is keyed, because what it hashes may hold a guessable secret.
+func (e *Engine) fingerprintOf(ctx context.Context, args []string, dir string, env []string) (events.Fingerprint, error) {
+	e.mu.Lock()
+	key := e.key
+	e.mu.Unlock()
+	if key == nil {
+		ctx, cancel := context.WithTimeout(ctx, e.opts.LockTimeout)
+		defer cancel()
+		var err error
+		if key, err = e.sys.key(ctx); err != nil {
+			return "", err
+		}
+		e.mu.Lock()
+		e.key = key
+		e.mu.Unlock()
+	}
+	mac := hmac.New(sha256.New, key)
+	fmt.Fprintf(mac, "%q %q %q", args, dir, env)
+	return events.Fingerprint(hex.EncodeToString(mac.Sum(nil)[:8])), nil
+}
+
+func (s *Server) cooldown() (projector.Cooldown, bool) {
+	return s.eng.ledgers.Cooldown(projector.CooldownKey{Scope: s.scope, Server: s.name, Fingerprint: s.fingerprint})
+}
+
+// cooling refuses a spawn during the server's cooldown.
+func (s *Server) cooling() error {
+	policy := s.eng.opts.Cooldown
+	if c, ok := s.cooldown(); ok && !policy.Disabled {
+		if left := policy.left(c, time.Now(), clockOf(s.eng.sys)); left > 0 {
+			return &CooldownError{Scope: s.scope, Server: s.name, Left: left, Failures: c.Failures, Reason: c.Reason}
+		}
+	}
+	return nil
+}
+
+// startedAfter reports whether the instance was started knowing of the cooldown.
+func (s *Server) startedAfter(c projector.Cooldown) bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	// After damage the log may number its events anew, so the id has to count too.
+	return c.Instance != s.id && s.intent > c.Seq
+}
+
+// coolDown counts a failure. Copies that were already running when the latest cooldown
+// began fail of the same cause, and add nothing.
+func (s *Server) coolDown(emit store.Emit, reason string) {
+	policy := s.eng.opts.Cooldown
+	last, had := s.cooldown()
+	if policy.Disabled || s.fingerprint == "" || had && !s.startedAfter(last) {
+		return
+	}
+	pause, now := policy.pause(last.Failures+1, s.id), time.Now()
+	emit(s.about(events.Event{
+		Kind: events.CooldownStarted, Time: now, Fingerprint: s.fingerprint, Failures: last.Failures + 1, Reason: reason,
+		Duration: pause, Until: now.Add(pause), Clock: new(clockOf(s.eng.sys)),
+	}))
+}
+
+// provedStable resets the count of failures that came before this instance.
+func (s *Server) provedStable() {
+	had := false
+	s.eng.log.Peek(func() { _, had = s.cooldown() })
+	if had {
+		s.eng.log.Post(func(emit store.Emit) {
+			if c, ok := s.cooldown(); ok && s.startedAfter(c) {
+				emit(s.eng.cleared(c, "the server stayed up for "+s.eng.opts.Cooldown.Stable.String()))
+			}
+		})
+	}
+}
+
+func (e *Engine) cleared(c projector.Cooldown, reason string) events.Event {
+	return events.Event{Kind: events.CooldownCleared, Run: e.Run(), Scope: c.Scope, Server: c.Server, Fingerprint: c.Fingerprint, Reason: reason}
+}
+
+// lift clears the cooldowns that match, within a decision.
+func (e *Engine) lift(emit store.Emit, reason string, matches func(projector.Cooldown) bool) []projector.Cooldown {
+	all := slices.SortedFunc(e.ledgers.Cooldowns(), func(a, b projector.Cooldown) int { return cmp.Compare(a.Seq, b.Seq) })
+	lifted := slices.DeleteFunc(all, func(c projector.Cooldown) bool { return !matches(c) })
+	for _, c := range lifted {
+		emit(e.cleared(c, reason))
+	}
+	return lifted
+}
+
+// ClearCooldowns lifts the cooldowns that match, whichever process began them, resets
+// their counts of failures, and returns them.
+func (e *Engine) ClearCooldowns(ctx context.Context, filter Filter) (lifted []projector.Cooldown, err error) {
+	if err := e.enter(); err != nil {
+		return nil, err
+	}
+	defer e.calls.Done()
+	err = e.log.Update(ctx, func(emit store.Emit) error {
+		lifted = e.lift(emit, "cleared on request", func(c projector.Cooldown) bool { return filter.matches(c.Scope, c.Server) })
+		return nil
+	})
+	if err != nil {
+		return nil, logError(err)
+	}
+	return lifted, nil
+}
+
+func (e *Engine) forgetOldFailures(view projector.View) {
+	old := func(c projector.Cooldown) bool {
+		return time.Since(c.Until) > forgetAfter && c.Left(time.Now(), clockOf(e.sys)) == 0
+	}
+	if slices.ContainsFunc(view.Cooldowns, old) {
+		e.log.Post(func(emit store.Emit) { e.lift(emit, "not started again for a week", old) })
+	}
+}

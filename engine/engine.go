@@ -1,0 +1,196 @@
+// Package engine starts stdio MCP servers and makes sure that they end.
+//
+// Every spawn, exit, orphan, cooldown and kill goes into a log that any number of
+// processes share. [Open] replays it and reaps what crashed runs left behind.
+//
+// The engine is a good guest: it installs no signal handler, waits for no child but
+// its own, prints nothing, and never exits. On Unix it starts the host's executable
+// again as each server's keeper, which takes over in an init function and never
+// reaches main. All methods are safe for concurrent use.
+package engine
+
+import (
+	"context"
+	"fmt"
+	"os"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/mcplc/mcplc/engine/internal/redact"
+	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/internal/statedir"
+	"github.com/mcplc/mcplc/internal/version"
+	"github.com/mcplc/mcplc/platform"
+	"github.com/mcplc/mcplc/projector"
+	"github.com/mcplc/mcplc/store"
+)
+
+// Engine is one run: it owns the servers that it starts until Close.
+type Engine struct {
+	opts Options
+	sys  system
+	log  journal
+	// ledgers is read only inside the log's callbacks.
+	ledgers  *projector.Ledgers
+	started  events.Event
+	redactor *redact.Redactor
+	notices  *notices
+	// endRun releases the lock by which others know that the run lives.
+	endRun func(remove bool)
+	// recorded is set once the run's start has been offered to the log.
+	recorded  atomic.Bool
+	lastCheck atomic.Int64
+	// startSlots bounds the keepers that are starting at once, so that each of a
+	// thousand still says hello in time.
+	startSlots chan struct{}
+
+	// life ends when Close begins.
+	life  context.Context
+	end   context.CancelFunc
+	calls sync.WaitGroup
+	close func() error
+
+	mu       sync.Mutex
+	closed   bool
+	key      []byte
+	servers  map[*Server]bool
+	stuck    []*Server
+	scopes   map[string]bool
+	tracking int
+	tasks    map[*task]bool
+	subs     map[*Subscription]bool
+}
+
+// Open starts a run. It replays the log and, by default, reaps what dead runs left.
+// What cannot be reaped stays in the orphans ledger, and is no error here.
+func Open(ctx context.Context, opts Options) (*Engine, error) {
+	opts, err := opts.withDefaults()
+	if err != nil {
+		return nil, err
+	}
+	if opts.Dir, err = statedir.Resolve(opts.Dir); err != nil {
+		return nil, logError(err)
+	}
+	if err := platform.PrivateDir(opts.Dir); err != nil {
+		return nil, logError(err)
+	}
+	sys, err := newLocal(opts.Dir)
+	if err != nil {
+		return nil, err
+	}
+	if opts.History, err = sys.history(opts.History); err != nil {
+		return nil, err
+	}
+	return open(ctx, opts, sys, func(l *projector.Ledgers, o store.Options) (journal, error) {
+		return store.Open(opts.Dir, l, o)
+	})
+}
+
+func open(ctx context.Context, opts Options, sys system, openLog func(*projector.Ledgers, store.Options) (journal, error)) (*Engine, error) {
+	if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	e := &Engine{
+		opts: opts, sys: sys, ledgers: &projector.Ledgers{}, redactor: redact.New(os.Environ(), os.Args),
+		startSlots: make(chan struct{}, 32), endRun: func(bool) {},
+		servers: map[*Server]bool{}, scopes: map[string]bool{}, tasks: map[*task]bool{}, subs: map[*Subscription]bool{},
+	}
+	e.started = e.describeRun()
+	log, err := openLog(e.ledgers, store.Options{
+		LockTimeout: opts.LockTimeout, History: opts.History, Committed: e.publish, Restate: e.restate,
+	})
+	if err != nil {
+		return nil, logError(err)
+	}
+	e.log, e.notices, e.close = log, newNotices(opts.Logger), sync.OnceValue(e.finish)
+	e.life, e.end = context.WithCancel(context.Background())
+
+	err = e.startRun(ctx)
+	if err != nil && opts.Recovery == RecoverOnRequest && ctx.Err() == nil && e.log.View(ctx, func() {}) == nil {
+		return e, nil
+	}
+	switch {
+	case opts.Recovery == RecoverAtOpen && ctx.Err() == nil:
+		e.recoverAll(ctx) // also if the log cannot be written: that never holds up a clean-up
+	case opts.Recovery == RecoverInBackground && err == nil:
+		e.calls.Go(func() { e.recoverAll(context.Background()) })
+	}
+	if err != nil {
+		_ = e.Close() // it would repeat err
+		return nil, err
+	}
+	return e, nil
+}
+
+func (e *Engine) describeRun() events.Event {
+	lineage := e.sys.table().Lineage()
+	dir, _ := os.Getwd() // it may have been deleted
+	now := time.Now()
+	started := events.Event{
+		Kind: events.RunStarted, Time: now, Run: events.RunID(e.sys.newID()), PID: lineage[0].PID,
+		Place: new(e.sys.place()), Owner: new(lineage[0].Process()),
+		Command: abridge(e.redactor.Args(os.Args)), Dir: e.redactor.Text(dir),
+		Zone: now.Format("MST -07:00"), Version: version.String(), Client: e.redactor.Text(e.opts.Client),
+	}
+	for _, ancestor := range lineage[1:] {
+		started.Ancestors = append(started.Ancestors, ancestor.Identity)
+	}
+	return started
+}
+
+// startRun takes the run's lock before it records the run, so that no reader ever
+// finds the one without the other.
+func (e *Engine) startRun(ctx context.Context) error {
+	unlock, lockErr := e.sys.lock(ctx, runLock(e.Run()))
+	if lockErr == nil {
+		e.endRun = unlock
+	}
+	select {
+	case err := <-e.log.Post(func(emit store.Emit) {
+		e.recorded.Store(true)
+		if _, ok := e.ledgers.Run(e.Run()); !ok {
+			emit(e.started)
+		}
+	}):
+		if lockErr != nil {
+			return logError(fmt.Errorf("%w; make the state directory writable, or name another with --dir or MCPLC_DIR", lockErr))
+		} else if err != nil {
+			return logError(err)
+		}
+		return nil
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// Run returns the id of this engine's run.
+func (e *Engine) Run() events.RunID { return e.started.Run }
+
+// enter admits a call that Close must wait for. The caller defers e.calls.Done.
+func (e *Engine) enter() error {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.closed {
+		return ErrClosed
+	}
+	e.calls.Add(1)
+	return nil
+}
+
+// Ledgers returns the ledgers as the log has them now, other processes' entries
+// included. [Inspect] adds what only the process table knows.
+func (e *Engine) Ledgers(ctx context.Context) (projector.View, error) {
+	if err := e.enter(); err != nil {
+		return projector.View{}, err
+	}
+	defer e.calls.Done()
+	return e.view(ctx)
+}
+
+func (e *Engine) view(ctx context.Context) (view projector.View, err error) {
+	if err := e.log.View(ctx, func() { view = e.ledgers.View() }); err != nil {
+		return projector.View{}, logError(err)
+	}
+	return view, nil
+}

@@ -1,0 +1,111 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"os"
+	"time"
+
+	"github.com/mcplc/mcplc/engine/internal/redact"
+	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/platform"
+)
+
+// hangUpLimit is how long a server that has closed its stdout gets to exit by itself
+// before it is stopped as broken.
+const hangUpLimit = 500 * time.Millisecond
+
+// leaving reports whether the server is on its way out by itself. A client sees its
+// output end before the engine hears of its exit, and must not turn a crash into a
+// stop by reacting quickly.
+func (s *Server) leaving() bool {
+	p, err := platform.Reread(s.eng.sys.table(), s.leader.Identity)
+	return errors.Is(err, platform.ErrGone) || p.Ended || p.Exiting || s.stdout.hungUp.Err() != nil
+}
+
+// firstRung asks the server to end, and waits for its leader up to the grace.
+func (s *Server) firstRung() {
+	req, asked := s.acknowledge()
+	switch {
+	case !asked, req.Signal == events.SIGTERM, s.leader.Stdin == nil:
+		return
+	case req.Signal == "":
+		s.stdin.closePipe()
+	default:
+		s.tree.Signal(req.Signal, s.recordStep)
+	}
+	grace := time.NewTimer(s.cleanup.Grace)
+	defer grace.Stop()
+	select {
+	case <-s.ended:
+	case <-grace.C:
+	case <-s.terminate.Done():
+	case <-s.hurry.Done():
+	}
+}
+
+// acknowledge records the stop request, unless the leader's own exit comes first.
+func (s *Server) acknowledge() (req StopRequest, asked bool) {
+	s.mu.Lock()
+	req = s.stop
+	s.mu.Unlock()
+	if req.Cause == "" {
+		<-s.ended
+		return req, false
+	}
+	if s.leaving() {
+		if within(hangUpLimit, s.ended) {
+			return req, false
+		}
+		if !req.Cause.Failure() && req.Cause != events.CauseShutdown && !s.stdin.wasDismissed() && time.Since(s.born) < s.eng.opts.Cooldown.Stable {
+			req.Cause, req.Reason = events.CauseFailed, "it closed its stdout"
+		}
+	}
+	req.Reason = s.safeReason(req.Reason)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.stop, s.asked = req, true
+	// Posted under the lock, so that the exit is judged after it or without it.
+	s.record(events.Event{Kind: events.StopRequested, Actor: events.ActorOwner, Cause: req.Cause, Signal: req.Signal, Reason: req.Reason})
+	return req, true
+}
+
+func (s *Server) recordStep(step events.Event) {
+	step.Actor = events.ActorOwner
+	s.record(step)
+}
+
+// endTree climbs the rest of the ladder and returns the closing event.
+func (s *Server) endTree() events.Event {
+	closing := s.tree.End(s.hurry, false, func(step events.Event) {
+		s.recordStep(step)
+		// A stop that began with a signal closes stdin only now, so that the server
+		// gets to handle the signal first.
+		if step.Kind == events.KillSent && s.stdin != nil {
+			s.stdin.closePipe()
+		}
+	})
+	closing = sweepUp(s.eng.sys, s.id, s.cleanup, closing, s.recordStep)
+	closing.Actor = events.ActorOwner
+	return closing
+}
+
+// sweepUp ends what an instance has beyond its processes, and amends the closing event
+// if that fails.
+func sweepUp(sys system, id events.InstanceID, cleanup events.Cleanup, closing events.Event, record func(events.Event)) events.Event {
+	if closing.Kind == events.Reaped && cleanup.Box != "" && len(closing.Processes) > 0 {
+		sys.keepBox(id, cleanup.Box)
+	}
+	if cleanup.Containers == nil {
+		return closing
+	}
+	removed, err := sys.removeContainers(context.Background(), cleanup, id)
+	if len(removed) > 0 {
+		record(events.Event{Kind: events.ContainersRemoved, Time: time.Now(), Containers: removed})
+	}
+	if err != nil && closing.Kind == events.Reaped {
+		closing = events.Event{Kind: events.ReapFailed, Reason: "its containers may still run: " + redact.New(os.Environ(), nil).Text(err.Error())}
+	}
+	closing.Time = time.Now()
+	return closing
+}

@@ -1,0 +1,105 @@
+package engine
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"sync/atomic"
+	"time"
+
+	"github.com/mcplc/mcplc/events"
+)
+
+// notices feeds the host's logger from a goroutine of its own, so that a handler that
+// blocks holds up neither a kill nor the log's lock.
+type notices struct {
+	logger     *slog.Logger
+	queue      chan slog.Record
+	stop, done chan struct{}
+	// lastFailure is when a failing log was last mentioned.
+	lastFailure atomic.Int64
+}
+
+func newNotices(logger *slog.Logger) *notices {
+	n := &notices{logger: logger}
+	if logger != nil {
+		n.queue, n.stop, n.done = make(chan slog.Record, 64), make(chan struct{}), make(chan struct{})
+		go n.deliver()
+	}
+	return n
+}
+
+func (n *notices) deliver() {
+	defer close(n.done)
+	for {
+		select {
+		case r := <-n.queue:
+			_ = n.logger.Handler().Handle(context.Background(), r) // as slog itself does
+		case <-n.stop:
+			if len(n.queue) == 0 {
+				return
+			}
+		}
+	}
+}
+
+func (n *notices) close() {
+	if n.logger != nil {
+		close(n.stop)
+		within(time.Second, n.done)
+	}
+}
+
+func (n *notices) say(level slog.Level, message string, attrs ...slog.Attr) {
+	if n.logger == nil || !n.logger.Enabled(context.Background(), level) {
+		return
+	}
+	r := slog.NewRecord(time.Now(), level, message, 0)
+	r.AddAttrs(attrs...)
+	select {
+	case n.queue <- r:
+	default: // the log has it
+	}
+}
+
+func (n *notices) warn(about subject, message string) {
+	n.say(slog.LevelWarn, about.label()+" "+message, slog.String("instance", string(about.id)))
+}
+
+// step warns of the steps in an instance's end that a person should hear about.
+func (n *notices) step(e events.Event) {
+	about := subject{e.Run, e.Instance, e.Scope, e.Server}
+	switch {
+	case e.Kind == events.KillSent && e.Signal == events.SIGKILL:
+		n.warn(about, fmt.Sprintf("did not end when asked; killed pid %d (%s)%s", e.PID, e.Processes[0].Name, andMore(len(e.Processes)-1)))
+	case e.Kind == events.ReapFailed:
+		n.warn(about, "is not fully ended: "+e.Reason)
+	case e.Kind == events.KeeperLost:
+		n.warn(about, "lost its keeper and runs on without")
+	}
+}
+
+func andMore(n int) string {
+	if n == 0 {
+		return ""
+	}
+	return fmt.Sprintf(" and %d more", n)
+}
+
+func (n *notices) committed(e events.Event) {
+	if e.Kind == events.LogDamaged {
+		n.say(slog.LevelWarn, fmt.Sprintf("the log was damaged (%s) and set aside as %s; events lost: %d", e.Reason, e.File, e.Lost))
+	}
+	if n.logger != nil && n.logger.Enabled(context.Background(), slog.LevelDebug) {
+		n.say(slog.LevelDebug, string(e.Kind), slog.Uint64("seq", e.Seq),
+			slog.String("scope", e.Scope), slog.String("server", e.Server), slog.String("instance", string(e.Instance)))
+	}
+}
+
+// logFailed warns at most once a minute.
+func (n *notices) logFailed(err error) {
+	now, last := time.Now().Unix(), n.lastFailure.Load()
+	if now-last >= 60 && n.lastFailure.CompareAndSwap(last, now) {
+		n.say(slog.LevelWarn, "the log is behind and will catch up when it can: "+err.Error())
+	}
+}

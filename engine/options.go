@@ -1,0 +1,107 @@
+package engine
+
+import (
+	"cmp"
+	"fmt"
+	"log/slog"
+	"time"
+)
+
+// Options configure an engine. The zero value works.
+type Options struct {
+	// Dir is the state directory: by default $MCPLC_DIR, else ~/.local/state/mcplc
+	// (%LOCALAPPDATA%\mcplc on Windows). Many processes may share it.
+	Dir string
+	// Grace is how long each rung of the stop ladder waits. The default is 2 s.
+	Grace time.Duration
+	// NoKeeper starts servers directly. If the host then crashes, they run on until
+	// the next Open, and one that has hidden itself well may be missed.
+	NoKeeper bool
+	// KeeperPath names an mcplc binary to use as the keeper instead of the host's own
+	// executable, for hosts that are heavy to start or cannot be started again.
+	KeeperPath string
+	// NoCgroup gives servers no cgroup of their own even where one could be made.
+	NoCgroup bool
+	// Logger gets warnings, and at the debug level every event. Without one the
+	// engine is silent.
+	Logger *slog.Logger
+	// Cooldown is the pause after a server's failures.
+	Cooldown CooldownPolicy
+	// ShutdownTimeout bounds Shutdown, ShutdownScope and the stops of Close. The
+	// default is 15 s.
+	ShutdownTimeout time.Duration
+	// LockTimeout is how long to wait for a process that holds the log's lock and
+	// makes no progress. The default is 5 s.
+	LockTimeout time.Duration
+	// History is how many bytes of log to keep. It is remembered in the state
+	// directory for all who share it. The default is $MCPLC_HISTORY, else the size
+	// last set, else 256 MiB.
+	History int64
+	// Recovery says when to clean up after crashed runs.
+	Recovery Recovery
+	// Client is set by a wrapper that runs a server on behalf of an MCP client, to
+	// that client's name.
+	Client string
+}
+
+// Recovery says when an engine reaps what dead runs left. Spawn always reaps the
+// orphans of the server that it is about to start.
+type Recovery int
+
+const (
+	// RecoverAtOpen reaps before Open returns.
+	RecoverAtOpen Recovery = iota
+	// RecoverInBackground reaps while the engine is in use. Close waits for it.
+	RecoverInBackground
+	// RecoverOnRequest leaves it to Reap. Open then accepts a log that can be read but
+	// not written, so that a full disk does not prevent a clean-up.
+	RecoverOnRequest
+)
+
+// CooldownPolicy says how long a failing server must pause. The nth failure in a row
+// costs Base × 2^(n-1), give or take 20%.
+type CooldownPolicy struct {
+	// Base is the first pause. The default is 1 s.
+	Base time.Duration
+	// Max is the longest pause, also of those that another process began. The
+	// default is 10 min.
+	Max time.Duration
+	// Stable is the uptime that resets the count, and after which ending unasked is
+	// no failure. The default is 30 s.
+	Stable time.Duration
+	// Disabled makes the engine neither start nor heed cooldowns.
+	Disabled bool
+}
+
+func (o Options) withDefaults() (Options, error) {
+	err := notNegative(
+		setting{"Grace", int64(o.Grace)}, setting{"ShutdownTimeout", int64(o.ShutdownTimeout)},
+		setting{"LockTimeout", int64(o.LockTimeout)}, setting{"History", o.History},
+		setting{"Cooldown.Base", int64(o.Cooldown.Base)}, setting{"Cooldown.Max", int64(o.Cooldown.Max)},
+		setting{"Cooldown.Stable", int64(o.Cooldown.Stable)},
+	)
+	if o.Recovery < RecoverAtOpen || o.Recovery > RecoverOnRequest {
+		err = fmt.Errorf("%w: Recovery %d is none of the Recover constants", ErrInvalid, o.Recovery)
+	}
+	o.Grace = cmp.Or(o.Grace, 2*time.Second)
+	o.ShutdownTimeout = cmp.Or(o.ShutdownTimeout, 15*time.Second)
+	o.LockTimeout = cmp.Or(o.LockTimeout, 5*time.Second)
+	o.Cooldown.Base = cmp.Or(o.Cooldown.Base, time.Second)
+	o.Cooldown.Max = cmp.Or(o.Cooldown.Max, 10*time.Minute)
+	o.Cooldown.Stable = cmp.Or(o.Cooldown.Stable, 30*time.Second)
+	return o, err
+}
+
+type setting struct {
+	name  string
+	value int64
+}
+
+func notNegative(settings ...setting) error {
+	for _, s := range settings {
+		if s.value < 0 {
+			return fmt.Errorf("%w: %s is negative; leave it zero for the default", ErrInvalid, s.name)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,129 @@
+package engine
+
+import (
+	"context"
+	"slices"
+	"time"
+
+	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/platform"
+	"github.com/mcplc/mcplc/projector"
+	"github.com/mcplc/mcplc/store"
+)
+
+// reaper ends one instance that is not this engine's to supervise.
+type reaper struct {
+	entry
+	eng    *Engine
+	actor  events.Actor
+	result Reaping
+}
+
+func (e *Engine) newReaper(in entry, actor events.Actor) *reaper {
+	return &reaper{entry: in, eng: e, actor: actor, result: in.reaping()}
+}
+
+// ladderLimit is the longest that somebody's whole ladder should take.
+func (r *reaper) ladderLimit() time.Duration { return 2*r.Cleanup.Grace + platform.KillLimit }
+
+// recover ends an abandoned instance. It may be killed at any point: the instance stays
+// open until its tree was seen empty, and the next reaper starts over.
+func (r *reaper) recover(ctx context.Context) (Reaping, error) {
+	// The lock only saves work. Without it, on a full disk or behind a frozen reaper,
+	// every signal still needs its proof and the log still closes the instance once.
+	patience, cancel := context.WithTimeout(ctx, 2*r.ladderLimit())
+	defer cancel()
+	if unlock, err := r.eng.sys.lock(patience, reapLock(r.ID)); err == nil {
+		defer func() { unlock(r.result.Reason == "") }()
+	}
+	if !r.stillOpen(ctx) {
+		return r.result, nil
+	}
+	if why := whereabouts(r.run.Place, r.eng.sys.place()); why != "" {
+		return r.close(events.Event{Kind: events.Reaped, Evidence: events.EvidenceUnverified, Reason: why})
+	}
+	defer r.collectChildren()
+	tree := treeOf(r.eng.sys, r.run, r.Instance)
+	if tree.WakeKeeper() {
+		patience, cancel := context.WithTimeout(ctx, r.ladderLimit())
+		defer cancel()
+		_ = tree.AwaitKeeper(patience) // if it is stuck, we take over
+		if !r.stillOpen(ctx) {
+			return r.result, nil
+		}
+	}
+	closing := tree.End(ctx, r.fate == Dead, r.record)
+	if closing.Kind == events.Reaped {
+		tree.KillKeeper(ctx, r.record)
+	}
+	return r.close(closing)
+}
+
+// stillOpen rereads the instance, which others may have dealt with meanwhile. If the
+// log cannot be read, what was read before still proves as much as it did.
+func (r *reaper) stillOpen(ctx context.Context) bool {
+	open := true
+	_ = r.eng.log.View(context.WithoutCancel(ctx), func() {
+		var in projector.Instance
+		if in, open = r.eng.ledgers.Instance(r.ID); open {
+			r.Instance = in
+		}
+	})
+	return open
+}
+
+// collectChildren removes the zombies that an owner inherits from itself by an exec.
+func (r *reaper) collectChildren() {
+	if r.fate == Dead && r.run.Owner.Same(r.eng.started.Owner.Identity) {
+		r.eng.sys.collect(r.Cleanup.Keeper)
+		if r.Fingerprint != "" { // an adopted child's status is not ours to take
+			r.eng.sys.collect(r.Leader.Identity)
+		}
+	}
+}
+
+func (r *reaper) close(closing events.Event) (Reaping, error) {
+	closing = sweepUp(r.eng.sys, r.ID, r.Cleanup, closing, r.record)
+	leaderLives := slices.ContainsFunc(closing.Processes, func(p events.Process) bool { return p.Same(r.Leader.Identity) })
+	if r.Leader.PID != 0 && !leaderLives && closing.Evidence != events.EvidenceUnverified {
+		r.post(events.Event{Kind: events.Exited, Time: closing.Time, PID: r.PID})
+	}
+	_ = r.eng.settle(r.post(closing)) // the log keeps trying
+	if closing.Kind == events.ReapFailed {
+		return r.result, survivorsError(r.Scope, r.Server, closing.Reason)
+	}
+	return r.result, nil
+}
+
+func (r *reaper) record(step events.Event) { r.post(step) }
+
+func (r *reaper) post(e events.Event) <-chan error {
+	e = subjectOf(r.Instance).about(e)
+	if e.Actor = r.actor; r.Run != r.eng.Run() {
+		e.By = r.eng.Run()
+	}
+	r.result.note(e)
+	r.eng.notices.step(e)
+	return r.eng.log.Post(func(emit store.Emit) {
+		if news(r.eng.ledgers, e) {
+			emit(e)
+		}
+	})
+}
+
+// news reports whether an event from another process than the owner adds to the record.
+// A signal always does, even if somebody closed the instance before it was recorded.
+func news(l *projector.Ledgers, e events.Event) bool {
+	in, open := l.Instance(e.Instance)
+	switch e.Kind {
+	case events.KillSent, events.ContainersRemoved:
+		return true
+	case events.Spawned:
+		return open && in.Leader.PID == 0
+	case events.Exited:
+		return open && !in.Exited
+	case events.OrphanDetected:
+		return open && in.State != projector.Stuck
+	}
+	return open
+}

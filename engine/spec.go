@@ -1,0 +1,113 @@
+package engine
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/platform"
+)
+
+// Spec describes a server to start.
+type Spec struct {
+	// Name and Scope are free text and together name the server. Scope may be empty.
+	Name, Scope string
+	// Command is a path, or a name to find on the host's PATH.
+	Command string
+	Args    []string
+	// Env and Dir are as in [exec.Cmd]: nil and "" mean the host's own.
+	Env []string
+	Dir string
+	// AllowEnv, if not nil, lists the names (or globs) of the host's variables that
+	// the server inherits. Env is then added to those, whatever its names.
+	AllowEnv []string
+	// Stderr gets the server's stderr. If it blocks for over a second, output is
+	// dropped until it moves again, so that the server never stalls for long.
+	Stderr io.Writer
+
+	// Grace overrides [Options.Grace].
+	Grace time.Duration
+	// Spare lists globs of executables, by name or path, that are left running with
+	// their descendants when the tree ends: a shared build daemon, say.
+	Spare []string
+	// NoDefaultSpare also ends browsers, tmux and screen servers, and ssh and gpg agents.
+	NoDefaultSpare bool
+	// NoContainerLabel leaves a docker or podman run command as it is, and so its
+	// container to itself.
+	NoContainerLabel bool
+
+	// ReadyTimeout stops the server, as a failure, unless its first JSON-RPC reply has
+	// been read by then. Like the other limits, zero means none.
+	ReadyTimeout time.Duration
+	// IdleTimeout stops the server when it has been unused for so long.
+	IdleTimeout time.Duration
+	// MaxLifetime stops the server at that age, once no request is in flight.
+	MaxLifetime time.Duration
+	// Max refuses the spawn if so many copies of the server run, in all processes
+	// that share the state directory.
+	Max int
+	// Replace first stops this engine's other copies of the server.
+	Replace bool
+}
+
+func (s Spec) validate() error {
+	if s.Command == "" {
+		return fmt.Errorf("%w: the command is empty", ErrInvalid)
+	}
+	hasNUL := func(word string) bool { return strings.ContainsRune(word, 0) }
+	if hasNUL(s.Command) || hasNUL(s.Dir) || slices.ContainsFunc(s.Args, hasNUL) || slices.ContainsFunc(s.Env, hasNUL) {
+		return fmt.Errorf("%w: the command, an argument, a variable or the directory has a NUL byte", ErrInvalid)
+	}
+	return s.validateAdopted()
+}
+
+// validateAdopted checks what matters also for a process that is already running.
+func (s Spec) validateAdopted() error {
+	if s.Name == "" {
+		return fmt.Errorf("%w: the server's name is empty", ErrInvalid)
+	}
+	for _, glob := range slices.Concat(s.Spare, s.AllowEnv) {
+		if _, err := filepath.Match(glob, ""); err != nil || glob == "" {
+			return fmt.Errorf("%w: %q is not a glob", ErrInvalid, glob)
+		}
+	}
+	return notNegative(
+		setting{"Grace", int64(s.Grace)}, setting{"ReadyTimeout", int64(s.ReadyTimeout)},
+		setting{"IdleTimeout", int64(s.IdleTimeout)}, setting{"MaxLifetime", int64(s.MaxLifetime)},
+		setting{"Max", int64(s.Max)},
+	)
+}
+
+// environ returns the leader's environment, marker included.
+func (s Spec) environ(id events.InstanceID) []string {
+	cmd := exec.Cmd{Env: s.Env, Dir: s.Dir}
+	if s.AllowEnv != nil {
+		inherited := slices.DeleteFunc(os.Environ(), func(entry string) bool {
+			name, _, _ := strings.Cut(entry, "=")
+			return !slices.ContainsFunc(s.AllowEnv, func(glob string) bool {
+				matched, _ := filepath.Match(glob, name) // validated
+				return matched || strings.EqualFold(glob, name) && os.Getenv(glob) == os.Getenv(name)
+			})
+		})
+		cmd.Env = append(append([]string{}, inherited...), s.Env...)
+	}
+	cmd.Env = append(cmd.Environ(), platform.MarkerVariable+"="+string(id))
+	return cmd.Environ() // without duplicates: the host may be a server itself
+}
+
+// explicitEnv returns the variables that the server does not simply inherit, sorted.
+func (s Spec) explicitEnv() []string {
+	explicit := slices.DeleteFunc(slices.Clone(s.Env), func(entry string) bool {
+		name, value, _ := strings.Cut(entry, "=")
+		own, set := os.LookupEnv(name)
+		return set && own == value
+	})
+	slices.Sort(explicit)
+	return explicit
+}

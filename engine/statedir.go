@@ -1,0 +1,144 @@
+package engine
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"math"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/dustin/go-humanize"
+
+	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/internal/filelock"
+	"github.com/mcplc/mcplc/platform"
+)
+
+// stateDir is the engine's files beside the log.
+type stateDir string
+
+const (
+	locksFolder = "locks"
+	boxPrefix   = "box-"
+	keyFile     = "key"
+	keySize     = 32
+	historyFile = "history"
+	// staleAfter is the age from which a lock that the log does not mention is litter,
+	// rather than that of a run about to record its start.
+	staleAfter = time.Minute
+)
+
+// lockPath escapes the name, which comes from the log, so that it stays a file name.
+func (d stateDir) lockPath(name string) string {
+	return filepath.Join(string(d), locksFolder, url.QueryEscape(name))
+}
+
+func (d stateDir) lock(ctx context.Context, name string) (func(remove bool), error) {
+	path := d.lockPath(name)
+	lock, err := filelock.TryLock(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		if err = os.Mkdir(filepath.Dir(path), 0o700); err == nil || errors.Is(err, fs.ErrExist) {
+			lock, err = filelock.TryLock(path)
+		}
+	}
+	if errors.Is(err, filelock.ErrHeld) {
+		lock, err = filelock.Acquire(ctx, path)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return func(remove bool) {
+		_ = lock.Unlock() // closing releases it in any case
+		if remove {
+			d.removeLock(name)
+		}
+	}, nil
+}
+
+func (d stateDir) held(name string) (bool, error) { return filelock.Held(d.lockPath(name)) }
+
+func (d stateDir) removeLock(name string) {
+	_ = os.Remove(d.lockPath(name)) // tidy tries again
+}
+
+func (d stateDir) key(ctx context.Context) ([]byte, error) {
+	path := filepath.Join(string(d), keyFile)
+	if key, _ := os.ReadFile(path); len(key) >= keySize {
+		return key, nil
+	}
+	unlock, err := d.lock(ctx, keyFile)
+	if err != nil {
+		return nil, err
+	}
+	defer unlock(false)
+	if key, _ := os.ReadFile(path); len(key) >= keySize {
+		return key, nil
+	}
+	key := make([]byte, keySize)
+	rand.Read(key)
+	return key, os.WriteFile(path, key, 0o600)
+}
+
+func (d stateDir) keepBox(id events.InstanceID, box string) {
+	_ = os.WriteFile(d.lockPath(boxPrefix+string(id)), []byte(box), 0o600) // at worst an empty cgroup stays
+}
+
+func (d stateDir) tidy(inUse map[string]bool) {
+	entries, _ := os.ReadDir(filepath.Join(string(d), locksFolder)) // nothing to tidy
+	for _, entry := range entries {
+		name := entry.Name()
+		if strings.HasPrefix(name, boxPrefix) {
+			d.tidyBox(name)
+		} else if !inUse[name] && name != keyFile {
+			info, err := entry.Info()
+			if err != nil || time.Since(info.ModTime()) < staleAfter {
+				continue
+			}
+			if held, err := d.held(name); err == nil && !held {
+				d.removeLock(name)
+			}
+		}
+	}
+}
+
+func (d stateDir) tidyBox(note string) {
+	name, err := os.ReadFile(d.lockPath(note))
+	if err != nil || len(name) == 0 {
+		return
+	}
+	if box := platform.Local().Box(string(name)); box != nil {
+		box.Release()
+	}
+	if platform.Local().Box(string(name)) == nil {
+		d.removeLock(note)
+	}
+}
+
+// history returns the size of log to keep, or 0 for the default. A chosen size is
+// remembered, or the next process with no opinion would trim the log to its own.
+func (d stateDir) history(chosen int64) (int64, error) {
+	if text := os.Getenv("MCPLC_HISTORY"); chosen == 0 && text != "" {
+		size, err := humanize.ParseBytes(text)
+		if err != nil || size == 0 || size > math.MaxInt64 {
+			return 0, fmt.Errorf("%w: MCPLC_HISTORY is %q; give a size such as 64MiB", ErrInvalid, text)
+		}
+		chosen = int64(size)
+	}
+	path := filepath.Join(string(d), historyFile)
+	text, _ := os.ReadFile(path) // none was ever chosen
+	remembered, _ := strconv.ParseInt(strings.TrimSpace(string(text)), 10, 64)
+	if chosen == 0 {
+		return max(0, remembered), nil
+	}
+	if chosen != remembered && os.WriteFile(path+".new", fmt.Appendln(nil, chosen), 0o600) == nil {
+		_ = os.Rename(path+".new", path) // this process heeds it regardless
+	}
+	return chosen, nil
+}

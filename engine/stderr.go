@@ -1,0 +1,98 @@
+package engine
+
+import (
+	"bytes"
+	"io"
+	"sync"
+	"time"
+)
+
+const (
+	// tailKept is more than tailStored so that redaction sees a secret whole.
+	tailKept   = 16 << 10
+	tailStored = 4 << 10
+	// sinkPatience is how long the server is held up by a sink that does not move.
+	sinkPatience = time.Second
+	sinkChunks   = 16
+)
+
+// stderr always drains the server's stderr, keeps its end, and copies it to a sink.
+type stderr struct {
+	// drained is closed at the pipe's end, and flushed once the sink has had it all.
+	drained, flushed chan struct{}
+
+	mu   sync.Mutex
+	tail []byte
+}
+
+func drainStderr(pipe io.Reader, sink io.Writer) *stderr {
+	s := &stderr{drained: make(chan struct{}), flushed: make(chan struct{})}
+	var chunks chan []byte
+	if sink == nil {
+		s.flushed = s.drained
+	} else {
+		chunks = make(chan []byte, sinkChunks)
+		go func() {
+			defer close(s.flushed)
+			for chunk := range chunks {
+				_, _ = sink.Write(chunk) // a broken sink must not harm the server
+			}
+		}()
+	}
+	go s.drain(pipe, chunks)
+	return s
+}
+
+func (s *stderr) drain(pipe io.Reader, chunks chan<- []byte) {
+	defer close(s.drained)
+	if chunks != nil {
+		defer close(chunks)
+	}
+	buf := make([]byte, 1<<10) // most servers say little
+	for stalled := false; ; {
+		n, err := pipe.Read(buf)
+		s.keep(buf[:n])
+		if n > 0 && chunks != nil {
+			stalled = !offer(chunks, bytes.Clone(buf[:n]), stalled)
+		}
+		if err != nil {
+			return
+		}
+		if n == len(buf) && n < 32<<10 {
+			buf = make([]byte, 32<<10)
+		}
+	}
+}
+
+// offer waits for a slow sink, but not again for one that has stalled.
+func offer(chunks chan<- []byte, chunk []byte, stalled bool) (taken bool) {
+	select {
+	case chunks <- chunk:
+		return true
+	default:
+		if stalled {
+			return false
+		}
+	}
+	select {
+	case chunks <- chunk:
+		return true
+	case <-time.After(sinkPatience):
+		return false
+	}
+}
+
+func (s *stderr) keep(p []byte) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.tail = append(s.tail, p[max(0, len(p)-tailKept):]...)
+	if excess := len(s.tail) - tailKept; excess > 0 {
+		s.tail = s.tail[:copy(s.tail, s.tail[excess:])]
+	}
+}
+
+func (s *stderr) text() string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return string(s.tail)
+}

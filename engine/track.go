@@ -1,0 +1,120 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/mcplc/mcplc/platform"
+)
+
+// TrackOptions say which of the children that appear are servers.
+type TrackOptions struct {
+	// Spec is what [Engine.Adopt] gets for each.
+	Spec Spec
+	// Match must accept a child for it to be adopted, and so to be killed one day. It
+	// gets the child's arguments, the program's name first. Be strict: other
+	// goroutines may start children at the same time.
+	Match func(pid int, args []string) bool
+	// Skip lists markers of children that are never servers. A child is skipped if an
+	// argument after its name contains one, in any case. Nil means [DefaultSkip].
+	Skip []string
+}
+
+// DefaultSkip returns the markers of the children that gateways are known to start
+// beside their servers: workers of their own, and Eclipse's language server.
+func DefaultSkip() []string {
+	return []string{
+		"tui_gateway.slash_worker", "tui_gateway.entry",
+		"-dorg.eclipse.equinox.launcher", "eclipse.jdt.ls", "org.eclipse.equinox.launcher_",
+	}
+}
+
+// trackTurn lets one Track run at a time in the process, since a child does not say
+// which of two started it.
+var trackTurn = make(chan struct{}, 1)
+
+// Track runs start, which uses some other library to start servers, and then adopts
+// the direct children that appeared meanwhile, from any thread, if Match accepts them.
+// It does so also if start fails, since that is when servers leak, and returns them
+// with the error. It skips zombies, children that it cannot read, and those that
+// belong to an engine. One Track runs at a time, so start must not call another.
+func (e *Engine) Track(ctx context.Context, opts TrackOptions, start func() error) ([]*Server, error) {
+	if opts.Match == nil || start == nil {
+		return nil, fmt.Errorf("%w: Track needs a Match and a function to run", ErrInvalid)
+	}
+	if err := opts.Spec.validateAdopted(); err != nil {
+		return nil, err
+	}
+	if opts.Skip == nil {
+		opts.Skip = DefaultSkip()
+	}
+	if err := e.countTracking(1); err != nil {
+		return nil, err
+	}
+	defer func() { _ = e.countTracking(-1) }() // fails only going up
+	select {
+	case trackTurn <- struct{}{}:
+		defer func() { <-trackTurn }()
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	before, err := e.children()
+	if err != nil {
+		return nil, err
+	}
+	errs := []error{start()}
+	after, err := e.children()
+	var adopted []*Server
+	for _, child := range after {
+		old := slices.ContainsFunc(before, func(p platform.Info) bool { return p.Same(child.Identity) })
+		if old || !e.accepts(opts, child) {
+			continue
+		}
+		if s, err := e.adopt(context.WithoutCancel(ctx), child, opts.Spec); err == nil {
+			adopted = append(adopted, s)
+		} else {
+			errs = append(errs, fmt.Errorf("adopt pid %d: %w", child.PID, err))
+		}
+	}
+	return adopted, errors.Join(append(errs, err)...)
+}
+
+func (e *Engine) countTracking(n int) error {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.closed && n > 0 {
+		return ErrClosed
+	}
+	e.tracking += n
+	return nil
+}
+
+func (e *Engine) children() (found []platform.Info, err error) {
+	census, err := e.sys.table().Scan()
+	if err != nil {
+		return nil, err
+	}
+	for _, listed := range census.Children(e.started.Owner.PID) {
+		if p, err := platform.Reread(e.sys.table(), listed.Identity); err == nil && e.isChild(p) {
+			found = append(found, p)
+		}
+	}
+	slices.SortFunc(found, func(a, b platform.Info) int { return a.PID - b.PID })
+	return slices.CompactFunc(found, func(a, b platform.Info) bool { return a.PID == b.PID }), nil
+}
+
+func (e *Engine) accepts(opts TrackOptions, child platform.Info) bool {
+	if family.knows(child.Identity) {
+		return false
+	}
+	args := e.sys.table().Program(child.PID).Args
+	if len(args) == 0 {
+		return false
+	}
+	rest := strings.ToLower(strings.Join(args[1:], "\x00"))
+	marked := slices.ContainsFunc(opts.Skip, func(marker string) bool { return strings.Contains(rest, strings.ToLower(marker)) })
+	return !marked && opts.Match(child.PID, args)
+}
