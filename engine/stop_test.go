@@ -31,6 +31,7 @@ func TestAPoliteServerNeedsNoSignal(t *testing.T) {
 		require.ElementsMatch(t, []events.Kind{
 			events.SpawnRequested, events.Spawned, events.Ready, events.StopRequested, events.Exited, events.Reaped,
 		}, r.story(s.ID()))
+		require.Empty(t, r.events(events.Spawned)[0].Reason, "it fell back to no keeper")
 		_, err = s.Stdin().Write([]byte("late\n"))
 		require.ErrorIs(t, err, engine.ErrStopped)
 	}

@@ -108,7 +108,7 @@ func (k *keeperLink) start(order Order) (*Leader, error) {
 	case err != nil:
 		return nil, ErrMaybeStarted
 	case r.Errno != 0:
-		return nil, r.Errno
+		return nil, unix.Errno(r.Errno)
 	case r.Started == nil:
 		return nil, errors.New(r.Failure)
 	}

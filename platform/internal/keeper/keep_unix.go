@@ -81,7 +81,7 @@ func (k *keeper) start() bool {
 	}
 	if err != nil {
 		errno, _ := errors.AsType[syscall.Errno](err)
-		k.tell(Report{Errno: errno, Failure: err.Error()})
+		k.tell(Report{Errno: int(errno), Failure: err.Error()})
 		return false
 	}
 	k.order.Claim.Leader = leader.Process()

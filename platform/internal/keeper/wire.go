@@ -8,7 +8,6 @@
 package keeper
 
 import (
-	"syscall"
 	"time"
 
 	"github.com/mcplc/mcplc/events"
@@ -47,7 +46,7 @@ type Report struct {
 	Hello       int                `cbor:",omitempty"`
 	Started     *tree.Info         `cbor:",omitempty"`
 	Containment events.Containment `cbor:",omitempty"`
-	Errno       syscall.Errno      `cbor:",omitempty"`
+	Errno       int                `cbor:",omitempty"`
 	Failure     string             `cbor:",omitempty"`
 	Exited      *proc.Status       `cbor:",omitempty"`
 	Emptied     bool               `cbor:",omitempty"`
