@@ -5,12 +5,17 @@ import (
 	"testing"
 
 	"github.com/rogpeppe/go-internal/testscript"
+
+	"github.com/mcplc/mcplc/internal/fixture"
 )
 
 // programs are what a transcript can exec. A test file adds its own in an init.
 var programs = map[string]func(){"mcplc": main}
 
-func TestMain(m *testing.M) { testscript.Main(m, programs) }
+func TestMain(m *testing.M) {
+	fixture.Main()
+	testscript.Main(m, programs)
+}
 
 // scriptCommands are the transcripts' own commands. A test file adds its own in an init.
 var scriptCommands = map[string]func(ts *testscript.TestScript, neg bool, args []string){

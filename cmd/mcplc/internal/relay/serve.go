@@ -103,7 +103,7 @@ func (r *relay) passOnHangUp(ctx context.Context, server Server) {
 	case <-ctx.Done():
 		return
 	}
-	if quiet := server.Quiet(); !closed(quiet) {
+	if quiet := server.Quiet(); !closed(quiet) || closed(server.Stopping()) {
 		_ = server.Stdin().Close()
 		select {
 		case <-quiet:

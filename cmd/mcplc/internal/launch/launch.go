@@ -1,0 +1,129 @@
+// Package launch starts the servers of one wrapper: under the engine and after
+// any short cooldown, or unprotected when mcplc itself is at fault.
+package launch
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"time"
+
+	"github.com/mcplc/mcplc/cmd/mcplc/internal/relay"
+	"github.com/mcplc/mcplc/engine"
+	"github.com/mcplc/mcplc/internal/plain"
+)
+
+// Patience is the longest cooldown that is waited out rather than reported.
+const Patience = 5 * time.Second
+
+// maxWaits bounds the wait while other copies' failures keep renewing a cooldown.
+const maxWaits = 12
+
+// The exit statuses of a wrapper whose server did not start.
+const (
+	StatusTryLater   = 75
+	StatusOwnFault   = 125
+	StatusCannotExec = 126
+	StatusNotFound   = 127
+)
+
+// Launcher starts copies of one server, one at a time.
+type Launcher struct {
+	Options engine.Options
+	Spec    engine.Spec
+	// OrExec runs the server unprotected after a fault of mcplc's own. The first
+	// start leaves that to the caller, who can still [Launcher.Exec].
+	OrExec bool
+	Warn   func(message string)
+
+	engine  *engine.Engine
+	started bool
+}
+
+// Start starts a copy of the server.
+func (l *Launcher) Start(ctx context.Context) (relay.Server, error) {
+	server, err := l.spawn(ctx)
+	if err == nil {
+		l.started = true
+		return &guarded{Server: server, launcher: l}, nil
+	}
+	if l.started && ctx.Err() == nil && l.fallsBack(err) {
+		return startBare(l.Spec)
+	}
+	return nil, err
+}
+
+// MustExec reports whether the error of a relay calls for [Launcher.Exec], and if so warns of it.
+func (l *Launcher) MustExec(err error) bool { return !l.started && err != nil && l.fallsBack(err) }
+
+func (l *Launcher) fallsBack(err error) bool {
+	if !l.OrExec || Status(err) != StatusOwnFault {
+		return false
+	}
+	l.Warn(fmt.Sprintf("%v; running %s unprotected", err, l.Spec.Name))
+	return true
+}
+
+func (l *Launcher) spawn(ctx context.Context) (server *engine.Server, err error) {
+	if l.engine == nil {
+		if l.engine, err = engine.Open(ctx, l.Options); err != nil {
+			return nil, err
+		}
+	}
+	for waits := 0; ; waits++ {
+		server, err = l.engine.Spawn(ctx, l.Spec)
+		cooldown, cooling := errors.AsType[*engine.CooldownError](err)
+		if !cooling || errors.Is(err, engine.ErrStart) || errors.Is(err, engine.ErrBadDir) {
+			return server, err
+		}
+		if cooldown.Left > Patience || waits == maxWaits {
+			return nil, fmt.Errorf("%w; lift that with: %s", err, plain.Command("mcplc", "cooldown", "clear", l.Spec.Name))
+		}
+		l.Warn(err.Error() + "; waiting")
+		select {
+		case <-time.After(cooldown.Left):
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+}
+
+// Close finishes the recovery of other runs' servers, and ends the run.
+func (l *Launcher) Close() {
+	if l.engine == nil {
+		return
+	}
+	if err := l.engine.Close(); err != nil {
+		l.Warn(err.Error())
+	}
+}
+
+// Status returns the exit status that goes with an error of this package.
+func Status(err error) int {
+	switch {
+	case errors.Is(err, engine.ErrStart) && (errors.Is(err, exec.ErrNotFound) || errors.Is(err, fs.ErrNotExist)):
+		return StatusNotFound
+	case errors.Is(err, engine.ErrStart):
+		return StatusCannotExec
+	case errors.Is(err, engine.ErrCooldown), errors.Is(err, engine.ErrCap):
+		return StatusTryLater
+	}
+	return StatusOwnFault
+}
+
+// ExpandHome expands a leading ~/ in a command. Some clients do that for an
+// entry's command but not for its arguments, where a wrapped command stands.
+func ExpandHome(command string) string {
+	if len(command) < 2 || command[0] != '~' || !os.IsPathSeparator(command[1]) {
+		return command
+	}
+	home, err := os.UserHomeDir()
+	if err != nil {
+		return command
+	}
+	return filepath.Join(home, command[2:])
+}

@@ -1,0 +1,32 @@
+//go:build unix
+
+package launch
+
+import (
+	"os"
+	"os/exec"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/mcplc/mcplc/events"
+)
+
+// Exec replaces this process with the server. It returns only if that fails.
+func (l *Launcher) Exec() (status int, err error) {
+	path, err := exec.LookPath(l.Spec.Command)
+	if err == nil {
+		err = syscall.Exec(path, append([]string{l.Spec.Command}, l.Spec.Args...), os.Environ())
+		err = &os.PathError{Op: "exec", Path: path, Err: err}
+	}
+	return 0, cannotStart(err)
+}
+
+func signalNumber(signal events.Signal) int {
+	if n, err := strconv.Atoi(strings.TrimPrefix(string(signal), "SIG")); err == nil {
+		return n // a real-time signal has no name
+	}
+	return int(unix.SignalNum(string(signal)))
+}

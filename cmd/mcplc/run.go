@@ -1,0 +1,121 @@
+package main
+
+import (
+	"cmp"
+	"errors"
+	"os"
+
+	"github.com/spf13/cobra"
+
+	"github.com/mcplc/mcplc/cmd/mcplc/internal/caller"
+	"github.com/mcplc/mcplc/cmd/mcplc/internal/launch"
+	"github.com/mcplc/mcplc/cmd/mcplc/internal/naming"
+	"github.com/mcplc/mcplc/cmd/mcplc/internal/relay"
+	"github.com/mcplc/mcplc/engine"
+)
+
+func init() { commands = append(commands, newRunCommand) }
+
+// runCall is one call of run.
+type runCall struct {
+	runFlags
+	name   string
+	orExec bool
+}
+
+func newRunCommand() *cobra.Command {
+	var call runCall
+	cmd := &cobra.Command{
+		Use:     "run [flags] -- COMMAND [ARG...]",
+		GroupID: groupServers,
+		Short:   "Run a server so that nothing of it outlives its client",
+		Long: `Run stands in for a stdio MCP server. Its stdin, stdout, stderr, environment,
+directory and exit status are the server's. When the client closes stdin, sends a
+signal or dies, the server ends with everything that it started.
+
+Exit status: the server's (128+n for signal n), or 0 if mcplc ended it after the
+client hung up; 75 for --max or a long cooldown; 125 for mcplc's own failure; 126
+if the command cannot be run; 127 if it is not found.`,
+		Example: `  mcplc run -- npx -y @modelcontextprotocol/server-everything
+  mcplc run --name notes --restart --idle 10m -- uvx notes-server --port 0`,
+		DisableFlagsInUseLine: true,
+		RunE: func(cmd *cobra.Command, args []string) error {
+			if len(args) == 0 || args[0] == "" {
+				return wrongCall(errors.New("no command to run; give one after --, as in 'mcplc run -- npx -y some-server'"))
+			}
+			if err := call.validate(); err != nil {
+				return err
+			}
+			status, err := call.run(cmd, args)
+			if err != nil {
+				return &statusError{launch.Status(err), err}
+			}
+			if status != 0 {
+				return &statusError{status: status}
+			}
+			return nil
+		},
+	}
+	flags := cmd.Flags()
+	flags.SetInterspersed(false) // what follows the command is the server's
+	flags.StringVar(&call.name, "name", "", "the server's `name` in the log (default: taken from the command)")
+	flags.BoolVar(&call.orExec, "or-exec", false, "if mcplc itself fails, warn and run the server unprotected")
+	call.addTo(flags)
+	return cmd
+}
+
+func (c *runCall) run(cmd *cobra.Command, command []string) (status int, err error) {
+	if launch.IsInit() {
+		return launch.Init()
+	}
+	signals, lineage := caller.Signals(), caller.Find()
+	notices := caller.NewNotices(os.Stderr)
+	defer notices.Flush()
+	launcher := &launch.Launcher{
+		Options: engine.Options{
+			Dir:      cmd.Flag("dir").Value.String(),
+			Grace:    c.grace,
+			NoKeeper: c.noKeeper,
+			NoCgroup: c.noCgroup,
+			Logger:   newLogger(notices),
+			Cooldown: engine.CooldownPolicy{Max: cmp.Or(c.maxCooldown, launch.Patience)},
+			Recovery: engine.RecoverInBackground,
+			Client:   cmp.Or(lineage.Name(), "unknown"),
+		},
+		Spec:   c.spec(command),
+		OrExec: c.orExec,
+		Warn:   func(message string) { warn(notices, message) },
+	}
+	status, err = relay.Run(relay.Config{
+		Stdin:      os.Stdin,
+		Stdout:     os.Stdout,
+		Start:      launcher.Start,
+		Signals:    signals,
+		Departures: lineage.Departures(cmd.Context()),
+		Restart:    c.restart,
+		Idle:       c.idle,
+		Warn:       launcher.Warn,
+	})
+	launcher.Close()
+	if launcher.MustExec(err) {
+		notices.Flush()
+		return launcher.Exec()
+	}
+	return status, err
+}
+
+func (c *runCall) spec(command []string) engine.Spec {
+	return engine.Spec{
+		Name:             cmp.Or(c.name, naming.Server(command)),
+		Scope:            c.scope,
+		Command:          launch.ExpandHome(command[0]),
+		Args:             command[1:],
+		Stderr:           os.Stderr,
+		Grace:            c.grace,
+		Spare:            c.spare,
+		NoDefaultSpare:   c.noDefaultSpare,
+		NoContainerLabel: c.noContainerLabel,
+		ReadyTimeout:     c.readyTimeout,
+		Max:              c.max,
+	}
+}

@@ -1,0 +1,132 @@
+package main
+
+import (
+	"bufio"
+	"bytes"
+	"fmt"
+	"hash/crc32"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/internal/fixture"
+)
+
+func init() { programs["run-first-process"] = becomeFirstProcess }
+
+// becomeFirstProcess finishes setting up a container and execs mcplc as its pid 1.
+func becomeFirstProcess() {
+	if os.Getpid() != 1 {
+		fixture.Exit(fixture.StatusBroken)
+	}
+	fixture.Must(syscall.Mount("", "/", "", syscall.MS_REC|syscall.MS_PRIVATE, ""))
+	fixture.Must(syscall.Mount("proc", "/proc", "proc", syscall.MS_NOSUID|syscall.MS_NODEV|syscall.MS_NOEXEC, ""))
+	mcplc, err := exec.LookPath("mcplc")
+	fixture.Must(err)
+	fixture.Must(syscall.Exec(mcplc, append([]string{"mcplc"}, os.Args[1:]...), os.Environ()))
+}
+
+func TestRunAsAContainersFirstProcess(t *testing.T) {
+	t.Parallel()
+	if err := fixture.Contained("/bin/sh", "-c", ":").Run(); err != nil {
+		t.Skip("cannot make a PID namespace here:", err)
+	}
+	// An orphan stays in /proc until pid 1 collects it.
+	const server = `trap 'exit 9' TERM; orphan=$(true & echo $!); while [ -e /proc/$orphan ]; do sleep 0.01; done
+		echo collected; while :; do sleep 0.01; done`
+	s := newRunSite(t)
+	cmd := s.command("run-first-process", "run", "--no-keeper", "--no-cgroup", "--grace=1m", "sh", "-c", server)
+	cmd.SysProcAttr = fixture.Contained("").SysProcAttr
+	w := s.start(cmd)
+	line, err := bufio.NewReader(w.stdout).ReadString('\n')
+	require.NoError(t, err, &w.stderr)
+	assert.Equal(t, "collected\n", line)
+
+	w.signal(syscall.SIGTERM)
+	w.exits(9)
+	assert.Equal(t, events.CauseClientClosed, s.events(events.StopRequested)[0].Cause)
+	assert.Equal(t, new(9), s.events(events.Exited)[0].ExitCode)
+}
+
+func TestRunLooksPastALauncherForItsClient(t *testing.T) {
+	t.Parallel()
+	s := newRunSite(t)
+	w := s.start(s.shell(`exec 3<&0 </dev/null; (exec env sh -c '"$@"; exit' launcher "$@" <&3); exit`)).greeted()
+	assert.Equal(t, "sh", s.events(events.RunStarted)[0].Client)
+	w.signal(syscall.SIGKILL)
+	assert.Equal(t, events.CauseClientDied, s.await(1, events.StopRequested)[0].Cause)
+	s.await(1, events.RunEnded)
+	assert.Empty(t, s.tree.Alive())
+	_ = w.cmd.Wait()
+}
+
+func TestRunOutlivesALauncherWhileTheClientTalks(t *testing.T) {
+	t.Parallel()
+	s := newRunSite(t)
+	cmd := s.shell(`exec 3<&0; "$@" <&3 & wait`)
+	cmd.Stderr = os.Stderr
+	w := s.start(cmd).greeted()
+	w.signal(syscall.SIGKILL)
+	_ = cmd.Wait()
+	for since := time.Now(); time.Since(since) < 2500*time.Millisecond; time.Sleep(10 * time.Millisecond) {
+		require.Equal(t, "still here", w.call("echo", "still here"))
+	}
+	w.hangUp()
+	s.await(1, events.RunEnded)
+	assert.Equal(t, events.CauseClientClosed, s.events(events.StopRequested)[0].Cause)
+	assert.Equal(t, filepath.Base(os.Args[0]), s.events(events.RunStarted)[0].Client)
+}
+
+func peakMemory(t *testing.T, pid int) (bytes int) {
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", pid))
+	require.NoError(t, err)
+	_, peak, _ := strings.Cut(string(status), "VmHWM:")
+	_, err = fmt.Sscan(peak, &bytes)
+	require.NoError(t, err)
+	return bytes << 10
+}
+
+func TestRunCarriesAHugeMessageInConstantMemory(t *testing.T) {
+	for _, flag := range []string{"--restart=false", "--restart"} {
+		t.Run(flag, func(t *testing.T) {
+			t.Parallel()
+			s := newRunSite(t)
+			w := s.start(s.command("mcplc", "run", flag, "cat"))
+			echo := func(mebibytes int) {
+				text := append(bytes.Repeat([]byte("x"), 1<<20-2), `\"`...)
+				parts := [][]byte{[]byte(`{"jsonrpc":"2.0","method":"note","params":{"text":"`)}
+				for range mebibytes {
+					parts = append(parts, text)
+				}
+				parts = append(parts, []byte("\"}}\n"))
+				want, got, size := crc32.NewIEEE(), crc32.NewIEEE(), 0
+				for _, part := range parts {
+					want.Write(part)
+					size += len(part)
+				}
+				go func() {
+					for _, part := range parts {
+						_, _ = w.stdin.Write(part)
+					}
+				}()
+				_, err := io.CopyN(got, w.stdout, int64(size))
+				require.NoError(t, err)
+				require.Equal(t, want.Sum32(), got.Sum32())
+			}
+			echo(3)
+			before := peakMemory(t, w.cmd.Process.Pid)
+			echo(100)
+			assert.Less(t, peakMemory(t, w.cmd.Process.Pid)-before, 16<<20)
+			w.hangUp().exits(0)
+		})
+	}
+}
