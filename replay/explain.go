@@ -113,7 +113,7 @@ func (in *inquiry) explanation() *Explanation {
 	for _, h := range survey.Habits(in.answer.Servers) {
 		x.Patterns = append(x.Patterns, Pattern{
 			Kind: PatternKind(h.Pattern), Scope: h.Server.Scope, Server: h.Server.Server, Count: h.Count,
-			Instance: h.Instance, Finding: h.Finding(zone), Next: h.Next(),
+			Instance: h.Instance, Finding: h.Finding() + ": " + h.Proof(zone) + ".", Next: h.Next(),
 		})
 	}
 	for _, s := range in.answer.Servers {

@@ -28,7 +28,7 @@ func (x *Explanation) WriteText(w io.Writer) error {
 	switch {
 	case x.History.Last == 0:
 		t.paragraph("The log is empty.")
-	case len(x.Accounts) == 0 && query.Since.IsZero() && query.Until.IsZero():
+	case len(x.Accounts) == 0 && query.Since.IsZero() && query.Until.IsZero() && !x.History.Begins.IsZero():
 		t.paragraph("No trouble on record since %s.", words.Time(x.History.Begins, t.zone))
 	case len(x.Accounts) == 0:
 		t.paragraph("No trouble on record in that time.")

@@ -23,7 +23,8 @@ import (
 
 // History is the stretch of a log that is still kept. It is zero for an empty log.
 type History struct {
-	// First is above 1 once older events have been dropped.
+	// First is above 1 once older events have been dropped. In a file that holds only
+	// the ledgers, as one does just after a rotation, it is above Last.
 	First  uint64    `json:"first_seq"`
 	Begins time.Time `json:"begins,omitzero"`
 	Last   uint64    `json:"last_seq"`
@@ -44,13 +45,14 @@ func open(path string) (*source, error) {
 		return nil, err
 	}
 	s := &source{reader: reader}
-	origin, err := reader.Begins()
-	if err = s.tolerate(err); err != nil {
+	if s.Last, err = reader.Last(); err != nil {
 		return nil, err
 	}
-	s.First, s.Begins = origin.Seq, origin.Time
-	s.Last, err = reader.Last()
-	return s, s.tolerate(err)
+	origin, err := reader.Begins()
+	if s.First, s.Begins = origin.Seq, origin.Time; s.First == 0 && s.Last > 0 {
+		s.First = s.Last + 1
+	}
+	return s, err
 }
 
 // tolerate notes damage, for the caller to return with its result, and returns any other error.
@@ -89,16 +91,23 @@ func (s *source) scan(ctx context.Context, upTo uint64, visit func(*events.Event
 
 // checkTime refuses a time of which the log can say nothing.
 func (h History) checkTime(t time.Time, zone *time.Location) error {
-	if t.IsZero() || !t.Before(h.Begins) {
+	if t.IsZero() || !t.Before(h.Begins) && h.First <= h.Last {
 		return nil
 	}
 	return h.before(words.Stamp(t, zone), zone)
 }
 
 func (h History) before(what string, zone *time.Location) error {
-	return fmt.Errorf("%s is before the kept history, which begins at %s with event %d", what, words.Stamp(h.Begins, zone), h.First)
+	return fmt.Errorf("%s is before the kept history, which %s", what, h.extent(zone))
 }
 
 func (h History) note(zone *time.Location) string {
-	return fmt.Sprintf("The kept history begins at %s with event %d.", words.Time(h.Begins, zone), h.First)
+	return "The kept history " + h.extent(zone) + "."
+}
+
+func (h History) extent(zone *time.Location) string {
+	if h.First > h.Last {
+		return fmt.Sprintf("begins after event %d, with nothing readable yet; older events are in the state directory's other files", h.Last)
+	}
+	return fmt.Sprintf("begins at %s with event %d", words.Stamp(h.Begins, zone), h.First)
 }

@@ -10,7 +10,6 @@ import (
 	"github.com/mcplc/mcplc/replay/internal/page"
 	"github.com/mcplc/mcplc/replay/internal/story"
 	"github.com/mcplc/mcplc/replay/internal/survey"
-	"github.com/mcplc/mcplc/replay/internal/words"
 )
 
 // maxDrawn is how many instances a page draws. Beyond it a browser is slow to open one.
@@ -33,16 +32,15 @@ func (in *inquiry) draw(ctx context.Context, w io.Writer, limit int) error {
 		lanes[s.Key] = true
 		skip += s.Starts
 	}
-	if skip > 0 {
-		summary.Notes = append(summary.Notes, fmt.Sprintf("The timeline leaves out the %s that ended first, though the counts include them; --until shows an earlier time.", words.Count(skip, "instance")))
-	}
-	p := page.Begin(w, in.query.Zone)
+	p, leftOut := page.Begin(w, in.query.Zone), 0
 	life := func(l *story.Life) {
 		if !lanes[survey.Key{Scope: l.Scope, Server: l.Server}] || !in.survey.Covers(l) {
 			return
 		}
 		if skip--; skip < 0 || l.Closed() == nil || in.answer.Tells(l) {
 			p.Life(l)
+		} else {
+			leftOut++
 		}
 	}
 	run := func(r *story.Run) {
@@ -54,6 +52,9 @@ func (in *inquiry) draw(ctx context.Context, w io.Writer, limit int) error {
 	again := *in.source // a copy, so that the explanation does not change
 	if err := again.fold(ctx, in.Last, life, run, func(*events.Event) {}); err != nil {
 		return err
+	}
+	if leftOut > 0 {
+		summary.Notes = append(summary.Notes, fmt.Sprintf("The timeline leaves out %d of the earliest instances, though the counts include them; --until shows an earlier time.", leftOut))
 	}
 	return p.End(summary)
 }

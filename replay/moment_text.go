@@ -16,7 +16,11 @@ func (m *Moment) WriteText(w io.Writer) error {
 	if m.History.Last == 0 {
 		t.line("The log is empty.")
 	} else {
-		t.line("The ledgers at %s, after event %d of %d:", words.Stamp(m.Time, t.zone), m.Seq, m.History.Last)
+		at := "an unknown time"
+		if !m.Time.IsZero() {
+			at = words.Stamp(m.Time, t.zone)
+		}
+		t.line("The ledgers at %s, after event %d of %d:", at, m.Seq, m.History.Last)
 		t.line("%s, %d active, %s, %s.", words.Count(len(m.Runs), "run"), len(m.Active),
 			words.Count(len(m.Orphans), "orphaned instance"), words.Count(len(m.Cooldowns), "cooldown"))
 	}
@@ -69,7 +73,9 @@ func (t *text) cooldowns(all []projector.Cooldown, now time.Time) {
 	rows := [][]string{{"COOLDOWN", "FAILURES", "UNTIL", "LEFT", "REASON"}}
 	for _, c := range all {
 		left := "over"
-		if c.Until.After(now) {
+		if now.IsZero() {
+			left = "unknown"
+		} else if c.Until.After(now) {
 			left = words.Duration(min(c.Until.Sub(now), c.Duration))
 		}
 		rows = append(rows, []string{words.Server(c.Scope, c.Server), strconv.Itoa(c.Failures), words.Time(c.Until, t.zone), left, cmp.Or(c.Reason, "-")})

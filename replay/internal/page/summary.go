@@ -45,11 +45,15 @@ type server struct {
 
 type pattern struct {
 	Instance string `json:"instance"`
-	Finding  string `json:"finding"`
+	Habit    string `json:"habit"`
+	Proof    string `json:"proof"`
 	Next     string `json:"next"`
 }
 
 func (s Summary) data(loc *time.Location) summaryData {
+	if s.Ends.IsZero() { // no event is kept, though a checkpoint may have instances
+		s.Begins, s.Ends = time.Now(), time.Now()
+	}
 	d := summaryData{
 		Ends: at(s.Ends), Since: at(s.Since), Until: at(s.Until), Zones: zones(s.Begins.In(loc), s.Ends),
 		Servers: []server{}, Patterns: []pattern{}, Notes: texts(s.Notes),
@@ -64,7 +68,7 @@ func (s Summary) data(loc *time.Location) summaryData {
 		d.Servers = append(d.Servers, server{plain.Text(srv.Scope), plain.Text(srv.Server), srv.Starts, srv.Failures, srv.Orphans, srv.ForcedKills})
 	}
 	for _, h := range survey.Habits(s.Answer.Servers) {
-		d.Patterns = append(d.Patterns, pattern{plain.Text(string(h.Instance)), plain.Text(h.Finding(loc)), plain.Text(h.Next())})
+		d.Patterns = append(d.Patterns, pattern{plain.Text(string(h.Instance)), plain.Text(h.Finding()), plain.Text(h.Proof(loc)), plain.Text(h.Next())})
 	}
 	return d
 }

@@ -110,20 +110,29 @@ func (h *Habit) rank() int {
 	return slices.IndexFunc(rules, func(r rule) bool { return r.pattern == h.Pattern })
 }
 
-// Finding says what the server does, how often, and where to see it.
-func (h *Habit) Finding(zone *time.Location) string {
-	does, often := rules[h.rank()].finding, fmt.Sprintf("%d of %s", h.Count, words.Count(h.Server.Starts, "start"))
-	if h.Pattern == CrashLoop {
-		often = fmt.Sprintf("%d failures in a row within %s", h.Count, words.Duration(h.span))
-		if h.Server.LastID != h.Instance {
-			does = "was in a crash loop"
-		}
+// Finding says what the server does.
+func (h *Habit) Finding() string {
+	does := rules[h.rank()].finding
+	if h.Pattern == CrashLoop && h.Server.LastID != h.Instance {
+		does = "was in a crash loop"
 	}
-	latest := words.ID(h.Instance) + " at " + words.Time(h.Time, zone)
+	return words.Server(h.Server.Scope, h.Server.Server) + " " + does
+}
+
+// Proof says how often it did that, and where to see it.
+func (h *Habit) Proof(zone *time.Location) string {
+	often := fmt.Sprintf("%d of %d starts, latest", h.Count, h.Server.Starts)
+	switch {
+	case h.Pattern == CrashLoop:
+		often = fmt.Sprintf("%d failures in a row within %s, latest", h.Count, words.Duration(h.span))
+	case h.Server.Starts == 1:
+		often = "its only start,"
+	}
+	proof := often + " " + words.ID(h.Instance) + " at " + words.Time(h.Time, zone)
 	if h.culprit != "" {
-		latest += ", with " + h.culprit
+		proof += ", with " + h.culprit
 	}
-	return fmt.Sprintf("%s %s: %s, latest %s.", words.Server(h.Server.Scope, h.Server.Server), does, often, latest)
+	return proof
 }
 
 // Next says what to do about it.

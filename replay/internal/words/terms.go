@@ -18,7 +18,7 @@ func Actor(e *events.Event) string {
 		return "its keeper"
 	case events.ActorRecovery, events.ActorOutside:
 		if e.By == "" {
-			return "another run"
+			return "a later reap"
 		}
 		return "run " + ID(e.By)
 	}

@@ -92,10 +92,12 @@ func (l *listing) open(ctx context.Context, path string) (exists bool, err error
 	if err != nil {
 		return false, err
 	}
-	if l.origin, err = l.reader.Begins(); err != nil {
+	if l.last, err = l.reader.Last(); err != nil {
 		return false, err
 	}
-	l.last, err = l.reader.Last()
+	if l.origin, err = l.reader.Begins(); l.origin.Seq == 0 {
+		l.origin.Seq = l.last + 1 // a file holds no event just after a rotation
+	}
 	return true, err
 }
 
@@ -131,6 +133,9 @@ func (l *listing) start(ctx context.Context) (from uint64, err error) {
 }
 
 func (l *listing) begins() string {
+	if l.origin.Time.IsZero() {
+		return fmt.Sprintf("begins after event %d; older events are in the state directory's other files", l.last)
+	}
 	return fmt.Sprintf("begins at %s with event %d", when.Format(l.origin.Time, time.Local), l.origin.Seq)
 }
 

@@ -18,12 +18,16 @@ const STEPS = [
   ...[1, 2, 5, 10, 20, 50, 100, 200, 500],
   ...[SECOND, MINUTE].flatMap((unit) => [1, 2, 5, 10, 15, 30].map((n) => n * unit)),
   ...[1, 2, 3, 6, 12].map((n) => n * HOUR),
-  ...[1, 2, 7, 14, 28, 91, 364].map((n) => n * DAY),
+  ...[1, 2, 4, 7, 14, 28, 91, 364].map((n) => n * DAY),
 ];
 
-// ticks returns at most about `count` round times between from and to, each with its label.
-function ticks(from, to, count) {
-  const step = STEPS.find((s) => (to - from) / s <= count) || Math.ceil((to - from) / count / DAY) * DAY;
+const MONTHS = "Jan Feb Mar Apr May Jun Jul Aug Sep Oct Nov Dec".split(" ");
+const dayOf = (t, step) => (step > 14 * DAY ? dateOf(t) : `${MONTHS[dateOf(t).slice(5, 7) - 1]} ${Number(dateOf(t).slice(8))}`);
+
+// ticks returns as many round times between from and to as fit into a width, each with its label.
+function ticks(from, to, width) {
+  const room = (step) => (step < SECOND || step > 14 * DAY ? 100 : step < MINUTE ? 72 : 56);
+  const step = STEPS.find((s) => ((to - from) / s) * room(s) <= width) || Math.ceil((to - from) / 2 / DAY) * DAY;
   const all = [];
   const shift = offsetAt(from);
   for (let even = Math.floor((from + shift) / step) * step; even - shift <= to + step; even += step) {
@@ -31,7 +35,7 @@ function ticks(from, to, count) {
     const t = even - (step > HOUR ? offsetAt(even - shift) : shift);
     if (t < from || t > to) continue;
     const midnight = timeOf(t) === "00:00:00.000";
-    const label = midnight || step >= DAY ? dateOf(t) : timeOf(t).slice(0, step >= MINUTE ? 5 : step >= SECOND ? 8 : 12);
+    const label = midnight || step >= DAY ? dayOf(t, step) : timeOf(t).slice(0, step >= MINUTE ? 5 : step >= SECOND ? 8 : 12);
     all.push({ t, label, strong: midnight && step < DAY });
   }
   return all;

@@ -5,7 +5,7 @@ const FONT = "system-ui, sans-serif";
 
 function readColours() {
   const style = getComputedStyle(document.documentElement);
-  const names = "card stripe rule grid text muted accent starting running stopping orphaned orphaned-ground cooldown bad signal";
+  const names = "card stripe rule grid text muted accent start starting running stopping orphaned orphaned-ground cooldown bad signal";
   for (const name of names.split(" ")) colours[name] = style.getPropertyValue("--" + name).trim();
   colours.hatched = hatch(colours["orphaned-ground"], 2.6);
   colours.faint = hatch(colours.card, 1);
@@ -77,7 +77,7 @@ const spans = {
 
 // A mark stands at one time.
 const marks = {
-  start: { label: "start", draw: (g, x, y) => box(g, colours.running, x - 1, y - 8, 2, 16) },
+  start: { label: "start", draw: (g, x, y) => box(g, colours.start, x - 1, y - 8, 2, 16) },
   failure: {
     label: "crash or failure",
     draw(g, x, y) {

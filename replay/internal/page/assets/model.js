@@ -30,16 +30,16 @@ const whole = (() => {
 
 const state = { from: whole.from, to: whole.to, lanes: [], shown: [], selected: null, hovered: null };
 
-const MAX_ROWS = 5;
 const ROW = 26;
 
 // pack puts the instances that overlap in rows of their own, as far as there are rows.
+// A lane gets more of them once the filter has put the other lanes aside.
 function pack(lane) {
-  const ends = [];
+  const ends = [], most = state.lanes.length > 2 ? 6 : 200;
   lane.rows = [];
   for (const it of lane.items) {
     let row = ends.findIndex((end) => end <= it.start);
-    if (row < 0) row = ends.length < MAX_ROWS ? ends.length : ends.indexOf(Math.min(...ends));
+    if (row < 0) row = ends.length < most ? ends.length : ends.indexOf(Math.min(...ends));
     ends[row] = Math.max(ends[row] || 0, it.last);
     (lane.rows[row] ||= []).push(it);
     it.lane = lane;

@@ -29,7 +29,7 @@ function fill(parent, list, few, render) {
 
 function showSummary() {
   const total = (key) => summary.servers.reduce((sum, s) => sum + s[key], 0);
-  const figure = (label, n, alarming) => el("div", "", el("dt", "", label), el("dd", n && alarming ? "bad" : "", number(n)));
+  const figure = (label, n, alarming) => el("div", "", el("dt", "", n === 1 ? label.slice(0, -1) : label), el("dd", n && alarming ? "bad" : "", number(n)));
   const deaths = new Set(items.filter((it) => it.outcome === "owner_died").map((it) => it.run || it.id)).size;
   $("period").textContent = items.length ? `${stamp(whole.first)} to ${stamp(whole.last)}` : "No server is on record.";
   $("totals").append(
@@ -39,7 +39,7 @@ function showSummary() {
 
   $("patterns").hidden = !summary.patterns.length;
   fill($("patterns").querySelector("ul"), summary.patterns, 6, (p) => el("li", "",
-    el("p", "", p.finding, " ", byID.has(p.instance) ? button("link", "Show", () => visit(byID.get(p.instance))) : ""),
+    el("p", "", el("strong", "", p.habit), ": ", p.proof, ". ", byID.has(p.instance) ? button("link", "Show", () => visit(byID.get(p.instance))) : ""),
     el("p", "muted", "Next: ", p.next)));
 
   $("servers").hidden = !summary.servers.length;
@@ -71,10 +71,10 @@ function showDetails(it) {
     ...(left.length ? [el("h3", "", "The servers that it left"), el("ul", "", ...left.map((other) => el("li", "", link(other, serverName(other)))))] : []),
     ...(it.stderr ? [el("h3", "", "Last stderr"), el("pre", "", it.stderr.join("\n"))] : []),
     el("h3", "", "Events"),
-    el("ol", "events", ...it.events.map((e) => {
-      const time = Object.assign(el("span", "muted", timeOf(e.t)), { title: stamp(e.t) });
-      return el("li", "", time, el("code", "", e.k), el("span", "muted", "#" + e.n), el("span", "detail", e.d || ""));
-    })));
+    el("ol", "events", ...it.events.flatMap((e, i) => [
+      i && dateOf(e.t) === dateOf(it.events[i - 1].t) ? "" : el("li", "day", `${dateOf(e.t)} ${zoneAt(e.t).name}`),
+      el("li", "", el("span", "muted", timeOf(e.t)), el("code", "", e.k), el("span", "muted", "#" + e.n), el("span", "detail", e.d || "")),
+    ])));
 }
 
 function showTip(text, x, y) {

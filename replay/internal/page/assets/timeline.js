@@ -18,7 +18,7 @@ function drawTimeline() {
   plot.right = width;
 
   const lanes = state.lanes.filter((lane) => laneTop(lane) < height && laneTop(lane) + lane.height > AXIS);
-  const axis = ticks(state.from, state.to, Math.max(2, (plot.right - plot.left) / 95));
+  const axis = ticks(state.from, state.to, Math.max(100, plot.right - plot.left));
   for (const lane of lanes) {
     if (lane === state.selected?.lane) box(g, colours.stripe, 0, laneTop(lane), width, lane.height);
     box(g, colours.grid, 0, laneTop(lane) + lane.height - 1, width, 1);
@@ -42,7 +42,8 @@ function drawAxis(g, axis, width) {
   box(g, colours.card, 0, 0, width, AXIS);
   box(g, colours.rule, 0, AXIS - 1, width, 1);
   if (!items.length) return;
-  write(g, `${dateOf(state.from)} ${zoneAt(state.from).name}`, 14, AXIS / 2, colours.muted, plot.left < 140 ? "10px" : "12px");
+  const first = Math.max(state.from, whole.first);
+  write(g, `${dateOf(first)} ${zoneAt(first).name}`, 14, AXIS / 2, colours.muted, plot.left < 140 ? "10px" : "12px");
   g.textAlign = "center";
   for (const { t, label, strong } of axis) {
     const x = Math.round(xOf(t)), half = g.measureText(label).width / 2;
@@ -56,9 +57,12 @@ function drawLabel(g, lane) {
   const y = laneTop(lane) + 14, room = plot.left - 22, tally = lane.tally;
   const font = tally ? "600 13px" : "italic 600 13px";
   write(g, shorten(g, lane.name, font, room), 14, y, colours.text, font);
-  const failed = tally?.failures ? `, ${number(tally.failures)} failed` : "";
-  const counts = tally ? plural(tally.starts, "start") + failed : plural(lane.items.length, "run");
-  write(g, shorten(g, counts, "11px", room), 14, y + 15, failed ? colours.bad : colours.muted, "11px");
+  const starts = tally ? plural(tally.starts, "start") : plural(lane.items.length, "run");
+  const failed = tally?.failures ? `${number(tally.failures)} failed` : "";
+  const both = shorten(g, `${starts}, ${failed}`, "11px", room) === `${starts}, ${failed}`;
+  const lead = !failed ? starts : both ? starts + ", " : "";
+  write(g, lead, 14, y + 15, colours.muted, "11px");
+  write(g, failed, 14 + g.measureText(lead).width, y + 15, colours.bad, "11px");
 }
 
 // shorten takes the middle out of a text until it fits, since names differ at both ends.
