@@ -82,7 +82,8 @@ func TestHistoryThatBeginsInMidInstance(t *testing.T) {
 	assert.ErrorContains(t, err, "older events are in the state directory's other files")
 
 	s.events = nil
-	logtest.Write(t, dir, old.exit(3).reap().events...)
+	s.spawn("filler")
+	logtest.Write(t, dir, old.after(time.Second).exit(3).reap().events...)
 	for _, path := range []string{dir, filepath.Join(dir, "events.db")} {
 		x, text := explain(t, path, "old")
 		require.Greater(t, x.History.First, uint64(4))
