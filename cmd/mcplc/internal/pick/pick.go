@@ -1,0 +1,88 @@
+// Package pick chooses the instances that a person means.
+package pick
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/mcplc/mcplc/engine"
+	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/internal/near"
+)
+
+// minPrefix keeps a mistyped name such as "db" from stopping whatever has such an id.
+const minPrefix = 4
+
+// ErrAmbiguous comes with all the instances that could be meant.
+var ErrAmbiguous = errors.New("is ambiguous")
+
+// Choice is what was typed.
+type Choice struct {
+	// Word is a server's name or the beginning of an instance's id, or empty for all.
+	Word  string
+	Scope *string
+	All   bool
+}
+
+// From returns the instances that are meant. A name wins over an id. Another host's
+// instances are left out unless they are named.
+func (c Choice) From(status engine.Status) ([]engine.InstanceStatus, error) {
+	all := where(slices.Concat(status.Active, status.Orphans), func(in engine.InstanceStatus) bool {
+		return c.Scope == nil || in.Scope == *c.Scope
+	})
+	if c.Word == "" {
+		return where(all, func(in engine.InstanceStatus) bool { return in.Owner != engine.Foreign }), nil
+	}
+	if named := where(all, func(in engine.InstanceStatus) bool { return in.Server == c.Word }); len(named) > 0 {
+		other := func(in engine.InstanceStatus) bool { return in.Run != named[0].Run || in.Scope != named[0].Scope }
+		if !c.All && slices.ContainsFunc(named, other) {
+			return named, fmt.Errorf("%q %w, as several owners or scopes run it; give an id, or --all to stop every copy", c.Word, ErrAmbiguous)
+		}
+		return named, nil
+	}
+	found := where(all, func(in engine.InstanceStatus) bool {
+		return len(c.Word) >= minPrefix && strings.HasPrefix(string(in.ID), c.Word)
+	})
+	switch len(found) {
+	case 0:
+		return nil, fmt.Errorf("no running server is called %q; %s", c.Word, cmp.Or(near.Suggest(c.Word, Names(engine.Status{Active: all})), "see 'mcplc ps'"))
+	case 1:
+		return found, nil
+	}
+	return found, fmt.Errorf("the id %q %w; give more of it", c.Word, ErrAmbiguous)
+}
+
+func where(all []engine.InstanceStatus, keep func(engine.InstanceStatus) bool) []engine.InstanceStatus {
+	return slices.DeleteFunc(slices.Clone(all), func(in engine.InstanceStatus) bool { return !keep(in) })
+}
+
+// Names lists the servers that have an open instance.
+func Names(status engine.Status) (names []string) {
+	for _, in := range slices.Concat(status.Active, status.Orphans) {
+		names = append(names, in.Server)
+	}
+	slices.Sort(names)
+	return slices.Compact(names)
+}
+
+// Abandoned lists the instances that a reap would take.
+func Abandoned(status engine.Status) []engine.InstanceStatus {
+	return where(status.Orphans, func(in engine.InstanceStatus) bool { return in.Abandoned })
+}
+
+// Doomed says what a reap would end, without the run that a dry run of an engine starts.
+func Doomed(status engine.Status) (doomed []engine.Reaping) {
+	for _, in := range Abandoned(status) {
+		doomed = append(doomed, engine.Reaping{
+			Instance: in.ID, Run: in.Run, Scope: in.Scope, Server: in.Server,
+			Processes: slices.DeleteFunc(in.Processes, func(p events.Process) bool { return p.Spared != "" }),
+		})
+	}
+	return doomed
+}
+
+// ShortID is as much of an id as tables show.
+func ShortID(id events.InstanceID) string { return string(id[:min(len(id), 8)]) }

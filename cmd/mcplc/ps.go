@@ -1,0 +1,101 @@
+package main
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/dustin/go-humanize"
+	"github.com/spf13/cobra"
+
+	"github.com/mcplc/mcplc/cmd/mcplc/internal/pick"
+	"github.com/mcplc/mcplc/engine"
+)
+
+func init() { commands = append(commands, newPsCommand) }
+
+func newPsCommand() *cobra.Command {
+	cmd := &cobra.Command{
+		Use:     "ps",
+		GroupID: groupServers,
+		Short:   "List running servers, orphans and cooldowns",
+		Long: `Ps lists every server in the state directory, whichever process runs it. PROCS,
+MEMORY (resident) and CPU (time used) are sums over its whole tree. It changes nothing.`,
+		Example: "  mcplc ps\n  mcplc ps --json | jq '.orphans[].server'",
+		Args:    cobra.NoArgs,
+	}
+	asJSON := jsonFlag(cmd)
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		return withStatus(cmd, func(status engine.Status) error {
+			status.Cooldowns = slices.DeleteFunc(status.Cooldowns, func(c engine.CooldownStatus) bool { return c.Left == 0 })
+			if *asJSON {
+				return printJSON(cmd.OutOrStdout(), status)
+			}
+			return printStatus(cmd.OutOrStdout(), status)
+		})
+	}
+	return cmd
+}
+
+func printStatus(w io.Writer, status engine.Status) error {
+	all := slices.Concat(status.Active, status.Orphans)
+	if len(all) == 0 {
+		fmt.Fprintln(w, "No servers are running, and nothing was left behind.")
+	} else if err := printInstances(w, all); err != nil {
+		return err
+	}
+	if n := len(pick.Abandoned(status)); n > 0 {
+		fmt.Fprintf(w, "\n%s left behind; 'mcplc reap' cleans up.\n", count(n, "server was", "servers were"))
+	}
+	if len(status.Cooldowns) == 0 {
+		return nil
+	}
+	fmt.Fprintln(w, "\nCooling down:")
+	return printCooldowns(w, status.Cooldowns)
+}
+
+func printInstances(w io.Writer, all []engine.InstanceStatus) error {
+	var rows [][]string
+	for _, in := range all {
+		state, pid := string(in.State), "-"
+		if in.Owner == engine.Foreign {
+			state = string(engine.Foreign)
+		}
+		if in.PID != 0 {
+			pid = strconv.Itoa(in.PID)
+		}
+		usage := []string{strconv.Itoa(in.Count), humanize.IBytes(in.Memory), brief(in.CPU)}
+		if in.Unverified {
+			usage = []string{"?", "?", "?"}
+		}
+		rows = append(rows, slices.Concat(
+			[]string{pick.ShortID(in.ID), in.Server, cmp.Or(in.Scope, "-"), state, pid},
+			usage, []string{brief(in.Age.Truncate(time.Second)), cmp.Or(in.Client, "-"), cmp.Or(in.Dir, "-")},
+		))
+	}
+	return printTable(w, []string{"ID", "SERVER", "SCOPE", "STATE", "PID", "PROCS", "MEMORY", "CPU", "AGE", "CLIENT", "DIRECTORY"}, rows)
+}
+
+// brief writes a duration in its two largest units.
+func brief(d time.Duration) string {
+	const day = 24 * time.Hour
+	switch {
+	case d >= day:
+		return fmt.Sprintf("%dd%dh", d/day, d%day/time.Hour)
+	case d >= time.Hour:
+		return fmt.Sprintf("%dh%dm", d/time.Hour, d%time.Hour/time.Minute)
+	case d >= time.Minute:
+		return d.Truncate(time.Second).String()
+	}
+	return strconv.FormatFloat(d.Round(100*time.Millisecond).Seconds(), 'f', -1, 64) + "s"
+}
+
+func count(n int, one, many string) string {
+	if n == 1 {
+		return "1 " + one
+	}
+	return fmt.Sprint(n, " ", many)
+}
