@@ -86,7 +86,7 @@ func (r *reaper) close(closing events.Event) (Reaping, error) {
 	closing = sweepUp(r.eng.sys, r.ID, r.Cleanup, closing, r.record)
 	leaderLives := slices.ContainsFunc(closing.Processes, func(p events.Process) bool { return p.Same(r.Leader.Identity) })
 	if r.Leader.PID != 0 && !leaderLives && closing.Evidence != events.EvidenceUnverified {
-		r.post(events.Event{Kind: events.Exited, Time: closing.Time, PID: r.PID})
+		r.post(events.Event{Kind: events.Exited, Time: closing.Time, PID: r.PID, Reason: "nobody saw it end; it was gone by this time"})
 	}
 	_ = r.eng.settle(r.post(closing)) // the log keeps trying
 	if closing.Kind == events.ReapFailed {
