@@ -116,6 +116,19 @@ func TestSparedProcessOutlivesTheStopAndTheJob(t *testing.T) {
 	assert.Equal(t, platform.Status{Signal: events.SIGKILL}, <-j.Exited)
 }
 
+func TestSparedProcessOnceSeenOutlivesItsOwner(t *testing.T) {
+	j, tree := startShape(t, fixture.Daemon)
+	j.claim.Cleanup.Spare = []string{filepath.Base(fixture.Executable())}
+	ctx, seen := context.WithCancel(t.Context())
+	platform.NewTree(platform.Local(), j.claim, nil).Watch(ctx, func(platform.Members) { seen() })
+	j.release()
+	assertLivesOn(t, tree.Find(fixture.Child))
+
+	closing, _ := j.end(t)
+	assert.Equal(t, events.Reaped, closing.Kind)
+	assert.Equal(t, platform.Status{Signal: events.SIGKILL}, <-j.Exited, "the next run ends the rest")
+}
+
 // assertLivesOn needs no pause: a kill sets the exit status before it returns, and only
 // the first kill does.
 func assertLivesOn(t *testing.T, p fixture.Process) {
