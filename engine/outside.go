@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/platform"
 )
 
 // StopInstances stops instances whichever process owns them, as mcplc stop does. It is
@@ -34,7 +35,11 @@ func (r *reaper) stopOthers(ctx context.Context) (Reaping, error) {
 		r.result.Reason = fmt.Sprintf("it runs on host %s, or in another PID namespace; stop it from there", r.run.Place.Host)
 		return r.result, survivorsError(r.Scope, r.Server, r.result.Reason)
 	}
-	logErr := r.eng.settle(r.post(events.Event{Kind: events.StopRequested, Cause: events.CauseRequested, Signal: events.SIGTERM}))
+	asked := events.Event{Kind: events.StopRequested, Cause: events.CauseRequested}
+	if platform.HasSignals {
+		asked.Signal = events.SIGTERM
+	}
+	logErr := r.eng.settle(r.post(asked))
 	if !r.stillOpen(ctx) {
 		return r.result, nil
 	}
