@@ -3,8 +3,10 @@ package events
 import (
 	"errors"
 	"fmt"
+	"sync"
 	"time"
 
+	"github.com/mcplc/mcplc/events/internal/quick"
 	"github.com/mcplc/mcplc/internal/codec"
 )
 
@@ -18,6 +20,9 @@ type stored struct {
 	UnixNano int64 `cbor:"2,keyasint"`
 }
 
+// decodeQuickly is there because decoding is most of what a replay does.
+var decodeQuickly = sync.OnceValue(quick.For[stored])
+
 // Encode returns the event in its stored form.
 func Encode(e *Event) ([]byte, error) {
 	return codec.Marshal(stored{(*fields)(e), e.Time.UnixNano()})
@@ -28,8 +33,11 @@ func Encode(e *Event) ([]byte, error) {
 func Decode(data []byte, e *Event) error {
 	*e = Event{}
 	s := stored{fields: (*fields)(e)}
-	if err := codec.Unmarshal(data, &s); err != nil {
-		return fmt.Errorf("decode event: %w", err)
+	if !decodeQuickly()(data, &s) {
+		*e, s.UnixNano = Event{}, 0
+		if err := codec.Unmarshal(data, &s); err != nil {
+			return fmt.Errorf("decode event: %w", err)
+		}
 	}
 	if e.Kind == "" {
 		return errors.New("decode event: it has no kind")

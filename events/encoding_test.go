@@ -91,3 +91,24 @@ func FuzzDecode(f *testing.F) {
 		}
 	})
 }
+
+// FuzzTheFastPathAgreesWithTheFullDecoder has a seed for each field, which the fast
+// path must accept.
+func FuzzTheFastPathAgreesWithTheFullDecoder(f *testing.F) {
+	full := reflect.ValueOf(fullEvent())
+	for i := range full.NumField() {
+		e := Event{Time: time.Unix(5, 0)}
+		reflect.ValueOf(&e).Elem().Field(i).Set(full.Field(i))
+		data, err := Encode(&e)
+		require.NoError(f, err)
+		require.True(f, decodeQuickly()(data, &stored{fields: new(fields)}), full.Type().Field(i).Name)
+		f.Add(data)
+	}
+	f.Fuzz(func(t *testing.T, data []byte) {
+		fast, slow := stored{fields: new(fields)}, stored{fields: new(fields)}
+		if decodeQuickly()(data, &fast) {
+			require.NoError(t, codec.Unmarshal(data, &slow))
+			require.Equal(t, slow, fast)
+		}
+	})
+}
