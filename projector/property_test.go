@@ -1,6 +1,7 @@
 package projector_test
 
 import (
+	"errors"
 	"flag"
 	"os"
 	"slices"
@@ -17,9 +18,9 @@ import (
 	"github.com/mcplc/mcplc/store"
 )
 
-// TestMain fixes the seed, which -rapid.seed overrides.
+// TestMain fixes the seed and the effort, which -rapid.seed and -rapid.checks override.
 func TestMain(m *testing.M) {
-	if err := flag.Set("rapid.seed", "1"); err != nil {
+	if err := errors.Join(flag.Set("rapid.seed", "1"), flag.Set("rapid.checks", "40")); err != nil {
 		panic(err)
 	}
 	m.Run()

@@ -61,7 +61,7 @@ func (l *Log) decideOne(b *batch, j *job, f *segment.File) error {
 		return nil
 	}
 	b.Head, b.events, b.Entries = head, b.events[:count], b.Entries[:count]
-	h, err := newHistory(l.dir, f, l.locker.Span)
+	h, err := newHistory(l.dir, f, l.known)
 	if err != nil {
 		return err
 	}

@@ -3,6 +3,7 @@ package store
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"slices"
 	"strings"
 	"syscall"
@@ -73,6 +74,8 @@ func writeError(dir logdir.Dir, err error) error {
 		return fmt.Errorf("%w: %s: %w", ErrLocked, dir.Current(), err)
 	case errors.Is(err, syscall.ENOSPC), errors.Is(err, syscall.EDQUOT):
 		return fmt.Errorf("cannot write the log in %s: %w; free some space there", dir, err)
+	case errors.Is(err, fs.ErrPermission), errors.Is(err, syscall.EROFS):
+		return fmt.Errorf("cannot write the log in %s: %w; make it writable or use another state directory", dir, err)
 	default:
 		return fmt.Errorf("cannot write the log in %s: %w", dir, err)
 	}

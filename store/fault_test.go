@@ -2,6 +2,7 @@ package store_test
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -46,6 +47,20 @@ func TestAStuckHolderRefusesUpdatesAndDelaysPosts(t *testing.T) {
 	release()
 	awaitReason(t, dir, "second")
 	require.Equal(t, []string{"", "first", "second"}, reasons(logtest.Events(t, dir)))
+}
+
+func TestAHolderKnownToBeStuckIsNotWaitedForAgain(t *testing.T) {
+	t.Parallel()
+	const timeout = time.Second
+	dir := stateDir(t)
+	l := open(t, dir, store.Options{LockTimeout: timeout})
+	defer holdLock(t, dir)()
+	require.ErrorIs(t, l.Update(t.Context(), updating()), store.ErrLocked)
+	require.Eventually(t, func() bool { // any one try may be slow on a loaded machine
+		ctx, cancel := context.WithTimeout(t.Context(), timeout/2)
+		defer cancel()
+		return errors.Is(l.Update(ctx, updating()), store.ErrLocked)
+	}, patience, 10*time.Millisecond)
 }
 
 func TestACallerThatGivesUpIsNeverDecidedAndKeepsNoLock(t *testing.T) {

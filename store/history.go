@@ -30,6 +30,26 @@ type part struct {
 	remains *segment.Remains // set once the file proved damaged
 }
 
+// openHistory is newHistory for one who does not hold the lock, and must close the
+// current file.
+func openHistory(dir logdir.Dir, known func() segment.Span) (*history, error) {
+	for again := true; ; again = false {
+		f, err := dir.Open()
+		if err != nil {
+			return nil, err
+		}
+		h, err := newHistory(dir, f, known)
+		if err != nil {
+			f.Close()
+			return nil, err
+		}
+		// A file that was created just now leaves the same traces as a deleted one.
+		if f != nil || h.err() == nil || !again {
+			return h, nil
+		}
+	}
+}
+
 // newHistory starts from the current file, which may be nil and stays the caller's
 // to close. known is what that file held according to a source outside it.
 func newHistory(dir logdir.Dir, f *segment.File, known func() segment.Span) (*history, error) {

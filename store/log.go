@@ -53,7 +53,7 @@ func Open(dir string, p Projection, o Options) (*Log, error) {
 	l := &Log{
 		dir: logdir.Dir(dir), options: o, queue: queue{wake: make(chan struct{}, 1)},
 		done: make(chan struct{}), turn: make(chan struct{}, 1),
-		tail:   tail{dir: logdir.Dir(dir), projection: p, stale: true},
+		tail:   tail{projection: p, stale: true},
 		locker: logdir.NewLocker(logdir.Dir(dir), o.LockTimeout), append: (*segment.File).Append,
 	}
 	if err := l.refresh(); err != nil {
@@ -147,12 +147,12 @@ func (l *Log) View(ctx context.Context, read func()) error {
 
 // refresh catches up without the lock, and leaves to a transaction what needs one.
 func (l *Log) refresh() error {
-	f, err := l.dir.Open()
+	h, err := openHistory(l.dir, l.known)
 	if err != nil {
 		return err
 	}
-	defer f.Close()
-	err = l.tail.catchUp(f, func() segment.Span { return l.dir.Note().Span })
+	defer h.current.file.Close()
+	err = l.tail.catchUp(h)
 	damaged := isDamage(err)
 	if damaged || l.tail.lost {
 		l.queue.change(func() { l.queue.attend = true })
@@ -161,6 +161,15 @@ func (l *Log) refresh() error {
 		return nil
 	}
 	return err
+}
+
+// known returns what the current file held, by the lock file and by what this Log saw.
+func (l *Log) known() segment.Span {
+	noted, seen := l.dir.Note().Span, l.tail.at
+	if seen.Epoch != 0 && seen.Last > noted.Last {
+		return segment.Span{First: max(seen.First, noted.First), Last: seen.Last}
+	}
+	return noted
 }
 
 // Peek calls read on the projection as it is, which may include events whose commit

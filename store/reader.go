@@ -59,21 +59,27 @@ func NewReader(path string) (*Reader, error) {
 }
 
 func (r *Reader) read(use func(*history) error) error {
-	open, known := r.dir.Open, func() segment.Span { return r.dir.Note().Span }
-	if r.file != "" {
-		open = func() (*segment.File, error) { return segment.Open(r.file) }
-		known = func() segment.Span { return segment.Span{} }
-	}
-	f, err := open()
+	h, err := r.open()
 	if err != nil {
 		return err
 	}
-	defer f.Close()
-	h, err := newHistory(r.dir, f, known)
-	if err != nil {
-		return err
-	}
+	defer h.current.file.Close()
 	return use(h)
+}
+
+func (r *Reader) open() (*history, error) {
+	if r.file == "" {
+		return openHistory(r.dir, func() segment.Span { return r.dir.Note().Span })
+	}
+	f, err := segment.Open(r.file)
+	if err != nil {
+		return nil, err
+	}
+	h, err := newHistory("", f, func() segment.Span { return segment.Span{} })
+	if err != nil {
+		f.Close()
+	}
+	return h, err
 }
 
 // Begins returns where the kept history begins.

@@ -6,6 +6,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"testing"
 
@@ -13,6 +14,7 @@ import (
 
 	"github.com/mcplc/mcplc/events"
 	"github.com/mcplc/mcplc/internal/logtest"
+	"github.com/mcplc/mcplc/projector"
 	"github.com/mcplc/mcplc/store"
 )
 
@@ -30,6 +32,17 @@ func TestADirectoryWithoutALogIsAnEmptyHistory(t *testing.T) {
 
 	_, err = store.NewReader(filepath.Join(dir, "missing"))
 	require.ErrorIs(t, err, fs.ErrNotExist)
+}
+
+func TestALogBeingCreatedNeverLooksDamaged(t *testing.T) {
+	for range 30 {
+		dir := stateDir(t)
+		written := open(t, dir, store.Options{}).Post(emitting(note("first")))
+		for len(logtest.Events(t, dir)) == 0 {
+			runtime.Gosched()
+		}
+		require.NoError(t, <-written)
+	}
 }
 
 func TestScanStartsAnywhereAndStopsWhenTold(t *testing.T) {
@@ -138,4 +151,28 @@ func TestAMissingRotatedFileIsReported(t *testing.T) {
 	report, err := store.Verify(t.Context(), dir, newLedgers)
 	require.NoError(t, err)
 	require.Len(t, report.Problems, 1)
+}
+
+// meddling is a projection that commits to the log while it is being read.
+type meddling struct {
+	projector.Ledgers
+	meddle func()
+}
+
+func (m *meddling) Apply(e *events.Event) {
+	if m.Ledgers.Apply(e); e.Seq <= 4 {
+		m.meddle()
+	}
+}
+
+func TestVerifyIsUndisturbedByWrites(t *testing.T) {
+	dir := stateDir(t)
+	l := open(t, dir, store.Options{})
+	l.write(t, filler()...)
+	report, err := store.Verify(t.Context(), dir, func() store.Projection {
+		return &meddling{meddle: func() { l.write(t, filler()[:2]...) }}
+	})
+	require.NoError(t, err)
+	require.Empty(t, report.Problems)
+	require.EqualValues(t, len(filler()), report.Events)
 }

@@ -16,7 +16,7 @@ import (
 // readable of it, under a new epoch. f is nil if the file was deleted. repair closes it.
 func (l *Log) repair(f *segment.File, cause error) error {
 	defer f.Close()
-	h, err := newHistory(l.dir, f, func() segment.Span { return l.tail.widen(l.locker.Span()) })
+	h, err := newHistory(l.dir, f, l.known)
 	if err != nil {
 		return err
 	}

@@ -6,14 +6,12 @@ import (
 	"sync"
 
 	"github.com/mcplc/mcplc/events"
-	"github.com/mcplc/mcplc/store/internal/logdir"
 	"github.com/mcplc/mcplc/store/internal/pages"
 	"github.com/mcplc/mcplc/store/internal/segment"
 )
 
 // tail keeps a projection at the end of the log.
 type tail struct {
-	dir       logdir.Dir
 	committed func(events.Event)
 
 	mu         sync.Mutex // guards the projection's content
@@ -33,12 +31,9 @@ type tail struct {
 
 func isDamage(err error) bool { return pages.IsDamage(err) || errors.Is(err, ErrDamaged) }
 
-// catchUp folds the log up to the head of the current file, which may be nil.
-func (t *tail) catchUp(f *segment.File, known func() segment.Span) error {
-	h, err := newHistory(t.dir, f, func() segment.Span { return t.widen(known()) })
-	if err != nil {
-		return err
-	}
+// catchUp folds the log up to the head of the current file.
+func (t *tail) catchUp(h *history) error {
+	f := h.current.file
 	if h.current.remains != nil {
 		if t.stale {
 			if err := t.reload(h); err != nil {
@@ -70,14 +65,6 @@ func (t *tail) catchUp(f *segment.File, known func() segment.Span) error {
 		t.committed(*e)
 		return nil
 	})
-}
-
-// widen adds what this Log has seen of the current file to what is known of it.
-func (t *tail) widen(known segment.Span) segment.Span {
-	if t.at.Last > known.Last && t.at.Epoch != 0 {
-		return segment.Span{First: max(t.at.First, known.First), Last: t.at.Last}
-	}
-	return known
 }
 
 // continuedBy reports whether the log still holds all that was seen of it.

@@ -79,7 +79,11 @@ func (l *Log) openChecked() (*segment.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err := l.tail.catchUp(f, l.locker.Span); err != nil || f == nil {
+	h, err := newHistory(l.dir, f, l.known)
+	if err != nil {
+		return f, err
+	}
+	if err := l.tail.catchUp(h); err != nil || f == nil {
 		return f, err
 	}
 	if err := l.tail.noticeSnapshot(f, f.Head); err != nil {
@@ -117,12 +121,7 @@ func (l *Log) undo(b *batch) {
 	if len(b.events) > 0 {
 		l.doubt.seq, l.doubt.payload = b.Head.Last, b.events[len(b.events)-1].payload
 	}
-	f, err := l.dir.Open()
-	if err != nil {
-		return
-	}
-	defer f.Close()
-	_ = l.tail.catchUp(f, l.locker.Span) // the next transaction meets the same error
+	_ = l.refresh() // the next transaction meets the same error
 }
 
 // settle looks for the batch in doubt, and queues its posts again unless it is there.
@@ -131,7 +130,7 @@ func (l *Log) settle(f *segment.File) error {
 	if d == nil {
 		return nil
 	}
-	h, err := newHistory(l.dir, f, l.locker.Span)
+	h, err := newHistory(l.dir, f, l.known)
 	if err != nil {
 		return err
 	}

@@ -48,8 +48,8 @@ func (f *File) auditEvents(bucket pages.Bucket, from []byte) error {
 		last = order.Uint64(key)
 		return nil
 	})
-	if err == nil && last != f.Last {
-		return pages.Damagef("the events do not end at %d, as the head says", f.Last)
+	if err == nil && last != f.end {
+		return pages.Damagef("the events do not end at %d, as the head says", f.end)
 	}
 	return err
 }

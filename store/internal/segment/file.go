@@ -25,6 +25,7 @@ type File struct {
 	stamp   pages.Stamp
 	db      *pages.DB
 	buckets map[string]pages.Bucket
+	end     uint64 // the last event in db, which a reread may have taken past the head
 }
 
 // Open reads a file's head.
@@ -107,7 +108,7 @@ func (f *File) readHead() (Head, error) {
 	if !ok || head.First == 0 || head.Last < head.First-1 {
 		return Head{}, pages.Damage("the head is missing or unreadable")
 	}
-	f.db, f.buckets = db, buckets
+	f.db, f.buckets, f.end = db, buckets, head.Last
 	return head, nil
 }
 
