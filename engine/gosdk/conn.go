@@ -1,0 +1,182 @@
+package gosdk
+
+import (
+	"context"
+	"encoding/json"
+	"io"
+	"math"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/mcplc/mcplc/internal/frames"
+)
+
+// conn is the SDK's connection to a server. Beside the SDK's messages it carries
+// requests of its own, for the handshake and for probes.
+type conn struct {
+	config Transport
+
+	incoming chan jsonrpc.Message
+	writing  chan struct{} // holds a token while a message is being written
+	heard    atomic.Uint64 // how many messages the server has sent
+	waiters  waiters
+
+	closing chan struct{}
+	stop    func() error
+	ended   chan struct{} // closed once all output is read and cause is set
+	cause   error
+	failure atomic.Pointer[error] // the first fault for which we ended the server
+
+	mu     sync.Mutex
+	lastID int64
+	asked  map[jsonrpc.ID]chan *jsonrpc.Response
+	handshake
+}
+
+func newConn(config Transport) *conn {
+	c := &conn{
+		config:   config,
+		incoming: make(chan jsonrpc.Message),
+		writing:  make(chan struct{}, 1),
+		waiters:  waiters{since: map[jsonrpc.ID]time.Time{}},
+		closing:  make(chan struct{}),
+		ended:    make(chan struct{}),
+		// The SDK's ids count up from 1 and ours down from here. Not every server takes a string.
+		lastID: math.MaxInt32,
+		asked:  map[jsonrpc.ID]chan *jsonrpc.Response{},
+	}
+	c.stop = sync.OnceValue(func() error {
+		close(c.closing)
+		if fault := c.handshakeFault(); fault != nil {
+			c.fail(fault)
+		}
+		return config.Server.Stop(context.Background())
+	})
+	go c.pump()
+	return c
+}
+
+// Connect makes an open connection its own transport.
+func (c *conn) Connect(context.Context) (mcp.Connection, error) { return c, nil }
+
+func (c *conn) SessionID() string { return "" }
+
+func (c *conn) Close() error { return c.stop() }
+
+func (c *conn) Read(ctx context.Context) (jsonrpc.Message, error) {
+	select {
+	case msg := <-c.incoming:
+		return msg, nil
+	case <-c.ended:
+		return nil, c.cause
+	case <-c.closing:
+		return nil, io.EOF
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}
+
+func (c *conn) Write(ctx context.Context, msg jsonrpc.Message) error {
+	if req, ok := msg.(*jsonrpc.Request); ok {
+		switch req.Method {
+		case frames.MethodDiscover:
+			return c.answer(ctx, req, c.discover)
+		case frames.MethodInitialize:
+			return c.answer(ctx, req, c.initialize)
+		case frames.MethodInitialized:
+			c.setFault(nil)
+		}
+		c.waiters.note(req)
+	}
+	return c.send(ctx, msg)
+}
+
+// send writes a message. If ctx ends while the server is not reading, the write
+// goes on without the caller, because half a message would spoil the next.
+func (c *conn) send(ctx context.Context, msg jsonrpc.Message) error {
+	if err := ctx.Err(); err != nil {
+		return err
+	}
+	line, err := jsonrpc.EncodeMessage(msg)
+	if err != nil {
+		return err
+	}
+	select {
+	case c.writing <- struct{}{}:
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	written := make(chan error, 1)
+	go func() {
+		_, err := c.config.Server.Stdin().Write(append(line, '\n'))
+		<-c.writing
+		if err != nil {
+			err = c.explain(errStdinClosed)
+		}
+		written <- err
+	}()
+	select {
+	case err := <-written:
+		return err
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// deliver hands a message to the SDK, unless it has stopped reading.
+func (c *conn) deliver(msg jsonrpc.Message) {
+	select {
+	case c.incoming <- msg:
+	case <-c.closing:
+	case <-c.ended:
+	}
+}
+
+// question is a request of our own.
+type question struct {
+	id    jsonrpc.ID
+	reply chan *jsonrpc.Response
+}
+
+// ask sends a request whose reply the SDK will not see.
+func (c *conn) ask(ctx context.Context, method string, params json.RawMessage) (question, error) {
+	c.mu.Lock()
+	c.lastID--
+	id, _ := jsonrpc.MakeID(float64(c.lastID)) // a number is always an id
+	q := question{id, make(chan *jsonrpc.Response, 1)}
+	c.asked[id] = q.reply
+	c.mu.Unlock()
+	return q, c.send(ctx, &jsonrpc.Request{ID: id, Method: method, Params: params})
+}
+
+// await returns the reply to a question. It can be called again after ctx ended.
+func (c *conn) await(ctx context.Context, q question) (*jsonrpc.Response, error) {
+	var err error
+	select {
+	case reply := <-q.reply:
+		return reply, nil
+	case <-c.ended:
+		err = c.cause
+	case <-ctx.Done():
+		err = ctx.Err()
+	}
+	select {
+	case reply := <-q.reply:
+		return reply, nil
+	default:
+		return nil, err
+	}
+}
+
+// claim forgets a question, and returns where its reply goes: nil if it is not ours.
+func (c *conn) claim(id jsonrpc.ID) chan *jsonrpc.Response {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	reply := c.asked[id]
+	delete(c.asked, id)
+	return reply
+}

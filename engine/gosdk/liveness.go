@@ -1,0 +1,109 @@
+package gosdk
+
+import (
+	"context"
+	"encoding/json"
+	"fmt"
+	"sync"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/mcplc/mcplc/internal/frames"
+)
+
+// maxMisses is how many probes in a row a server may leave unanswered.
+const maxMisses = 3
+
+// watch probes the server once an interval, and ends it if it has hung. It
+// returns when the server is stopping, or has shown that it ignores probes.
+func (c *conn) watch(protocolVersion string, interval time.Duration) {
+	method, params := frames.MethodPing, json.RawMessage(nil)
+	if protocolVersion >= firstModernVersion {
+		c.mu.Lock()
+		method, params = frames.MethodDiscover, c.discoverParams
+		c.mu.Unlock()
+	}
+	answers := method == frames.MethodDiscover // it has answered such a probe before
+	misses := 0
+	for {
+		heard, sent := c.heard.Load(), time.Now()
+		answered, running := c.probe(method, params, interval)
+		switch {
+		case !running:
+			return
+		case answered || c.heard.Load() != heard || c.waiters.before(sent):
+			answers = answers || answered
+			misses = 0
+		default:
+			misses++
+		}
+		if misses == maxMisses {
+			if answers {
+				c.fail(fmt.Errorf("it hung: no answer to %s for %s", method, maxMisses*interval))
+			}
+			return
+		}
+	}
+}
+
+// probe asks once and waits out the interval. An error is as good an answer as any.
+func (c *conn) probe(method string, params json.RawMessage, interval time.Duration) (answered, running bool) {
+	ctx, cancel := context.WithTimeout(context.Background(), interval)
+	defer cancel()
+	q, _ := c.ask(ctx, method, params) // what could not be sent is not answered either
+	select {
+	case <-c.config.Server.Stopping():
+		return false, false
+	case <-ctx.Done():
+	}
+	if c.claim(q.id) == nil {
+		return true, true
+	}
+	// Left in flight, the probe would hold off an idle stop.
+	ctx, cancel = context.WithTimeout(context.Background(), interval)
+	defer cancel()
+	_ = c.send(ctx, &jsonrpc.Request{Method: frames.MethodCancelled, Params: fmt.Appendf(nil, `{"requestId":%d}`, q.id.Raw())})
+	return false, true
+}
+
+// waiters are the SDK's calls that somebody still waits for, each with its start. The
+// engine's list will not do: a cancellation never gets through a hung server's full pipe.
+type waiters struct {
+	mu    sync.Mutex
+	since map[jsonrpc.ID]time.Time
+}
+
+func (w *waiters) note(req *jsonrpc.Request) {
+	switch {
+	case req.Method == frames.MethodCancelled:
+		var params mcp.CancelledParams
+		_ = json.Unmarshal(req.Params, &params) // the SDK wrote them
+		id, _ := jsonrpc.MakeID(params.RequestID)
+		w.forget(id)
+	case req.IsCall() && req.Method != frames.MethodListen && req.Method != frames.MethodPing:
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		w.since[req.ID] = time.Now()
+	}
+}
+
+func (w *waiters) forget(id jsonrpc.ID) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	delete(w.since, id)
+}
+
+// before reports whether a call is older than a probe. A server that does one thing
+// at a time has not come to the probe then.
+func (w *waiters) before(probe time.Time) bool {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for _, since := range w.since {
+		if !since.After(probe) {
+			return true
+		}
+	}
+	return false
+}
