@@ -19,7 +19,7 @@ type forking struct {
 	mu        sync.Mutex
 	parents   map[int]int
 	listeners map[int]chan<- struct{}
-	glances   int
+	glances   atomic.Int64
 }
 
 type reading struct {
@@ -46,7 +46,7 @@ func (f *forking) Pin(pid int) (Handle, error) {
 func (f *forking) Glance([]int, bool, int) (*Census, error) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
-	f.glances++
+	f.glances.Add(1)
 	var all []Info
 	for pid := range f.parents {
 		all = append(all, f.info(pid))
@@ -94,12 +94,13 @@ func TestAnnouncedForksAreSampledAtOnceButNotWithoutEnd(t *testing.T) {
 		table.fork(11, 12)
 		assert.EqualValues(t, 3, members.Load())
 
-		before := table.glances
+		before := table.glances.Load()
 		for pid := 100; pid < 200; pid++ {
 			table.fork(10, pid)
 		}
-		assert.LessOrEqual(t, table.glances-before, forkSamples)
+		assert.LessOrEqual(t, table.glances.Load()-before, int64(forkSamples))
 		time.Sleep(samplePause)
+		synctest.Wait()
 		assert.EqualValues(t, 103, members.Load())
 
 		cancel()
