@@ -67,7 +67,7 @@ type Sparing string
 const (
 	SparedBrowser     Sparing = "browser"     // a browser without automation flags
 	SparedMultiplexer Sparing = "multiplexer" // a tmux or screen server
-	SparedAgent       Sparing = "agent"       // an ssh master or agent, or gpg-agent
+	SparedAgent       Sparing = "agent"       // an ssh master or agent, gpg-agent, or a helper that podman shares
 	SparedGlob        Sparing = "glob"        // its executable matches a Spare glob
 	SparedDescendant  Sparing = "descendant"  // it descends from a spared process
 )
