@@ -47,7 +47,7 @@ func TestHowAnInstanceEnded(t *testing.T) {
 		"a hurried stop is not the server's fault": {outcome: "stopped", says: "sent SIGKILL", then: func(in *instance) {
 			in.stop(events.CauseShutdown).kill(events.SIGTERM, leader).kill(events.SIGKILL, leader).die(events.SIGKILL).reap()
 		}},
-		"a stop from outside never closed stdin": {outcome: "stopped", says: "run cafe began to stop it", then: func(in *instance) {
+		"a stop from outside never closed stdin": {outcome: "stopped", says: "another run (cafe) began to stop it", then: func(in *instance) {
 			in.emit(events.Event{Kind: events.StopRequested, Cause: events.CauseRequested, Actor: events.ActorOutside, By: "cafe"})
 			in.after(grace).kill(events.SIGTERM, leader).die(events.SIGTERM).reap()
 		}},
@@ -93,6 +93,11 @@ func TestHowAnInstanceEnded(t *testing.T) {
 			in.crash(keeper)
 			in.by(keeper).orphans(events.CauseOwnerDied, leader).exit(0).reap()
 		}},
+		"the client kills a wrapper on Windows": {client: "zed", outcome: "closed_by_client", says: "its Job Object was empty", then: func(in *instance) {
+			in.events[2].Containment = events.ContainedByJob
+			in.crash(recovery)
+			in.by(recovery).die("").emit(events.Event{Kind: events.Reaped, Evidence: events.EvidenceJob})
+		}},
 		"a wrapper dies in a call": {client: "zed", outcome: "owner_died", trouble: true, says: "never answered: tools/call", then: func(in *instance) {
 			in.crash(keeper)
 			in.by(keeper).emit(events.Event{Kind: events.Exited, Requests: call}).reap()
@@ -128,7 +133,7 @@ func TestHowAnInstanceEnded(t *testing.T) {
 func TestCooldownAfterAFailedStart(t *testing.T) {
 	in := newScript("").request("files").emit(events.Event{Kind: events.SpawnFailed, Reason: "npx: not found"}).cool(1)
 	x, text := explain(t, in.write(t), "")
-	assert.Contains(t, text, "It could not start: npx: not found.\n  A cooldown of 1s followed")
+	assert.Contains(t, text, "It never ran: npx: not found.\n  A cooldown of 1s followed")
 	assert.Equal(t, 1, x.Servers[0].Failures)
 }
 

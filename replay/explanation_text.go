@@ -14,7 +14,7 @@ import (
 const (
 	maxStderrLines = 12
 	maxEvents      = 30
-	maxPatterns    = 8
+	maxAlike       = 4 // patterns of one kind
 	maxServers     = 40
 )
 
@@ -88,14 +88,18 @@ func (t *text) patterns(all []Pattern) {
 		return
 	}
 	t.paragraph("Patterns:")
-	shown := all[:min(maxPatterns, len(all))]
-	for i, p := range shown {
-		t.line("  %s", p.Finding)
-		if i+1 == len(shown) || shown[i+1].Next != p.Next {
-			t.line("    Next: %s", p.Next)
+	for len(all) > 0 {
+		alike := 1
+		for alike < len(all) && all[alike].Kind == all[0].Kind {
+			alike++
 		}
+		for _, p := range all[:min(alike, maxAlike)] {
+			t.line("  %s", p.Finding)
+		}
+		t.more(alike - maxAlike)
+		t.line("    Next: %s", all[0].Next)
+		all = all[alike:]
 	}
-	t.more(len(all) - maxPatterns)
 }
 
 func (t *text) servers(all []Tally) {

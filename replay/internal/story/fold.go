@@ -42,7 +42,7 @@ func NewFolder(checkpoint projector.View, onLife func(*Life), onRun func(*Run)) 
 	}
 	for _, in := range slices.Concat(checkpoint.Active, checkpoint.Orphans) {
 		l := f.begin(&events.Event{Seq: in.Seq, Time: in.Time, Run: in.Run, Instance: in.ID, Scope: in.Scope, Server: in.Server})
-		l.Command, l.PID, l.Grace = in.Command, in.PID, in.Cleanup.Grace
+		l.Command, l.PID, l.Grace, l.containment = in.Command, in.PID, in.Cleanup.Grace, in.Containment
 		l.wasReady, l.hadExited, l.hadCause = in.State == projector.Ready, in.Exited, in.Cause
 		if l.Run.crashed {
 			l.Run.Left = append(l.Run.Left, l)

@@ -27,7 +27,8 @@ type Life struct {
 	// Gap says that damage took events, perhaps its own, while it was open.
 	Gap bool
 
-	open bool
+	open        bool
+	containment events.Containment
 	// What a checkpoint says had happened before the kept history began.
 	wasReady, hadExited bool
 	hadCause            events.Cause
@@ -59,7 +60,7 @@ func (l *Life) add(e *events.Event) {
 		l.Grace = e.Cleanup.Grace
 	}
 	if e.Kind == events.Spawned || e.Kind == events.Adopted {
-		l.PID = e.PID
+		l.PID, l.containment = e.PID, e.Containment
 	}
 }
 

@@ -109,12 +109,14 @@ func byClient(c events.Cause) bool {
 }
 
 // droppedByClient reports whether a wrapper's death looks like a client's way of
-// closing a server: its keeper was there to clean up, and no request is known to
-// have been cut off. The log cannot know who killed the wrapper.
+// closing a server: its keeper or its Job Object was there to clean up, and no request
+// is known to have been cut off. The log cannot know who killed the wrapper.
 func (l *Life) droppedByClient() bool {
 	exit := l.First(events.Exited)
 	byKeeper := func(e *events.Event) bool { return e != nil && e.Actor == events.ActorKeeper }
-	return l.Run.Client != "" && (byKeeper(l.Run.Crash) || l.find(byKeeper) != nil) && (exit == nil || len(exit.Requests) == 0)
+	closed := l.Closed()
+	byJob := l.containment == events.ContainedByJob && !l.Unguarded() && (closed == nil || closed.Evidence != events.EvidenceUnverified)
+	return l.Run.Client != "" && (byKeeper(l.Run.Crash) || l.find(byKeeper) != nil || byJob) && (exit == nil || len(exit.Requests) == 0)
 }
 
 // End returns the moment that settled the outcome, or the zero time while there is none.

@@ -55,9 +55,6 @@ func (l *Life) Tell(zone *time.Location) []string {
 	t := &teller{zone: zone}
 	t.beginning(l)
 	t.ending(l)
-	if l.OwnerDeath() != nil {
-		t.ownerDeath(l)
-	}
 	if l.Outcome().Failure() { // then its last moments are the point
 		t.lastMoments(l)
 		t.cleanup(l)
@@ -92,7 +89,9 @@ func (t *teller) beginning(l *Life) {
 	default:
 		t.say("It started at %s as pid %d: %s", t.time(l.Start), l.PID, command)
 	}
-	switch ready := l.First(events.Ready); {
+	switch ready, exit := l.First(events.Ready), l.First(events.Exited); {
+	case ready != nil && exit != nil && exit.Time.Before(ready.Time): // its last words were read after its end
+		t.say("It answered a request before it ended.")
 	case ready != nil:
 		t.say("It was ready after %s.", words.Duration(ready.Duration))
 	case l.wasReady:
@@ -112,7 +111,7 @@ func (t *teller) ending(l *Life) {
 	stop, exit := l.Stop(), l.First(events.Exited)
 	switch failed := l.First(events.SpawnFailed); {
 	case failed != nil:
-		t.say("It could not start: %s.", strings.TrimSuffix(cmp.Or(failed.Reason, "reason unknown"), "."))
+		t.say("It never ran: %s.", strings.TrimSuffix(cmp.Or(failed.Reason, "reason unknown"), "."))
 	case l.hadCause != "":
 		t.say("Before the kept history it was told to stop, because %s.", words.Cause(l.hadCause))
 	case stop != nil:
@@ -127,19 +126,17 @@ func (t *teller) ending(l *Life) {
 }
 
 func (t *teller) stop(l *Life, stop *events.Event) {
-	var why, how string
-	if stop.Cause != events.CauseRequested && stop.Cause != "" {
-		why = ", because " + words.Cause(stop.Cause)
-	}
-	if stop.Reason != "" {
-		why += " (" + stop.Reason + ")"
+	var how string
+	why := words.Why(stop)
+	if why != "" {
+		why = ", because " + why
 	}
 	if stop.Signal == "" && stop.Actor != events.ActorOutside && l.First(events.Adopted) == nil {
 		how = " by closing its stdin"
 	}
-	who := words.Actor(stop)
-	if stop.By == "" && (stop.Actor == "" || stop.Actor == events.ActorOwner) {
-		who = l.Run.role() + " " + l.Run.name()
+	who := l.actor(stop)
+	if who == l.Run.role() {
+		who += " " + l.Run.name()
 	}
 	t.say("After %s, %s began to stop it%s%s.", words.Duration(stop.Time.Sub(l.Start)), who, how, why)
 }
@@ -166,7 +163,11 @@ func (t *teller) unasked(l *Life, exit *events.Event) {
 
 func (t *teller) ownerDeath(l *Life) {
 	r := l.Run
-	t.say("%s %s %s.", capital(r.role()), r.name(), t.death(r))
+	who := r.role()
+	if stop := l.Stop(); stop == nil || l.actor(stop) != who { // or it has its name already
+		who += " " + r.name()
+	}
+	t.say("%s %s.", capital(who), t.death(r))
 	if l.Outcome() == ClosedByClient && l.cause() == "" {
 		t.say("Some clients close a server by killing its wrapper, so this counts as closed by the client; who killed the wrapper is unknown.")
 	}
@@ -203,6 +204,14 @@ func (l *Life) Stderr(n int) []string {
 		return words.LastLines(exit.Stderr, n)
 	}
 	return nil
+}
+
+// actor names who did what one of the life's events tells.
+func (l *Life) actor(e *events.Event) string {
+	if e.Actor == "" || e.Actor == events.ActorOwner {
+		return l.Run.role()
+	}
+	return words.Actor(e)
 }
 
 // capital starts a sentence with one of this package's own phrases.

@@ -10,9 +10,9 @@ import (
 )
 
 // cleanup tells, in the order in which it happened, what followed the outcome: the
-// orphans, the signals, the leader's end and the proof that nothing was left.
+// owner's death, the orphans, the signals, the leader's end and the proof that nothing was left.
 func (t *teller) cleanup(l *Life) {
-	steps := slices.Clone(l.Events)
+	steps := l.Record()
 	slices.SortStableFunc(steps, func(a, b *events.Event) int { return a.Time.Compare(b.Time) })
 	var previous *events.Event
 	for _, e := range steps {
@@ -21,20 +21,22 @@ func (t *teller) cleanup(l *Life) {
 		}
 		previous = e
 		switch e.Kind {
+		case events.RunCrashed:
+			t.ownerDeath(l)
 		case events.OrphanDetected:
 			t.orphans(l, e)
 		case events.KillSent:
-			t.say("%s sent %s to %s%s.", capital(words.Actor(e)), e.Signal, cmp.Or(words.Processes(e.Processes), "its tree"), l.since(e.Time))
+			t.say("%s sent %s to %s%s.", capital(l.actor(e)), e.Signal, cmp.Or(words.Processes(e.Processes), "its tree"), l.since(e.Time))
 		case events.Exited:
 			t.leaderEnd(l, e)
 		case events.KillRefused:
 			if e.Refusal != events.RefusedSpared {
-				t.say("%s left %s alone: %s.", capital(words.Actor(e)), words.Refused(e), words.Refusal(e.Refusal))
+				t.say("%s left %s alone: %s.", capital(l.actor(e)), words.Refused(e), words.Refusal(e.Refusal))
 			}
 		case events.ContainersRemoved:
 			t.say("Its containers were removed: %s.", words.Containers(e.Containers))
 		case events.ReapFailed:
-			t.say("%s could not end %s: %s.", capital(words.Actor(e)), cmp.Or(words.Processes(e.Processes), "its tree"), cmp.Or(e.Reason, "reason unknown"))
+			t.say("%s could not end %s: %s.", capital(l.actor(e)), cmp.Or(words.Processes(e.Processes), "its tree"), cmp.Or(e.Reason, "reason unknown"))
 		case events.Reaped:
 			t.reaped(l, e)
 		}
@@ -97,13 +99,13 @@ func (t *teller) leaderEnd(l *Life, exit *events.Event) {
 func (t *teller) reaped(l *Life, e *events.Event) {
 	switch {
 	case e.Evidence == events.EvidenceUnverified:
-		t.say("%s closed it unverified and sent no signal: it belongs to an earlier boot or another PID namespace.", capital(words.Actor(e)))
+		t.say("%s closed it unverified and sent no signal: it belongs to an earlier boot or another PID namespace.", capital(l.actor(e)))
 	case l.First(events.OrphanDetected, events.KillSent) == nil && !l.Gap:
 		t.say("It left nothing behind: %s.", words.Evidence(e.Evidence))
 	case e.Evidence == events.EvidenceScan:
-		t.say("%s finished reaping it%s; %s.", capital(words.Actor(e)), l.since(e.Time), words.Evidence(e.Evidence))
+		t.say("%s finished reaping it%s; %s.", capital(l.actor(e)), l.since(e.Time), words.Evidence(e.Evidence))
 	default:
-		t.say("%s finished reaping it%s; nothing was left.", capital(words.Actor(e)), l.since(e.Time))
+		t.say("%s finished reaping it%s; nothing was left.", capital(l.actor(e)), l.since(e.Time))
 	}
 	if len(e.Processes) > 0 {
 		t.say("Left running on purpose: %s.", words.Spared(e.Processes))

@@ -41,7 +41,7 @@ var rules = []rule{
 	},
 	{
 		CrashLoop, nil, "is in a crash loop",
-		"Mend the cause and try it with 'mcplc check'; 'mcplc cooldown clear' lifts the wait.",
+		"Read its last stderr with 'mcplc explain ID' and mend the cause; 'mcplc check' tries it, and 'mcplc cooldown clear' lifts the wait.",
 	},
 	{
 		OutOfMemory, outOfMemory, "ran out of memory",
@@ -136,12 +136,7 @@ func (h *Habit) Proof(zone *time.Location) string {
 }
 
 // Next says what to do about it.
-func (h *Habit) Next() string {
-	if h.Pattern == CrashLoop {
-		return fmt.Sprintf("'mcplc explain %s' has its last words. %s", words.ID(h.Instance), rules[h.rank()].next)
-	}
-	return rules[h.rank()].next
-}
+func (h *Habit) Next() string { return rules[h.rank()].next }
 
 // Habits returns the servers' habits: the gravest first, then the latest.
 func Habits(servers []*Server) []*Habit {

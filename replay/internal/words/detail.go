@@ -28,7 +28,7 @@ func Subject(e *events.Event) string {
 
 // Detail says what an event holds beyond its time, kind and subject.
 func Detail(e *events.Event, zone *time.Location) string {
-	parts := append(clauses(e, zone), e.Reason, when(e.Restated, "restated"))
+	parts := append(clauses(e, zone), when(e.Kind != events.StopRequested, e.Reason), when(e.Restated, "restated"))
 	return strings.Join(slices.DeleteFunc(parts, func(s string) bool { return s == "" }), "; ")
 }
 
@@ -41,7 +41,7 @@ func clauses(e *events.Event, zone *time.Location) []string {
 	case events.RunStarted:
 		return []string{Command(e.Command), owner(e), labelled("for ", e.Client), labelled("in ", e.Dir)}
 	case events.RunCrashed:
-		return []string{"found dead" + by, when(!e.LastSeen.IsZero(), "last seen alive "+Time(e.LastSeen, zone))}
+		return []string{"found dead" + by, when(!e.LastSeen.IsZero() && e.LastSeen.Before(e.Time), "last seen alive "+Time(e.LastSeen, zone))}
 	case events.SpawnRequested:
 		return []string{Command(e.Command), labelled("in ", e.Dir)}
 	case events.Spawned, events.Adopted:
@@ -53,8 +53,7 @@ func clauses(e *events.Event, zone *time.Location) []string {
 	case events.KeeperLost:
 		return []string{labelled("containment now ", string(e.Containment))}
 	case events.StopRequested:
-		because := when(e.Cause != events.CauseRequested, Cause(e.Cause))
-		return []string{"by " + Actor(e), because, labelled("beginning with ", string(e.Signal))}
+		return []string{"by " + Actor(e) + labelled(", because ", Why(e)), labelled("beginning with ", string(e.Signal))}
 	case events.Exited:
 		return exit(e)
 	case events.OrphanDetected:

@@ -3,6 +3,7 @@ package words
 import (
 	"cmp"
 	"strconv"
+	"strings"
 
 	"github.com/mcplc/mcplc/events"
 )
@@ -16,11 +17,13 @@ func Actor(e *events.Event) string {
 		return "its owner"
 	case events.ActorKeeper:
 		return "its keeper"
-	case events.ActorRecovery, events.ActorOutside:
+	case events.ActorRecovery:
 		if e.By == "" {
 			return "a later reap"
 		}
-		return "run " + ID(e.By)
+		return "a later run (" + ID(e.By) + ")"
+	case events.ActorOutside:
+		return "another run" + when(e.By != "", " ("+ID(e.By)+")")
 	}
 	return string(e.Actor)
 }
@@ -48,6 +51,20 @@ func Cause(c events.Cause) string {
 		return "its caller reported it broken"
 	}
 	return string(c)
+}
+
+// Why says why a stop was asked for, or "" if it only was. A wrapper's own reason
+// already names the client.
+func Why(stop *events.Event) string {
+	switch {
+	case stop.Cause == "" || stop.Cause == events.CauseRequested:
+		return when(stop.Reason != "", "it was asked to ("+stop.Reason+")")
+	case stop.Reason == "":
+		return Cause(stop.Cause)
+	case strings.HasPrefix(stop.Reason, "the client"):
+		return stop.Reason
+	}
+	return Cause(stop.Cause) + " (" + stop.Reason + ")"
 }
 
 // Status writes how a leader ended: "status 3", "SIGKILL" or "status unknown".
