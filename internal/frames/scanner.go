@@ -131,7 +131,7 @@ func (s *Scanner) endValue() {
 	m, null := &s.message, s.token[0] == 'n'
 	switch s.member {
 	case memberVersion:
-		m.versioned = text(s.token) == "2.0"
+		m.versioned = string(s.token) == `"2.0"` || text(s.token) == "2.0"
 	case memberID:
 		m.id, m.hasID = ParseID(s.token), !null
 	case memberMethod:

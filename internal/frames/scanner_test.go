@@ -9,6 +9,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+	"pgregory.net/rapid"
 )
 
 func scan(stream []byte, chunk int) (found []Frame) {
@@ -47,6 +48,20 @@ func TestScannerInAnyChunking(t *testing.T) {
 			require.Equal(t, append(slices.Clone(want), next), scan(stream, chunk), "%s in chunks of %d", line, chunk)
 		}
 	}
+}
+
+func TestLongStringsEndWhereJSONSays(t *testing.T) {
+	rapid.Check(t, func(t *rapid.T) {
+		var text strings.Builder
+		for range rapid.IntRange(1, 12).Draw(t, "runs") {
+			unit := rapid.SampledFrom([]string{`"`, `\`, `\"`, `"a":`, "x", "¢Ü", "}"}).Draw(t, "unit")
+			text.WriteString(strings.Repeat(unit, rapid.IntRange(1, 300).Draw(t, "times")))
+		}
+		quoted, err := json.Marshal(text.String())
+		require.NoError(t, err)
+		stream := line(`"result":[%s,%[1]s],"x":%[1]s,"id":1`, quoted)
+		require.Equal(t, []Frame{{Kind: Result, ID: "1"}}, scan(stream, rapid.IntRange(200, 5000).Draw(t, "chunk")))
+	})
 }
 
 func TestLongMessagesAllocateNothing(t *testing.T) {

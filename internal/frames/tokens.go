@@ -1,6 +1,9 @@
 package frames
 
-import "bytes"
+import (
+	"bytes"
+	"encoding/binary"
+)
 
 // readString consumes a string up to and including its closing quote.
 func (s *Scanner) readString(p []byte) []byte {
@@ -29,17 +32,44 @@ func (s *Scanner) closingQuote(p []byte) int {
 	if s.escaped {
 		from, s.escaped = 1, false
 	}
-	for {
-		n := bytes.IndexByte(p[from:], '"')
+	for next := from; ; {
+		n := bytes.IndexByte(p[next:], '"')
 		if n < 0 {
 			s.escaped = endsInEscape(p[from:])
 			return -1
 		}
-		if !endsInEscape(p[from : from+n]) {
-			return from + n
+		if next += n; !endsInEscape(p[from:next]) {
+			return next
 		}
-		from += n + 1
+		next = skipEscapedQuotes(p, next+1)
 	}
+}
+
+// skipEscapedQuotes advances from i over text whose quotes
+// each follow a single backslash. JSON inside a string has so many that a search
+// for each would be slow, so it tests eight bytes at a time while they keep coming.
+func skipEscapedQuotes(p []byte, i int) int {
+	const (
+		ones  = 0x0101010101010101
+		low   = 0x7f * ones
+		burst = 256
+	)
+	// unlike sets the high bit of each byte of word that is not c.
+	unlike := func(word, c uint64) uint64 { word ^= c * ones; return word&low + low | word }
+	for quotes := uint64(1); quotes != 0 && i >= 2 && i+burst <= len(p); i += burst {
+		quotes = 0
+		window := (*[burst + 2]byte)(p[i-2:])
+		for j := 0; j <= burst-8; j += 8 {
+			quote := ^(unlike(binary.LittleEndian.Uint64(window[j+2:]), '"') | low)
+			bare := unlike(binary.LittleEndian.Uint64(window[j+1:]), '\\')
+			doubled := ^unlike(binary.LittleEndian.Uint64(window[j:]), '\\')
+			if quote&(bare|doubled) != 0 {
+				return i + j
+			}
+			quotes |= quote
+		}
+	}
+	return i
 }
 
 // endsInEscape reports whether p ends in an odd number of backslashes.
