@@ -92,6 +92,7 @@ func (c *runCall) run(cmd *cobra.Command, command []string) (status int, err err
 		Start:      launcher.Start,
 		Signals:    signals,
 		Departures: lineage.Departures(cmd.Context()),
+		Dying:      lineage.Dying,
 		Restart:    c.restart,
 		Idle:       c.idle,
 		Warn:       launcher.Warn,
@@ -99,7 +100,7 @@ func (c *runCall) run(cmd *cobra.Command, command []string) (status int, err err
 	launcher.Close()
 	if launcher.MustExec(err) {
 		notices.Flush()
-		return launcher.Exec()
+		return 0, launcher.Exec()
 	}
 	return status, err
 }

@@ -21,7 +21,20 @@ import (
 	"github.com/mcplc/mcplc/internal/fixture"
 )
 
-func init() { programs["run-first-process"] = becomeFirstProcess }
+func init() { programs["run-first-process"], programs["run-client"] = becomeFirstProcess, playClient }
+
+// playClient is the only holder of a wrapper's stdin.
+func playClient() {
+	fixture.SelfDestruct()
+	cmd := exec.Command("mcplc", os.Args[1:]...)
+	stdin, err := cmd.StdinPipe()
+	fixture.Must(err)
+	stdout, err := cmd.StdoutPipe()
+	fixture.Must(err)
+	fixture.Must(cmd.Start())
+	fixture.Must(fixture.NewClient(stdin, stdout).Initialize())
+	fixture.Must(cmd.Wait())
+}
 
 // becomeFirstProcess finishes setting up a container and execs mcplc as its pid 1.
 func becomeFirstProcess() {
@@ -66,6 +79,19 @@ func TestRunLooksPastALauncherForItsClient(t *testing.T) {
 	assert.Equal(t, events.CauseClientDied, s.await(1, events.StopRequested)[0].Cause)
 	s.await(1, events.RunEnded)
 	assert.Empty(t, s.tree.Alive())
+	_ = w.cmd.Wait()
+}
+
+func TestRunTellsTheClientsDeathFromAHangUp(t *testing.T) {
+	t.Parallel()
+	s := newRunSite(t)
+	w := s.start(s.command("run-client", s.words(nil, fixture.Deaf)...))
+	s.tree.Await(1)
+	s.await(1, events.Ready)
+	w.signal(syscall.SIGKILL)
+	s.await(1, events.RunEnded)
+	assert.Equal(t, events.CauseClientDied, s.events(events.StopRequested)[0].Cause)
+	assert.Equal(t, "run-client", s.events(events.RunStarted)[0].Client)
 	_ = w.cmd.Wait()
 }
 

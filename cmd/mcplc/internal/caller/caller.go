@@ -5,8 +5,7 @@ package caller
 import (
 	"cmp"
 	"context"
-	"os"
-	"strconv"
+	"errors"
 
 	"github.com/mcplc/mcplc/cmd/mcplc/internal/naming"
 	"github.com/mcplc/mcplc/cmd/mcplc/internal/relay"
@@ -24,24 +23,22 @@ type ancestor struct {
 	end relay.Departure // what its end means
 }
 
-// Find returns the lineage. A process whose stdin is the very pipe or socket
-// that we read only handed it down, so it is a launcher and the client is above
-// it. Where that cannot be seen, the parent might be either. The lineage is
-// empty in a container whose client is outside.
+// Find returns the lineage: the launchers that only handed their stdin down, and
+// the process above them. It is empty in a container whose client is outside.
 func Find() Lineage {
 	var lineage Lineage
 	process, err := platform.Parent()
 	for err == nil && process.PID > 0 && len(lineage) < maxLaunchers {
-		shares, known := sharesStdin(process.PID)
-		if known && !shares {
+		switch tieOf(process.PID) {
+		case feeds:
 			return append(lineage, ancestor{process, relay.ClientEnded})
-		}
-		if process.PID == 1 && shares {
-			return nil
-		}
-		lineage = append(lineage, ancestor{process, relay.LauncherEnded})
-		if !known {
-			break
+		case unclear:
+			return append(lineage, ancestor{process, relay.LauncherEnded})
+		case handsDown:
+			if process.PID == 1 {
+				return nil
+			}
+			lineage = append(lineage, ancestor{process, relay.LauncherEnded})
 		}
 		process, err = parentOf(process)
 	}
@@ -57,16 +54,13 @@ func parentOf(child events.Process) (events.Process, error) {
 	return parent.Process(), err
 }
 
-func sharesStdin(pid int) (shares, known bool) {
-	ours, err := os.Stdin.Stat()
-	if err != nil {
-		return false, false
+// Dying reports whether the client has begun to exit. Its pipes close before its end is announced.
+func (l Lineage) Dying() bool {
+	if len(l) == 0 || l[len(l)-1].end != relay.ClientEnded {
+		return false
 	}
-	if ours.Mode()&(os.ModeNamedPipe|os.ModeSocket) == 0 {
-		return false, true // with a terminal or a file, the parent is all the client there is
-	}
-	theirs, err := os.Stat("/proc/" + strconv.Itoa(pid) + "/fd/0")
-	return err == nil && os.SameFile(ours, theirs), err == nil
+	info, err := platform.Reread(platform.Local(), l[len(l)-1].Identity)
+	return errors.Is(err, platform.ErrGone) || info.Ended || info.Exiting
 }
 
 // Name is what a person would call the client, or "" if there is none to see.

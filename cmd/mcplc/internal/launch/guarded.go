@@ -39,14 +39,8 @@ func (g *guarded) Exit(ctx context.Context) (relay.Exit, error) {
 	if err != nil {
 		return relay.Exit{Account: "could not be ended"}, err
 	}
-	exit := relay.Exit{Cause: ended.Cause}
-	switch {
-	case ended.Signal != "":
-		exit.Status, exit.Account = 128+signalNumber(ended.Signal), "was ended by "+string(ended.Signal)
-	case ended.Code != nil:
-		exit.Status, exit.Account = *ended.Code, fmt.Sprint("exited with status ", *ended.Code)
-	default:
-		exit.Status, exit.Account = StatusOwnFault, "ended with a status that nobody saw"
+	exit := exitOf(ended.Code, ended.Signal, ended.Cause)
+	if ended.Code == nil && ended.Signal == "" {
 		g.launcher.Warn(g.launcher.Spec.Name + " " + exit.Account)
 	}
 	if ended.Cause == events.CauseNotReady {
@@ -56,4 +50,14 @@ func (g *guarded) Exit(ctx context.Context) (relay.Exit, error) {
 	defer g.mu.Unlock()
 	exit.Signalled = !g.signalDue.IsZero() && !time.Now().Before(g.signalDue)
 	return exit, nil
+}
+
+func exitOf(code *int, signal events.Signal, cause events.Cause) relay.Exit {
+	switch {
+	case signal != "":
+		return relay.Exit{Status: 128 + signalNumber(signal), Account: "was ended by " + string(signal), Cause: cause}
+	case code != nil:
+		return relay.Exit{Status: *code, Account: fmt.Sprint("exited with status ", *code), Cause: cause}
+	}
+	return relay.Exit{Status: StatusOwnFault, Account: "ended with a status that nobody saw", Cause: cause}
 }

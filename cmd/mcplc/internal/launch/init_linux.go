@@ -47,8 +47,11 @@ func collect(child int) (status int, found bool) {
 		if pid <= 0 {
 			return 0, false
 		}
+		if pid == child && ws.Signaled() {
+			return 128 + int(ws.Signal()), true
+		}
 		if pid == child {
-			return shellStatus(ws), true
+			return ws.ExitStatus(), true
 		}
 	}
 }

@@ -35,8 +35,8 @@ const (
 type Launcher struct {
 	Options engine.Options
 	Spec    engine.Spec
-	// OrExec runs the server unprotected after a fault of mcplc's own. The first
-	// start leaves that to the caller, who can still [Launcher.Exec].
+	// OrExec runs the server unprotected after a fault of mcplc's own. Where it can,
+	// the first start leaves that to the caller, who can still [Launcher.Exec].
 	OrExec bool
 	Warn   func(message string)
 
@@ -46,15 +46,16 @@ type Launcher struct {
 
 // Start starts a copy of the server.
 func (l *Launcher) Start(ctx context.Context) (relay.Server, error) {
-	server, err := l.spawn(ctx)
-	if err == nil {
-		l.started = true
-		return &guarded{Server: server, launcher: l}, nil
+	spawned, err := l.spawn(ctx)
+	var server relay.Server
+	switch {
+	case err == nil:
+		server = &guarded{Server: spawned, launcher: l}
+	case (l.started || !canExec) && ctx.Err() == nil && l.fallsBack(err):
+		server, err = startBare(ctx, l.Spec)
 	}
-	if l.started && ctx.Err() == nil && l.fallsBack(err) {
-		return startBare(l.Spec)
-	}
-	return nil, err
+	l.started = l.started || err == nil
+	return server, err
 }
 
 // MustExec reports whether the error of a relay calls for [Launcher.Exec], and if so warns of it.

@@ -14,14 +14,16 @@ import (
 	"github.com/mcplc/mcplc/events"
 )
 
+const canExec = true
+
 // Exec replaces this process with the server. It returns only if that fails.
-func (l *Launcher) Exec() (status int, err error) {
+func (l *Launcher) Exec() error {
 	path, err := exec.LookPath(l.Spec.Command)
 	if err == nil {
 		err = syscall.Exec(path, append([]string{l.Spec.Command}, l.Spec.Args...), os.Environ())
 		err = &os.PathError{Op: "exec", Path: path, Err: err}
 	}
-	return 0, cannotStart(err)
+	return cannotStart(err)
 }
 
 func signalNumber(signal events.Signal) int {

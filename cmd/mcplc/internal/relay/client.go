@@ -36,6 +36,7 @@ type stop struct {
 type client struct {
 	in      io.Reader
 	out     io.Writer
+	dying   func() bool
 	sending context.Context // ends with stdin
 	present context.Context // ends at a signal, at the client's death, or when it stops reading
 	stops   chan stop
@@ -52,7 +53,7 @@ type client struct {
 
 func watchClient(ctx context.Context, config Config) *client {
 	c := &client{
-		in: config.Stdin, out: config.Stdout,
+		in: config.Stdin, out: config.Stdout, dying: config.Dying,
 		stops: make(chan stop, 16), heard: make(chan struct{}, 1), started: make(chan struct{}),
 	}
 	c.sending, c.hangUp = context.WithCancel(context.Background())
@@ -138,6 +139,10 @@ func (c *client) serving(server Server) {
 // read lets consume read all of stdin.
 func (c *client) read(consume func(io.Reader)) {
 	consume(c)
+	if c.dying != nil && c.dying() {
+		c.leave(stop{cause: events.CauseClientDied})
+		return
+	}
 	c.hangUp()
 }
 

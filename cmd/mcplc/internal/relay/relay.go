@@ -31,6 +31,8 @@ type Config struct {
 	// Signals are those that the client sends to what it takes for the server.
 	Signals    <-chan events.Signal
 	Departures <-chan Departure
+	// Dying, if set, tells whether stdin has closed because the client is exiting.
+	Dying func() bool
 	// Restart replaces a server that dies.
 	Restart bool
 	// Idle, if not zero, stops a server that is unused for so long, until the next request.
