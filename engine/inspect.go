@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"errors"
+	"io/fs"
 	"sync"
 	"time"
 
@@ -63,11 +64,13 @@ func Inspect(ctx context.Context, dir string) (Status, error) {
 	if err != nil {
 		return Status{}, err
 	}
+	ledgers := &projector.Ledgers{}
 	reader, err := store.NewReader(dir)
-	if err != nil {
+	if errors.Is(err, fs.ErrNotExist) {
+		return statusOf(sys, copyRoll(ledgers)), nil // nothing has run yet
+	} else if err != nil {
 		return Status{}, logError(err)
 	}
-	ledgers := &projector.Ledgers{}
 	if err = reader.Load(ctx, ledgers, 0); err != nil {
 		if err = logError(err); !errors.Is(err, store.ErrDamaged) {
 			return Status{}, err
