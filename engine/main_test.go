@@ -12,11 +12,13 @@ import (
 	"github.com/mcplc/mcplc/engine"
 	"github.com/mcplc/mcplc/events"
 	"github.com/mcplc/mcplc/internal/fixture"
+	"github.com/mcplc/mcplc/internal/fixture/owner"
 	"github.com/mcplc/mcplc/internal/logtest"
 )
 
 func TestMain(m *testing.M) {
 	fixture.Main()
+	owner.Main()
 	goleak.VerifyTestMain(m)
 }
 
