@@ -3,6 +3,7 @@ package store
 import (
 	"math/bits"
 
+	"github.com/mcplc/mcplc/store/internal/pages"
 	"github.com/mcplc/mcplc/store/internal/segment"
 )
 
@@ -37,7 +38,7 @@ func (l *Log) maintain(f *segment.File, b *batch) {
 	// A kill may have come between the last rotation and its pruning.
 	if (full && l.rotate() == nil) || (f != nil && f.Last < f.First) {
 		// Beside its events a file holds a checkpoint, a snapshot and the room of the last.
-		reserve := max(l.fileLimit(), 6*int64(l.tail.storedSize))
+		reserve := max(l.fileLimit(), 6*int64(l.tail.storedSize)) + pages.Size // for the lock file
 		_ = l.dir.Prune(l.tail.at.First, l.options.History-reserve)
 	}
 }

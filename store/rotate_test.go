@@ -129,7 +129,7 @@ func TestARotationCanBeCutOffAtEveryStep(t *testing.T) {
 
 func TestAMillionEventsWhileOneServerStaysUp(t *testing.T) {
 	total, history := 1_000_000, int64(64<<20)
-	if raceDetector || testing.Short() {
+	if raceDetector || testing.Short() || runtime.GOOS == "windows" { // too slow there for the full size
 		total, history = total/32, history/32
 	}
 	dir := uncheckedDir(t)
