@@ -96,14 +96,16 @@ func open(ctx context.Context, opts Options, sys system, openLog func(*projector
 		startSlots: make(chan struct{}, 32), endRun: func(bool) {},
 		servers: map[*Server]bool{}, scopes: map[string]bool{}, tasks: map[*task]bool{}, subs: map[*Subscription]bool{},
 	}
-	e.started = e.describeRun()
+	// The log may call back before openLog has returned, as when it repairs damage.
+	e.started, e.notices = e.describeRun(), newNotices(opts.Logger)
 	log, err := openLog(e.ledgers, store.Options{
 		LockTimeout: opts.LockTimeout, History: opts.History, Committed: e.publish, Restate: e.restate,
 	})
 	if err != nil {
+		e.notices.close()
 		return nil, logError(err)
 	}
-	e.log, e.notices, e.close = log, newNotices(opts.Logger), sync.OnceValue(e.finish)
+	e.log, e.close = log, sync.OnceValue(e.finish)
 	e.life, e.end = context.WithCancel(context.Background())
 
 	err = e.startRun(ctx)
