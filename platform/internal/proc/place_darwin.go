@@ -1,6 +1,7 @@
 package proc
 
 import (
+	"cmp"
 	"fmt"
 	"os"
 	"time"
@@ -24,13 +25,17 @@ func Place() (events.Place, error) {
 	}
 	// A Mac's name changes with the network it is on, so it serves only in a sandbox
 	// that withholds the hardware's id.
+	return events.Place{Host: host, Machine: machineID(cmp.Or(hostUUID(), host)), Boot: boot}, nil
+}
+
+func hostUUID() string {
 	var id [16]byte
 	wait := unix.Timespec{Sec: 1}
 	//nolint:staticcheck // without cgo, gethostuuid has no other way in
 	if _, _, errno := unix.Syscall(unix.SYS_GETHOSTUUID, uintptr(unsafe.Pointer(&id)), uintptr(unsafe.Pointer(&wait)), 0); errno != 0 {
-		return events.Place{Host: host, Machine: machineID(host), Boot: boot}, nil
+		return ""
 	}
-	return events.Place{Host: host, Machine: machineID(string(id[:])), Boot: boot}, nil
+	return string(id[:])
 }
 
 // Uptime is the time since boot, sleep included.
