@@ -111,9 +111,9 @@ func (w *runWrapper) greeted() *runWrapper {
 	return w
 }
 
-func (w *runWrapper) call(tool, text string) string {
+func (w *runWrapper) echo(text string) string {
 	w.t.Helper()
-	result, err := w.Call(tool, text)
+	result, err := w.Call("echo", text)
 	require.NoError(w.t, err, &w.stderr)
 	return result
 }

@@ -104,7 +104,7 @@ func TestRunOutlivesALauncherWhileTheClientTalks(t *testing.T) {
 	w.signal(syscall.SIGKILL)
 	_ = cmd.Wait()
 	for since := time.Now(); time.Since(since) < 2500*time.Millisecond; time.Sleep(10 * time.Millisecond) {
-		require.Equal(t, "still here", w.call("echo", "still here"))
+		require.Equal(t, "still here", w.echo("still here"))
 	}
 	w.hangUp()
 	s.await(1, events.RunEnded)
@@ -122,6 +122,7 @@ func peakMemory(t *testing.T, pid int) (bytes int) {
 }
 
 func TestRunCarriesAHugeMessageInConstantMemory(t *testing.T) {
+	t.Parallel()
 	for _, flag := range []string{"--restart=false", "--restart"} {
 		t.Run(flag, func(t *testing.T) {
 			t.Parallel()

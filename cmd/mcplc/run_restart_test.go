@@ -36,6 +36,7 @@ func serveSDK() {
 }
 
 func TestRunKeepsTheOfficialClientConnected(t *testing.T) {
+	t.Parallel()
 	for _, revision := range []string{"2025-11-25", "2026-07-28"} {
 		t.Run(revision, func(t *testing.T) {
 			t.Parallel()
@@ -90,7 +91,19 @@ func TestRunAnswersPingsForASleepingServer(t *testing.T) {
 	assert.Equal(t, pong, string(reply[:n]))
 	assert.Len(t, s.events(events.SpawnRequested), starts)
 
-	assert.Equal(t, "awake", w.call("echo", "awake"))
+	assert.Equal(t, "awake", w.echo("awake"))
 	w.hangUp().exits(0)
+	assert.Empty(t, s.events(events.CooldownStarted))
+}
+
+func TestRunDoesNotRestartAServerThatWasToldToStop(t *testing.T) {
+	t.Parallel()
+	s := newRunSite(t)
+	w := s.run([]string{"--restart"}, fixture.Deaf).greeted()
+	out, err := s.command("mcplc", "stop", "fixture").CombinedOutput()
+	require.NoError(t, err, string(out))
+	_ = w.cmd.Wait()
+	assert.Len(t, s.events(events.SpawnRequested), 1)
+	assert.Len(t, s.events(events.RunEnded), 2)
 	assert.Empty(t, s.events(events.CooldownStarted))
 }

@@ -60,7 +60,7 @@ func TestTwentyWrappersShareALogWhoseLockThenSticks(t *testing.T) {
 	unprotected := s.run([]string{"--or-exec"}, fixture.Polite)
 	assert.Equal(t, copies, active())
 	for _, w := range wrappers {
-		assert.Equal(t, "alive", w.call("echo", "alive"))
+		assert.Equal(t, "alive", w.echo("alive"))
 		w.hangUp()
 	}
 	refused.exits(125)
@@ -88,7 +88,7 @@ func TestRunWakesAServerUnprotectedWhenTheLogFails(t *testing.T) {
 	lock, err := filelock.Wait(filepath.Join(s.dir, "events.lock"))
 	require.NoError(t, err)
 
-	assert.Equal(t, "awake", w.call("echo", "awake"))
+	assert.Equal(t, "awake", w.echo("awake"))
 	require.NoError(t, lock.Unlock())
 	w.hangUp().exits(0)
 	assert.Contains(t, w.stderr.String(), "running fixture unprotected")

@@ -13,15 +13,17 @@ import (
 
 	"github.com/mcplc/mcplc/events"
 	"github.com/mcplc/mcplc/internal/fixture"
+	"github.com/mcplc/mcplc/internal/logtest"
 )
 
 func TestRunLeavesNothingAfterAHangUp(t *testing.T) {
+	t.Parallel()
 	for _, shape := range fixture.Shapes() {
 		t.Run(string(shape), func(t *testing.T) {
 			t.Parallel()
 			s := newRunSite(t)
 			w := s.run(nil, shape).greeted()
-			assert.Equal(t, "hello", w.call("echo", "hello"))
+			assert.Equal(t, "hello", w.echo("hello"))
 			w.hangUp().exits(0)
 			assert.Empty(t, s.tree.Alive())
 			assert.Equal(t, events.CauseClientClosed, s.events(events.StopRequested)[0].Cause)
@@ -117,6 +119,24 @@ func TestRunSlowsAClientsRestartLoop(t *testing.T) {
 	require.Len(t, starts, 3)
 	assert.GreaterOrEqual(t, starts[1].Time.Sub(ends[0].Time), 750*time.Millisecond)
 	assert.GreaterOrEqual(t, starts[2].Time.Sub(ends[1].Time), 1500*time.Millisecond)
+}
+
+func TestRunReportsALongCooldownOnlyIfAllowedOne(t *testing.T) {
+	t.Parallel()
+	s := newRunSite(t)
+	run := func(limit string) *runWrapper {
+		return s.run([]string{"--or-exec", "--max-cooldown=" + limit}, fixture.Polite, fixture.ExitAtOnce, fixture.Status(3), fixture.Stderr("no key"))
+	}
+	run("1h").exits(3)
+	tenth := s.events(events.CooldownStarted)[0]
+	tenth.Failures, tenth.Duration, tenth.Until = 10, 9*time.Minute, tenth.Time.Add(9*time.Minute)
+	logtest.Write(t, s.dir, tenth)
+
+	w := run("1h")
+	w.exits(75)
+	assert.Regexp(t, `^mcplc: .* for \d+m.* 10 failures in a row: .*no key; .*mcplc cooldown clear fixture\n$`, w.stderr.String())
+	assert.Len(t, s.tree.All(), 1)
+	run("10ms").exits(3)
 }
 
 func TestRunRefusesACopyOverTheCap(t *testing.T) {

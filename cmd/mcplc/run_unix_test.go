@@ -30,6 +30,7 @@ func (s *runSite) awaitSignal(name string) {
 }
 
 func TestRunPassesOnSignals(t *testing.T) {
+	t.Parallel()
 	for _, sig := range []syscall.Signal{syscall.SIGTERM, syscall.SIGINT, syscall.SIGHUP} {
 		t.Run(sig.String(), func(t *testing.T) {
 			t.Parallel()
@@ -45,6 +46,7 @@ func TestRunPassesOnSignals(t *testing.T) {
 
 // Each client ends with SIGKILL, which leaves the rest to the keeper.
 func TestRunUnderEachClientsWayOfEndingAServer(t *testing.T) {
+	t.Parallel()
 	for client, leadUp := range map[string]func(*runSite, *runWrapper){
 		"Zed": func(*runSite, *runWrapper) {},
 		"Claude Code": func(s *runSite, w *runWrapper) {
@@ -100,7 +102,7 @@ func TestRunOverASocketPair(t *testing.T) {
 	cmd.Stdin, cmd.Stdout = theirs, theirs
 	w := s.start(cmd)
 	w.Client = fixture.NewClient(ours, ours)
-	assert.Equal(t, "hello", w.greeted().call("echo", "hello"))
+	assert.Equal(t, "hello", w.greeted().echo("hello"))
 	flags, err := unix.FcntlInt(uintptr(fds[1]), unix.F_GETFL, 0)
 	require.NoError(t, err)
 	assert.Zero(t, flags&unix.O_NONBLOCK, "the mode is shared with the client")
@@ -111,6 +113,7 @@ func TestRunOverASocketPair(t *testing.T) {
 }
 
 func TestRunOnATerminal(t *testing.T) {
+	t.Parallel()
 	for key, status := range map[string]int{"\x04": 0, "\x03": 130} {
 		s := newRunSite(t)
 		cmd := s.command("mcplc", "run", "--grace=1m", "sh", "-c",
@@ -140,6 +143,7 @@ func (s *runSite) shell(script string) *exec.Cmd {
 }
 
 func TestRunNoticesTheClientsDeathThoughStdinStaysOpen(t *testing.T) {
+	t.Parallel()
 	for name, script := range map[string]string{
 		"the client":            `exec 3<&0 </dev/null; (exec "$@" <&3); exit`,
 		"a launcher it started": `"$@"; exit`,
