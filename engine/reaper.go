@@ -43,15 +43,16 @@ func (r *reaper) recover(ctx context.Context) (Reaping, error) {
 		return r.close(events.Event{Kind: events.Reaped, Evidence: events.EvidenceUnverified, Reason: why})
 	}
 	defer r.collectChildren()
-	tree := treeOf(r.eng.sys, r.run, r.Instance)
-	if tree.WakeKeeper() {
+	if tree := treeOf(r.eng.sys, r.run, r.Instance); tree.WakeKeeper() {
 		patience, cancel := context.WithTimeout(ctx, r.ladderLimit())
 		defer cancel()
 		_ = tree.AwaitKeeper(patience) // if it is stuck, we take over
-		if !r.stillOpen(ctx) {
-			return r.result, nil
-		}
 	}
+	// The keeper's account may be the only record of what it could not kill.
+	if r.Cleanup.Keeper.PID != 0 && !r.stillOpen(ctx) {
+		return r.result, nil
+	}
+	tree := treeOf(r.eng.sys, r.run, r.Instance)
 	closing := tree.End(ctx, r.fate == Dead, r.record)
 	if closing.Kind == events.Reaped {
 		tree.KillKeeper(ctx, r.record)
