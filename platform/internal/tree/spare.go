@@ -1,6 +1,7 @@
 package tree
 
 import (
+	"errors"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -19,8 +20,11 @@ func (s *survey) markSpared() {
 		leader := m.Same(s.claim.Leader.Identity) || s.claim.Leader.PID == 0 && i == 0 && m.SID == m.PID
 		if !leader && !m.Ended && m.Spared != events.SparedDescendant {
 			if program := s.table.Program(m.PID); len(program.Args) > 0 {
-				m.Spared = sparing(s.claim.Cleanup, m.Info, program)
-				s.known[m.PID] = m
+				// The program was read by pid, so it may be a successor's.
+				if why := sparing(s.claim.Cleanup, m.Info, program); why != m.Spared && !s.gone(m.Info) {
+					m.Spared = why
+					s.known[m.PID] = m
+				}
 			}
 		}
 		browsing = browsing || m.Spared == events.SparedBrowser
@@ -33,6 +37,12 @@ func (s *survey) markSpared() {
 			s.known[m.PID] = m
 		}
 	}
+}
+
+// gone is false in doubt, so that a failed reading does not cost a browser its life.
+func (s *survey) gone(p Info) bool {
+	_, err := Reread(s.table, p.Identity)
+	return errors.Is(err, ErrGone)
 }
 
 // markProtected finds the caller in the tree, as when someone reaps from a shell
