@@ -15,9 +15,10 @@ import (
 func (s *survey) markSpared() {
 	all := s.sorted()
 	browsing := false
-	for i, m := range all {
-		// A leader is never spared. One that was never recorded is the oldest member.
-		leader := m.Same(s.claim.Leader.Identity) || s.claim.Leader.PID == 0 && i == 0 && m.SID == m.PID
+	for _, m := range all {
+		// A leader is never spared. One that was never recorded cannot be told from a
+		// daemon that outlived it, and is judged like any member.
+		leader := m.Same(s.claim.Leader.Identity)
 		if !leader && !m.Ended && m.Spared != events.SparedDescendant {
 			if program := s.table.Program(m.PID); len(program.Args) > 0 {
 				// The program was read by pid, so it may be a successor's.
