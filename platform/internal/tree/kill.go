@@ -16,6 +16,8 @@ const (
 	chaseTries = 64
 	// freezeRounds bounds the scans spent on stopping a fork loop before a kill.
 	freezeRounds = 8
+	// firstRound is the longest wait for the first round's victims. It then doubles.
+	firstRound = 100 * time.Millisecond
 )
 
 // kill is the last rung. Its first round is recorded at once and all later ones
@@ -54,7 +56,10 @@ func (l *ladder) kill(ctx context.Context) events.Event {
 		} else if later = append(later, fresh...); laterAt.IsZero() {
 			laterAt = at
 		}
-		l.await(ctx, hit)
+		// One that is stuck in the kernel must not use up the time for those born since.
+		patience, cancel := context.WithTimeout(ctx, firstRound<<min(round, 4))
+		l.await(patience, hit)
+		cancel()
 	}
 }
 
