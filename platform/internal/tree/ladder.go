@@ -16,6 +16,9 @@ const KillLimit = 5 * time.Second
 // keeperLag is how long the keeper's word is awaited before looking for ourselves.
 const keeperLag = 20 * time.Millisecond
 
+// maxScans is how many scans one look spends on a tree whose processes come and go.
+const maxScans = 6
+
 // Record takes the account of a ladder, an event for each step once it is done. The
 // events lack the ids of their run and instance. It must not block.
 type Record = func(events.Event)
@@ -119,8 +122,8 @@ func (l *ladder) await(ctx context.Context, members Members) bool {
 // look surveys the tree, and returns the closing event if it is empty.
 func (l *ladder) look() (s *survey, closing events.Event, emptied bool) {
 	// A scan is not one instant and can miss a process whose parent ends during it, so
-	// it takes two in a row to show that nothing is there.
-	for scans := 1; ; scans++ {
+	// it takes two quiet ones in a row to show that nothing is there.
+	for scans, quiet := 1, 0; ; scans++ {
 		select {
 		case <-l.emptied:
 			return nil, events.Event{Kind: events.Reaped, Evidence: events.EvidenceKeeper}, true
@@ -130,10 +133,14 @@ func (l *ladder) look() (s *survey, closing events.Event, emptied bool) {
 		l.noteStrangers(s)
 		spared := s.members.spared()
 		unseen := l.emptied != nil && s.adoptingKeeper() && len(spared) == 0
-		if err != nil || unseen || len(s.members.targets()) > 0 {
+		if err != nil || unseen || len(s.members.targets()) > 0 || s.restless && scans >= maxScans {
 			return s, events.Event{}, false
 		}
-		if scans == 2 {
+		// The first scan began after the last wait, so what it finds ended is no news.
+		if quiet++; s.restless && scans > 1 {
+			quiet = 0
+		}
+		if quiet == 2 {
 			closing = events.Event{Kind: events.Reaped, Evidence: events.EvidenceScan, Processes: spared.Processes()}
 			if s.box != nil {
 				_, closing.Evidence = s.box.Terms()
@@ -159,6 +166,8 @@ func (l *ladder) failure(s *survey) events.Event {
 		}
 	case s.err != nil:
 		e.Reason = "cannot read the process table: " + s.err.Error()
+	case s.restless:
+		e.Reason = "its processes come and go too quickly to be caught"
 	default:
 		e.Reason = "the keeper still has a child that cannot be seen"
 	}

@@ -17,6 +17,8 @@ func (s *survey) proveBoxed() {
 		if _, known := s.known[pid]; !known {
 			if info, ok := s.read(Lookup(s.table, pid)); ok {
 				newcomers = append(newcomers, info)
+			} else {
+				s.restless = true
 			}
 		}
 	}
@@ -28,6 +30,8 @@ func (s *survey) proveBoxed() {
 	for _, p := range newcomers {
 		if _, found := slices.BinarySearch(inside, p.PID); found && s.still(p) {
 			s.keep(Member{Info: p, Proof: proof})
+		} else {
+			s.restless = true
 		}
 	}
 }
@@ -73,8 +77,12 @@ func (s *survey) admit(candidates []Info, proof events.Proof, holds func(Info) b
 		if _, known := s.known[c.PID]; known || c.PID == s.keeper.PID {
 			continue
 		}
-		if p, ok := s.read(Lookup(s.table, c.PID)); ok && holds(p) {
+		p, ok := s.read(Lookup(s.table, c.PID))
+		if ok && holds(p) {
 			s.keep(Member{Info: p, Proof: proof})
+			s.restless = s.restless || p.Ended
+		} else if !ok || !p.Same(c.Identity) {
+			s.restless = true
 		}
 	}
 }

@@ -19,7 +19,9 @@ type survey struct {
 	members Members // zombies included
 	// reused and unproven are strangers that a careless reaper would have killed.
 	reused, unproven []events.Process
-	err              error
+	// restless is set if something of the tree ended unseen, and so may have forked unseen.
+	restless bool
+	err      error
 }
 
 // survey rereads the known members and proves new ones among the candidates that
@@ -72,6 +74,7 @@ func (s *survey) rereadKnown() {
 		if errors.Is(err, errReused) {
 			s.reused = append(s.reused, m.Info.Process())
 		}
+		s.restless = s.restless || !m.Ended && m.Spared == "" && (err != nil || info.Ended)
 		if _, ok := s.read(info, err); ok {
 			m.Info = info
 			s.keep(m)
