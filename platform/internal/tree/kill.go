@@ -63,7 +63,11 @@ func (l *ladder) kill(ctx context.Context) events.Event {
 	}
 }
 
-func (l *ladder) signallable(m Member) bool { return l.refused[m.Identity] == "" }
+// signallable is true also of a member that was once refused for want of proof.
+func (l *ladder) signallable(m Member) bool {
+	why := l.refused[m.Identity]
+	return why == "" || why == events.RefusedUnproven
+}
 
 // strike sends SIGKILL to every target by pid, and wholesale where that is safe, for
 // the sake of those born since the survey.

@@ -157,8 +157,8 @@ func (l *ladder) failure(s *survey) events.Event {
 	switch {
 	case len(survivors) > 0:
 		why := "outlived SIGKILL"
-		if refusal, ok := l.refused[survivors[0].Identity]; ok {
-			why = "was not signalled: " + refusalReasons[refusal]
+		if !l.signallable(survivors[0]) {
+			why = "was not signalled: " + refusalReasons[l.refused[survivors[0].Identity]]
 		}
 		e.Reason = fmt.Sprintf("pid %d (%s) %s", survivors[0].PID, survivors[0].Name, why)
 		if len(survivors) > 1 {

@@ -116,11 +116,11 @@ func (l *ladder) noteStrangers(s *survey) {
 	l.refuse(events.RefusedUnproven, s.unproven)
 }
 
-// refuse records that processes were left alone, each only once.
+// refuse records that processes were left alone, each only once for each reason.
 func (l *ladder) refuse(why events.Refusal, processes []events.Process) {
 	var fresh []events.Process
 	for _, p := range processes {
-		if _, told := l.refused[p.Identity]; !told && len(fresh) < maxListed {
+		if l.refused[p.Identity] != why && len(fresh) < maxListed {
 			fresh = append(fresh, p)
 		}
 		l.refused[p.Identity] = why
