@@ -113,6 +113,6 @@ type Cleanup struct {
 // ContainerEngine is the address of Docker or Podman, as a server's command used it.
 type ContainerEngine struct {
 	// Command is the program's absolute path and the options that select the engine,
-	// after any NAME=path words that locate its store, as in a shell.
+	// after any NAME=value words that do so too, as in a shell.
 	Command []string `json:"command" cbor:"1,keyasint"`
 }
