@@ -64,7 +64,7 @@ func (p *peer) Read(ctx context.Context) (jsonrpc.Message, error) {
 			return msg, err
 		}
 		p.serial.Lock()
-		p.serial.Unlock() //nolint:staticcheck,gocritic // only waits for a blocking tool
+		p.serial.Unlock() //nolint:staticcheck // only waits for a blocking tool
 		if !p.intercept(ctx, req) {
 			return msg, nil
 		}
