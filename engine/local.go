@@ -44,7 +44,11 @@ func (*local) removeContainers(ctx context.Context, c events.Cleanup, id events.
 
 func (*local) resolve(command, dir string) (string, error) {
 	// Looking through the directory shows that it is one, and that it can be entered.
-	if _, err := os.Stat(dir + string(os.PathSeparator) + "."); dir != "" && err != nil {
+	info, err := os.Stat(dir + string(os.PathSeparator) + ".")
+	if err == nil && !info.IsDir() { // Windows drops the dot without looking
+		err = errors.New("not a directory")
+	}
+	if dir != "" && err != nil {
 		return "", fmt.Errorf("%w %s: %w; create it or name another", ErrBadDir, dir, rootCause(err))
 	}
 	path, err := platform.Resolve(command, dir)
