@@ -29,7 +29,7 @@ func runnerFor(program string) runner {
 	const (
 		npmFlags = "-p --package --registry --cache --userconfig -w --workspace --loglevel --node-options"
 		uvFlags  = "--from --with --with-editable --with-requirements -p --python --index --index-url --default-index " +
-			"--extra-index-url --env-file --extra --group --spec"
+			"--extra-index-url --env-file --extra --group --spec --package --refresh-package --reinstall-package --upgrade-package"
 	)
 	switch strings.TrimRight(strings.ToLower(program), "0123456789.") {
 	case "npx", "pnpx", "bunx":
