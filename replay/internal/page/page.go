@@ -55,10 +55,14 @@ func Begin(w io.Writer, zone *time.Location) *Writer {
 	out := bufio.NewWriter(w)
 	style := join("theme.css", "layout.css")
 	policy := fmt.Sprintf("default-src 'none'; style-src %s; script-src %s; img-src data:; base-uri 'none'; form-action 'none'", digest(style), digest(script()))
-	out.WriteString(strings.NewReplacer("{{policy}}", policy, "{{style}}", style).Replace(join("page.html")))
-	out.WriteString(`<script type="application/json" id="items">[` + "\n")
-	return &Writer{out: out, json: json.NewEncoder(out), zone: zone}
+	p := &Writer{out: out, json: json.NewEncoder(out), zone: zone}
+	p.markup(strings.NewReplacer("{{policy}}", policy, "{{style}}", style).Replace(join("page.html")))
+	p.markup(`<script type="application/json" id="items">[` + "\n")
+	return p
 }
+
+// markup writes this package's own text. The buffer keeps an error for its next use.
+func (w *Writer) markup(s string) { _, _ = w.out.WriteString(s) }
 
 // Life draws an instance.
 func (w *Writer) Life(l *story.Life) { w.item(lifeItem(l, w.zone)) }
@@ -71,7 +75,7 @@ func (w *Writer) item(it item) {
 		return
 	}
 	if w.items++; w.items > 1 {
-		w.out.WriteByte(',')
+		w.markup(",")
 	}
 	w.err = w.json.Encode(it)
 }
@@ -81,10 +85,10 @@ func (w *Writer) End(s Summary) error {
 	if w.err != nil {
 		return w.err
 	}
-	w.out.WriteString("]</script>\n" + `<script type="application/json" id="summary">`)
+	w.markup("]</script>\n" + `<script type="application/json" id="summary">`)
 	if err := w.json.Encode(s.data(w.zone)); err != nil {
 		return err
 	}
-	w.out.WriteString("</script>\n<script>" + script() + "</script>\n</body>\n</html>\n")
+	w.markup("</script>\n<script>" + script() + "</script>\n</body>\n</html>\n")
 	return w.out.Flush()
 }

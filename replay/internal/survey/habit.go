@@ -53,7 +53,7 @@ var rules = []rule{
 	},
 	{
 		Unguarded, (*story.Life).Unguarded, "ran on after its owner died, until another run found it",
-		"Leave the keeper on, which ends a tree the moment its owner dies, or run 'mcplc reap' whenever the owner exits.",
+		"It had no keeper, or that was killed too. Leave keepers on, or run 'mcplc reap' whenever the owner exits.",
 	},
 	{
 		IgnoresSIGTERM, (*story.Life).IgnoredSIGTERM, "ignores SIGTERM and had to be killed",

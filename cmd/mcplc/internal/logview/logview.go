@@ -60,6 +60,9 @@ func List(ctx context.Context, path string, o Options, out *Printer) error {
 	}
 	caughtUp := from > l.last
 	err = read(ctx, from, func(e *events.Event) error {
+		if l.Tail != nil && !l.Follow && e.Seq > l.last { // it would be one too many
+			return store.ErrStop
+		}
 		if m.match(e) {
 			if err := out.print(e); err != nil {
 				return err
@@ -163,7 +166,7 @@ func (l *listing) tail(ctx context.Context, from uint64) (uint64, error) {
 	}
 	var seqs []uint64
 	err = l.reader.Scan(ctx, from, func(e *events.Event) error {
-		if m.match(e) {
+		if m.match(e) && e.Seq <= l.last {
 			if seqs = append(seqs, e.Seq); uint64(len(seqs)) > n {
 				seqs = seqs[1:]
 			}

@@ -26,7 +26,7 @@ const dayOf = (t, step) => (step > 14 * DAY ? dateOf(t) : `${MONTHS[dateOf(t).sl
 
 // ticks returns as many round times between from and to as fit into a width, each with its label.
 function ticks(from, to, width) {
-  const room = (step) => (step < SECOND || step > 14 * DAY ? 100 : step < MINUTE ? 72 : 56);
+  const room = (step) => (step < 100 || step > 14 * DAY ? 100 : step < SECOND ? 82 : step < MINUTE ? 72 : 56);
   const step = STEPS.find((s) => ((to - from) / s) * room(s) <= width) || Math.ceil((to - from) / 2 / DAY) * DAY;
   const all = [];
   const shift = offsetAt(from);
@@ -35,7 +35,7 @@ function ticks(from, to, width) {
     const t = even - (step > HOUR ? offsetAt(even - shift) : shift);
     if (t < from || t > to) continue;
     const midnight = timeOf(t) === "00:00:00.000";
-    const label = midnight || step >= DAY ? dayOf(t, step) : timeOf(t).slice(0, step >= MINUTE ? 5 : step >= SECOND ? 8 : 12);
+    const label = midnight || step >= DAY ? dayOf(t, step) : timeOf(t).slice(0, step >= MINUTE ? 5 : step >= SECOND ? 8 : step >= 100 ? 10 : 12);
     all.push({ t, label, strong: midnight && step < DAY });
   }
   return all;

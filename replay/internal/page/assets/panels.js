@@ -37,10 +37,15 @@ function showSummary() {
     figure("owner deaths", deaths, true), figure("orphans", total("orphans")), figure("forced kills", total("kills")));
   $("notes").append(...summary.notes.map((note) => el("p", "note", note)));
 
+  const alike = new Map(); // patterns of one kind share their next step
+  for (const p of summary.patterns) (alike.get(p.next) || alike.set(p.next, []).get(p.next)).push(p);
+  const finding = (p) => el("p", "", el("strong", "", p.habit), el("span", "muted", ": ", p.proof, ". "),
+    byID.has(p.instance) ? button("link", "Show", () => visit(byID.get(p.instance))) : "");
   $("patterns").hidden = !summary.patterns.length;
-  fill($("patterns").querySelector("ul"), summary.patterns, 6, (p) => el("li", "",
-    el("p", "", el("strong", "", p.habit), ": ", p.proof, ". ", byID.has(p.instance) ? button("link", "Show", () => visit(byID.get(p.instance))) : ""),
-    el("p", "muted", "Next: ", p.next)));
+  $("patterns").querySelector("ul").append(...[...alike].map(([next, patterns]) => el("li", "",
+    ...patterns.slice(0, 5).map(finding),
+    patterns.length > 5 ? el("details", "", el("summary", "muted", `${number(patterns.length - 5)} more`), ...patterns.slice(5).map(finding)) : "",
+    el("p", "next", "Next: ", next))));
 
   $("servers").hidden = !summary.servers.length;
   const cell = (n, className) => el("td", n ? className : "muted", number(n));
