@@ -44,6 +44,9 @@ func TestHowAnInstanceEnded(t *testing.T) {
 			in.after(time.Millisecond).die(events.SIGKILL).reap()
 			in.emit(events.Event{Kind: events.KillSent, Time: sent, Signal: events.SIGKILL, Processes: []events.Process{leader}})
 		}},
+		"an exit that was noticed after the tree was seen empty": {outcome: "stopped", says: "1ms after the stop began.\n  It left nothing behind", then: func(in *instance) {
+			in.stop(events.CauseIdle).after(time.Millisecond).exit(0).after(-time.Millisecond).reap()
+		}},
 		"a hurried stop is not the server's fault": {outcome: "stopped", says: "sent SIGKILL", then: func(in *instance) {
 			in.stop(events.CauseShutdown).kill(events.SIGTERM, leader).kill(events.SIGKILL, leader).die(events.SIGKILL).reap()
 		}},

@@ -7,6 +7,8 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"runtime/debug"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -91,8 +93,12 @@ func TestPageInChromium(t *testing.T) {
 	})
 
 	run("ten thousand instances", func(t *testing.T) {
-		b.show(weeks(10_000), time.UTC)
-		assert.Equal(t, "10,000 instances", b.text("count"))
+		thousands := 10
+		if build, _ := debug.ReadBuildInfo(); slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+			thousands = 2 // the detector slows the log, and sees nothing of the page
+		}
+		b.show(weeks(thousands*1000), time.UTC)
+		assert.Equal(t, fmt.Sprint(thousands, ",000 instances"), b.text("count"))
 		whole, middle := b.span(), b.centre("timeline")
 		b.call("Input.dispatchMouseEvent", params{"type": "mouseWheel", "x": middle.X, "y": middle.Y, "deltaX": 0, "deltaY": -100, "modifiers": 2})
 		b.evaluate("new Promise(function check(done) { state.from > whole.from ? done() : setTimeout(check, 10, done) })")
@@ -103,7 +109,7 @@ func TestPageInChromium(t *testing.T) {
 		b.drag(middle, point{middle.X - 100, middle.Y})
 		assert.Greater(t, value[float64](b, "state.from"), from)
 		b.press("Enter")
-		assert.Less(t, b.span(), float64(time.Hour.Milliseconds()))
+		assert.Less(t, b.span(), whole/100)
 		b.press("0")
 		assert.InDelta(t, whole, b.span(), 1)
 		strip := b.centre("overview")
@@ -111,7 +117,7 @@ func TestPageInChromium(t *testing.T) {
 		assert.InDelta(t, whole/25, b.span(), whole/100)
 
 		b.click(b.centre("trouble"))
-		assert.Regexp(t, `^\d\d of 10,000`, b.text("count"))
+		assert.Regexp(t, `^[1-9]\d? of \d+,000`, b.text("count"))
 		b.click(b.centre("trouble"))
 		b.click(b.centre("timeline"))
 		b.press(strings.Fields(strings.Repeat("ArrowDown ", 20))...)

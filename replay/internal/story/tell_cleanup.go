@@ -37,9 +37,10 @@ func (t *teller) cleanup(l *Life) {
 			t.say("Its containers were removed: %s.", words.Containers(e.Containers))
 		case events.ReapFailed:
 			t.say("%s could not end %s: %s.", capital(l.actor(e)), cmp.Or(words.Processes(e.Processes), "its tree"), cmp.Or(e.Reason, "reason unknown"))
-		case events.Reaped:
-			t.reaped(l, e)
 		}
+	}
+	if reaped := l.First(events.Reaped); reaped != nil { // last, though the exit may have been noticed a moment after it
+		t.reaped(l, reaped)
 	}
 	if l.Closed() == nil && l.Outcome() != Running {
 		t.say("Its tree has not been seen empty, so processes of it may still run.")
