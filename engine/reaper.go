@@ -44,6 +44,12 @@ func (r *reaper) recover(ctx context.Context) (Reaping, error) {
 	}
 	defer r.collectChildren()
 	if tree := treeOf(r.eng.sys, r.run, r.Instance); tree.WakeKeeper() {
+		if r.Leader.PID == 0 {
+			// It may be about to start the command, which no hurry must overtake.
+			starting, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
+			defer cancel()
+			_ = tree.AwaitKeeper(starting)
+		}
 		patience, cancel := context.WithTimeout(ctx, r.ladderLimit())
 		defer cancel()
 		_ = tree.AwaitKeeper(patience) // if it is stuck, we take over
