@@ -29,6 +29,15 @@ type survey struct {
 func (t *Tree) survey(list func(*survey) (*Census, error)) (*survey, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
+	s := t.surveyOnce(list)
+	if s.err != nil {
+		// What could not be read may be the reason to spare what could.
+		s = t.surveyOnce(list)
+	}
+	return s, s.err
+}
+
+func (t *Tree) surveyOnce(list func(*survey) (*Census, error)) *survey {
 	s := &survey{Tree: t, box: t.box()}
 	s.findKeeper()
 	census, err := list(s)
@@ -43,7 +52,7 @@ func (t *Tree) survey(list func(*survey) (*Census, error)) (*survey, error) {
 	s.markProtected()
 	s.members = t.sorted()
 	s.forgetSessions()
-	return s, s.err
+	return s
 }
 
 func (t *Tree) scan(*survey) (*Census, error) { return t.table.Scan() }
