@@ -83,10 +83,20 @@ func (l *ladder) strike(s *survey) Members {
 	}
 	wholesale := s.err == nil && l.killGroups(s.members, exempt)
 	hit, _ := l.send(targets, events.SIGKILL) // every system can kill
-	if wholesale {
-		return targets.where(l.signallable) // also those that were gone before their turn
+	if !wholesale {
+		return hit
 	}
-	return hit
+	reached := map[events.Identity]bool{}
+	for _, m := range hit {
+		reached[m.Identity] = true
+	}
+	return targets.where(func(m Member) bool {
+		if reached[m.Identity] {
+			return true
+		}
+		now, err := Reread(l.table, m.Identity) // it may have been gone before its turn
+		return errors.Is(err, ErrGone) || now.Ended
+	})
 }
 
 // killGroups kills each group that began in the tree, still has a proven member and
