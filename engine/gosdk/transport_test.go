@@ -2,6 +2,7 @@ package gosdk_test
 
 import (
 	"context"
+	"runtime"
 	"strings"
 	"testing"
 	"time"
@@ -90,6 +91,9 @@ func TestMessageLimit(t *testing.T) {
 }
 
 func TestServerThatClosesStdoutIsEnded(t *testing.T) {
+	if runtime.GOOS == "windows" {
+		t.Skip("under Wine the pipe does not end before the server does")
+	}
 	h := newHost(t, engine.Options{})
 	session := connect(t, &gosdk.Transport{Server: h.spawn(sdkSpec(modern))})
 	_, err := try(t.Context(), session, "hang-up", "")
