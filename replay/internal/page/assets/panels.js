@@ -39,8 +39,9 @@ function showSummary() {
 
   const alike = new Map(); // patterns of one kind share their next step
   for (const p of summary.patterns) (alike.get(p.next) || alike.set(p.next, []).get(p.next)).push(p);
-  const finding = (p) => el("p", "", el("strong", "", p.habit), el("span", "muted", ": ", p.proof, ". "),
-    byID.has(p.instance) ? button("link", "Show", () => visit(byID.get(p.instance))) : "");
+  const finding = (p) => el("p", "",
+    el("strong", "", byID.has(p.instance) ? button("link", p.habit, () => visit(byID.get(p.instance))) : p.habit),
+    el("span", "muted", ": ", p.proof, "."));
   $("patterns").hidden = !summary.patterns.length;
   $("patterns").querySelector("ul").append(...[...alike].map(([next, patterns]) => el("li", "",
     ...patterns.slice(0, 5).map(finding),
