@@ -6,6 +6,10 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"io/fs"
+	"os"
+	"runtime"
+	"strconv"
 
 	"github.com/mcplc/mcplc/cmd/mcplc/internal/naming"
 	"github.com/mcplc/mcplc/cmd/mcplc/internal/relay"
@@ -60,7 +64,17 @@ func (l Lineage) Dying() bool {
 		return false
 	}
 	info, err := platform.Reread(platform.Local(), l[len(l)-1].Identity)
-	return errors.Is(err, platform.ErrGone) || info.Ended || info.Exiting
+	return errors.Is(err, platform.ErrGone) || info.Ended || info.Exiting || lostMainThread(info.PID)
+}
+
+// lostMainThread covers the moment when only the last of a dying process's other
+// threads is left, which is the one that closes its files.
+func lostMainThread(pid int) bool {
+	if runtime.GOOS != "linux" || pid == 0 {
+		return false
+	}
+	_, err := os.Readlink("/proc/" + strconv.Itoa(pid) + "/exe")
+	return errors.Is(err, fs.ErrNotExist)
 }
 
 // Name is what a person would call the client, or "" if there is none to see.

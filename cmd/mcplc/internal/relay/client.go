@@ -139,11 +139,18 @@ func (c *client) serving(server Server) {
 // read lets consume read all of stdin.
 func (c *client) read(consume func(io.Reader)) {
 	consume(c)
-	if c.dying != nil && c.dying() {
-		c.leave(stop{cause: events.CauseClientDied})
-		return
+	if !c.foundDying() {
+		c.hangUp()
 	}
-	c.hangUp()
+}
+
+// foundDying acts on a closed stream if its cause is the client's death.
+func (c *client) foundDying() bool {
+	dying := c.dying != nil && c.dying()
+	if dying {
+		c.leave(stop{cause: events.CauseClientDied})
+	}
+	return dying
 }
 
 func (c *client) Read(p []byte) (int, error) {
@@ -159,7 +166,9 @@ func (c *client) Write(p []byte) (int, error) {
 	}
 	if _, err := c.out.Write(p); err != nil {
 		c.deaf.Store(true)
-		c.leave(stop{cause: events.CauseClientClosed, reason: "cannot write to the client: " + err.Error()})
+		if !c.foundDying() {
+			c.leave(stop{cause: events.CauseClientClosed, reason: "cannot write to the client: " + err.Error()})
+		}
 	}
 	return len(p), nil
 }

@@ -31,7 +31,7 @@ type Config struct {
 	// Signals are those that the client sends to what it takes for the server.
 	Signals    <-chan events.Signal
 	Departures <-chan Departure
-	// Dying, if set, tells whether stdin has closed because the client is exiting.
+	// Dying, if set, tells whether a stream has closed because the client is exiting.
 	Dying func() bool
 	// Restart replaces a server that dies.
 	Restart bool
