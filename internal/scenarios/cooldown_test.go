@@ -19,7 +19,7 @@ import (
 )
 
 // longCooldowns do not run out during a test.
-var longCooldowns = engine.CooldownPolicy{Base: time.Hour, Max: 10 * time.Hour}
+var longCooldowns = engine.CooldownPolicy{Base: time.Hour, Max: 10 * time.Hour, Stable: time.Hour}
 
 func TestProcessesShareOneCooldownThatOutlivesThem(t *testing.T) {
 	t.Parallel()
@@ -61,7 +61,7 @@ func TestProcessesShareOneCooldownThatOutlivesThem(t *testing.T) {
 	_, err := r.Open().Spawn(r.Context(), spec)
 	var cooling *engine.CooldownError
 	require.ErrorAs(t, err, &cooling)
-	assert.Contains(t, cooling.Reason, "3")
+	assert.Contains(t, cooling.Reason, "status 3")
 	assert.Len(t, tree.All(), started)
 	assert.Equal(t, cooldowns, r.Log().Ledgers().Cooldowns)
 }
@@ -69,6 +69,7 @@ func TestProcessesShareOneCooldownThatOutlivesThem(t *testing.T) {
 func TestCopiesThatFailTogetherCountOnce(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t)
+	r.Options.Cooldown.Stable = time.Hour
 	eng := r.Open()
 	spec, _ := r.Spec(fixture.Polite)
 	var clients []*fixture.Client
@@ -95,7 +96,7 @@ func TestCopiesThatFailTogetherCountOnce(t *testing.T) {
 func TestARestartLoopBacksOff(t *testing.T) {
 	t.Parallel()
 	r := rig.New(t)
-	r.Options.Cooldown.Base = 50 * time.Millisecond
+	r.Options.Cooldown = engine.CooldownPolicy{Base: 50 * time.Millisecond, Stable: time.Hour}
 	eng := r.Open()
 	spec, _ := r.Spec(fixture.Polite, fixture.ExitAfterHandshake)
 	for range 4 {
@@ -112,7 +113,8 @@ func TestARestartLoopBacksOff(t *testing.T) {
 		assert.Equal(t, i+1, cooldown.Failures)
 		assert.InEpsilon(t, r.Options.Cooldown.Base<<i, cooldown.Duration, 0.2)
 		if i+1 < len(spawns) {
-			assert.False(t, spawns[i+1].Time.Before(cooldown.Until), "spawn %d came during a cooldown", i+2)
+			const tick = 20 * time.Millisecond // Windows counts its uptime no finer
+			assert.False(t, spawns[i+1].Time.Add(tick).Before(cooldown.Until), "spawn %d came during a cooldown", i+2)
 		}
 	}
 }

@@ -2,6 +2,7 @@ package scenarios
 
 import (
 	"bytes"
+	"errors"
 	"os"
 	"path/filepath"
 	"testing"
@@ -41,7 +42,11 @@ func rewriteLog(t *testing.T, r *rig.Rig, change func(db []byte) []byte) []byte 
 	db, err := os.ReadFile(path)
 	require.NoError(t, err)
 	db = change(db)
-	require.NoError(t, os.WriteFile(path, db, 0o600))
+	// Truncating first would be another damage, for whoever looks in between.
+	file, err := os.OpenFile(path, os.O_WRONLY, 0)
+	require.NoError(t, err)
+	_, err = file.Write(db)
+	require.NoError(t, errors.Join(err, file.Truncate(int64(len(db))), file.Close()))
 	return db
 }
 

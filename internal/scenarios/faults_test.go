@@ -78,6 +78,7 @@ func TestAStuckLockDoesNotHoldUpTheCleanUpAfterACrash(t *testing.T) {
 		o := r.Owner()
 		r.Await(o.MustSpawn(spec).ID, events.Spawned)
 		tree.Await(1)
+		r.Options.LockTimeout = time.Second
 		eng := r.Open()
 		release := holdTheLock(t, r)
 		o.Kill()
