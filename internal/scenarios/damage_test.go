@@ -21,7 +21,10 @@ const page = 4096
 
 // damages spoil the log's bytes. Each hits the records that hold the given text.
 var damages = map[string]func(db, text []byte) []byte{
-	"truncated":   func(db, text []byte) []byte { return db[:bytes.Index(db, text)] },
+	"truncated": func(db, text []byte) []byte {
+		before, _, _ := bytes.Cut(db, text)
+		return before
+	},
 	"emptied":     func([]byte, []byte) []byte { return nil },
 	"overwritten": func(db, _ []byte) []byte { return bytes.Repeat([]byte("junk"), len(db)/4) },
 	"pages zeroed": func(db, text []byte) []byte {

@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/signal"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"syscall"
 	"testing"
@@ -63,6 +64,9 @@ func TestNoRunawayOutrunsTheKill(t *testing.T) {
 				o := r.Owner()
 				id := o.MustSpawn(inShell(`"$@" & exec cat`, spec)).ID
 				r.Until("it runs", func() bool { return !gone() })
+				from := newestPID(t)
+				r.Until("it is in full flight", func() bool { return newestPID(t)-from >= 50 || newestPID(t) < from })
+				require.False(t, gone())
 
 				if ending == "owner killed" {
 					o.Kill()
@@ -77,6 +81,16 @@ func TestNoRunawayOutrunsTheKill(t *testing.T) {
 			})
 		}
 	}
+}
+
+// newestPID is the pid that this namespace gave out last.
+func newestPID(t *testing.T) int {
+	t.Helper()
+	load, err := os.ReadFile("/proc/loadavg")
+	require.NoError(t, err)
+	pid, err := strconv.Atoi(strings.Fields(string(load))[4])
+	require.NoError(t, err)
+	return pid
 }
 
 // runAway never returns.
