@@ -3,7 +3,6 @@ package scenarios
 import (
 	"errors"
 	"os"
-	"path/filepath"
 	"slices"
 	"testing"
 	"time"
@@ -134,7 +133,7 @@ func TestAMendedEntryStartsAtOnce(t *testing.T) {
 	for what, mend := range map[string]func(*engine.Spec){
 		"arguments":   func(s *engine.Spec) { s.Args = append(slices.Clone(s.Args), "--", "more") },
 		"environment": func(s *engine.Spec) { s.Env = append(os.Environ(), "API_KEY=the right one") },
-		"directory":   func(s *engine.Spec) { s.Dir = filepath.Dir(fixture.Executable()) },
+		"directory":   func(s *engine.Spec) { s.Dir = t.TempDir() },
 		"scope":       func(s *engine.Spec) { s.Scope = "another" },
 	} {
 		mended := broken
