@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/mcplc/mcplc/events"
@@ -102,12 +103,9 @@ func (l *ladder) ask(targets Members, sig events.Signal) (supported bool) {
 // await waits for the members to end, and reports whether there is time left. With
 // none to wait for, it leaves the keeper a moment to speak.
 func (l *ladder) await(ctx context.Context, members Members) bool {
-	for _, m := range members {
-		if Await(ctx, l.table, m.Identity) != nil {
-			break
-		}
-	}
-	if l.emptied != nil || len(members) == 0 {
+	// A member that cannot be read cannot be waited for, and must not make us spin.
+	cutShort := slices.ContainsFunc(members, func(m Member) bool { return Await(ctx, l.table, m.Identity) != nil })
+	if l.emptied != nil || len(members) == 0 || cutShort {
 		lag := time.NewTimer(keeperLag)
 		defer lag.Stop()
 		select {
