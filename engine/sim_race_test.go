@@ -2,5 +2,5 @@
 
 package engine
 
-// The race detector makes a schedule ten times slower.
+// The race detector makes a schedule several times slower.
 const defaultSchedules = 500

@@ -37,7 +37,7 @@ func (h *Host) Prepare(plan platform.Plan) (platform.Child, error) {
 		answered: make(chan struct{}), released: make(chan struct{}), waited: make(chan struct{}),
 		emptied: make(chan struct{}), lost: make(chan struct{}),
 	}
-	c.Instance.child = c
+	c.child = c
 	alive := h.slowly(func() {
 		m.instances = append(m.instances, c.Instance)
 		if m.cgroups {
