@@ -135,7 +135,7 @@ func assertLivesOn(t *testing.T, p fixture.Process) {
 	t.Helper()
 	h, err := windows.OpenProcess(windows.PROCESS_TERMINATE|windows.PROCESS_QUERY_LIMITED_INFORMATION|windows.SYNCHRONIZE, false, uint32(p.PID))
 	require.NoError(t, err)
-	defer windows.CloseHandle(h)
+	defer func() { assert.NoError(t, windows.CloseHandle(h)) }()
 	require.True(t, p.Alive())
 	require.NoError(t, windows.TerminateProcess(h, 77))
 	_, err = windows.WaitForSingleObject(h, uint32(fixture.Patience.Milliseconds()))

@@ -95,7 +95,7 @@ func (j job) Members() (pids []int, err error) {
 }
 
 func jobPIDs(h windows.Handle) ([]uintptr, error) {
-	type header struct{ assigned, listed uint32 } // of JOBOBJECT_BASIC_PROCESS_ID_LIST
+	type header struct{ _, listed uint32 } // of JOBOBJECT_BASIC_PROCESS_ID_LIST
 	const word = unsafe.Sizeof(uintptr(0))
 	var pinned runtime.Pinner // x/sys takes the address as a number
 	defer pinned.Unpin()
@@ -107,7 +107,7 @@ func jobPIDs(h windows.Handle) ([]uintptr, error) {
 			return nil, os.NewSyscallError("QueryInformationJobObject", err)
 		}
 		pids := buf[unsafe.Sizeof(header{})/word:]
-		if n := int((*header)(unsafe.Pointer(&buf[0])).listed); err == nil && n < len(pids) {
+		if n := int((*header)(unsafe.Pointer(&buf[0])).listed); err == nil && n < len(pids) { // a full list may be cut short
 			return pids[:n], nil
 		}
 	}

@@ -1,6 +1,7 @@
 package proc
 
 import (
+	"cmp"
 	"errors"
 	"os"
 	"os/exec"
@@ -37,7 +38,11 @@ func Start(c Command, stdio [3]windows.Handle, box string) (*Started, error) {
 	if err != nil {
 		return nil, err
 	}
+	// Created and put in the job in one step, it cannot be left behind by the caller's death.
 	created, err := createSuspended(line, stdio, job)
+	if errors.Is(err, windows.ERROR_ACCESS_DENIED) || errors.Is(err, windows.ERROR_NOT_SUPPORTED) {
+		created, err = createThenAssign(line, stdio, job)
+	}
 	if err != nil {
 		closeHandle(job)
 		return nil, err
@@ -55,8 +60,22 @@ func Start(c Command, stdio [3]windows.Handle, box string) (*Started, error) {
 	return &Started{Info: p, process: created.Process, job: job}, nil
 }
 
-// createSuspended has the system create the process and put it in the job in one step,
-// so that there is no moment at which the caller's death would leave it behind.
+// createThenAssign is for a packaged program, as from the Store, which is born in its
+// package's job and may join another only afterwards.
+func createThenAssign(line launch, stdio [3]windows.Handle, job windows.Handle) (windows.ProcessInformation, error) {
+	created, err := createSuspended(line, stdio, 0)
+	if err != nil {
+		return created, err
+	}
+	if err = windows.AssignProcessToJobObject(job, created.Process); err != nil {
+		_ = windows.TerminateProcess(created.Process, killedCode) // its creator has every right to it
+		closeHandle(created.Thread)
+		closeHandle(created.Process)
+	}
+	return created, os.NewSyscallError("AssignProcessToJobObject", err)
+}
+
+// createSuspended creates a process in a job, unless that is 0.
 func createSuspended(line launch, stdio [3]windows.Handle, job windows.Handle) (created windows.ProcessInformation, err error) {
 	path, pathErr := windows.UTF16PtrFromString(line.path)
 	text, textErr := windows.UTF16PtrFromString(line.text)
@@ -73,12 +92,12 @@ func createSuspended(line launch, stdio [3]windows.Handle, job windows.Handle) (
 		return created, os.NewSyscallError("InitializeProcThreadAttributeList", err)
 	}
 	defer attributes.Delete()
-	err = errors.Join(
-		attributes.Update(windows.PROC_THREAD_ATTRIBUTE_HANDLE_LIST, unsafe.Pointer(&stdio), unsafe.Sizeof(stdio)),
-		attributes.Update(attributeJobList, unsafe.Pointer(&job), unsafe.Sizeof(job)),
-	)
+	err = attributes.Update(windows.PROC_THREAD_ATTRIBUTE_HANDLE_LIST, unsafe.Pointer(&stdio), unsafe.Sizeof(stdio))
+	if err == nil && job != 0 {
+		err = attributes.Update(attributeJobList, unsafe.Pointer(&job), unsafe.Sizeof(job))
+	}
 	for _, h := range stdio {
-		err = errors.Join(err, windows.SetHandleInformation(h, windows.HANDLE_FLAG_INHERIT, windows.HANDLE_FLAG_INHERIT))
+		err = cmp.Or(err, windows.SetHandleInformation(h, windows.HANDLE_FLAG_INHERIT, windows.HANDLE_FLAG_INHERIT))
 	}
 	if err != nil {
 		return created, os.NewSyscallError("UpdateProcThreadAttribute", err)
