@@ -16,6 +16,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/mcplc/mcplc/events"
 )
 
 func (b *browser) show(s *script, zone *time.Location) {
@@ -147,4 +149,38 @@ func TestPageInChromium(t *testing.T) {
 		b.press("n", "ArrowRight", "+", "0")
 		assert.Equal(t, "No server is on record.", b.text("period"))
 	})
+}
+
+// weeks is three weeks in which twenty servers start about n times in all.
+func weeks(n int) *script {
+	const servers, length = 20, 21 * 24 * time.Hour
+	s := newScript("")
+	names := strings.Fields("files github browser db search slack memory fetch sentry linear")
+	pace := length / time.Duration(n/servers)
+	for lane := range servers {
+		s.now = epoch
+		name := []string{"work::", "home::"}[lane/len(names)] + names[lane%len(names)]
+		for i := 0; i < n/servers; i++ {
+			s.now = epoch.Add(time.Duration(i)*pace + time.Duration(s.ids.Int64N(int64(pace/3))))
+			in, life := s.spawn(name).ready(), time.Duration(s.ids.Int64N(int64(pace/2)))
+			switch {
+			case lane == 3 && i%200 == 150:
+				for failures := 1; failures < 9; failures, i = failures+1, i+1 {
+					in.exit(1).cool(failures).reap().after(time.Second << failures)
+					in = s.spawn(name)
+				}
+				in.ready().after(life).stop(events.CauseIdle).exit(0).reap()
+			case lane == 2 && s.ids.IntN(12) == 0:
+				in.after(life).stop(events.CauseIdle).exit(0).orphans(events.CauseLeaderExited, child).kill(events.SIGTERM, child).after(grace).kill(events.SIGKILL, child).reap()
+			case lane == 4:
+				in.after(life).stop(events.CauseIdle).after(grace).kill(events.SIGTERM, leader).die(events.SIGTERM).reap()
+			case s.ids.IntN(400) == 0:
+				in.after(life).die(events.SIGKILL).reap()
+			default:
+				in.after(life).stop(events.CauseIdle).after(15 * time.Millisecond).exit(0).reap()
+			}
+		}
+	}
+	slices.SortStableFunc(s.events, func(a, b events.Event) int { return a.Time.Compare(b.Time) })
+	return s
 }

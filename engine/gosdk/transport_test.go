@@ -2,6 +2,7 @@ package gosdk_test
 
 import (
 	"context"
+	"os"
 	"runtime"
 	"strings"
 	"testing"
@@ -91,6 +92,9 @@ func TestMessageLimit(t *testing.T) {
 }
 
 func TestServerThatClosesStdoutIsEnded(t *testing.T) {
+	if runtime.GOOS == "windows" && os.Getenv("WINECONFIGDIR") != "" {
+		t.Skip("Wine's console host inherits the server's stdout, and keeps it open")
+	}
 	if runtime.GOOS == "windows" {
 		t.Skip("under Wine the pipe does not end before the server does")
 	}

@@ -116,6 +116,7 @@ func TestSparedProcessLeavesTheJobAlive(t *testing.T) {
 			spared := tree.Find(fixture.Child)
 			assert.Equal(t, []fixture.Process{spared}, tree.Alive())
 			assert.Equal(t, []int{spared.PID}, r.Log().Only(events.Reaped).PIDs())
+			assert.Equal(t, []int{spared.PID}, refusals(r, in.ID, events.RefusedSpared).PIDs())
 		})
 	}
 }

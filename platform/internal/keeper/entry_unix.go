@@ -9,6 +9,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// A keeper's descriptors: the socket, then the leader's stdin, stdout and stderr.
+const socketFD = 3
+
 func init() {
 	if startedAs(KeepFlag) {
 		// Not os.Exit, whose hooks belong to the host's tests and race detector.

@@ -27,9 +27,6 @@ const (
 	recordFlag = "--mcplc-record"
 )
 
-// A keeper's descriptors: the socket, then the leader's stdin, stdout and stderr.
-const socketFD = 3
-
 // Order tells a keeper what to start. It is the owner's first message; any later
 // byte releases the keeper, and the end of the stream means that the owner is dead.
 type Order struct {
