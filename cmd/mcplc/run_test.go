@@ -14,6 +14,7 @@ import (
 	"github.com/mcplc/mcplc/events"
 	"github.com/mcplc/mcplc/internal/fixture"
 	"github.com/mcplc/mcplc/internal/logtest"
+	"github.com/mcplc/mcplc/internal/plain"
 )
 
 func TestRunLeavesNothingAfterAHangUp(t *testing.T) {
@@ -134,7 +135,8 @@ func TestRunReportsALongCooldownOnlyIfAllowedOne(t *testing.T) {
 
 	w := run("1h")
 	w.exits(75)
-	assert.Regexp(t, `^mcplc: .* for \d+m.* 10 failures in a row: .*no key; .*mcplc cooldown clear fixture\n$`, w.stderr.String())
+	assert.Regexp(t, `^mcplc: .* for \d+m.* 10 failures in a row: .*no key; .*\n$`, w.stderr.String())
+	assert.Contains(t, w.stderr.String(), plain.Command("mcplc", "cooldown", "clear", "--dir", s.dir, "fixture")+"\n")
 	assert.Len(t, s.tree.All(), 1)
 	run("10ms").exits(3)
 }

@@ -3,6 +3,7 @@
 package launch
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,11 +11,13 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/mcplc/mcplc/cmd/mcplc/internal/relay"
 	"github.com/mcplc/mcplc/engine"
 	"github.com/mcplc/mcplc/internal/plain"
+	"github.com/mcplc/mcplc/internal/statedir"
 )
 
 // Patience is the longest cooldown that is waited out rather than reported.
@@ -82,7 +85,7 @@ func (l *Launcher) spawn(ctx context.Context) (server *engine.Server, err error)
 			return server, err
 		}
 		if cooldown.Left > Patience || waits == maxWaits {
-			return nil, fmt.Errorf("%w; lift that with: %s", err, plain.Command("mcplc", "cooldown", "clear", l.Spec.Name))
+			return nil, fmt.Errorf("%w; lift that with: %s", err, l.liftCommand())
 		}
 		l.Warn(err.Error() + "; waiting")
 		select {
@@ -91,6 +94,21 @@ func (l *Launcher) spawn(ctx context.Context) (server *engine.Server, err error)
 			return nil, ctx.Err()
 		}
 	}
+}
+
+// liftCommand is meant for the person's shell, which has neither this process's
+// directory nor the variables that the client gave it.
+func (l *Launcher) liftCommand() string {
+	words := []string{"mcplc", "cooldown", "clear"}
+	if cmp.Or(l.Options.Dir, os.Getenv("MCPLC_DIR")) != "" {
+		if dir, err := statedir.Resolve(l.Options.Dir); err == nil {
+			words = append(words, "--dir", dir)
+		}
+	}
+	if strings.HasPrefix(l.Spec.Name, "-") {
+		words = append(words, "--")
+	}
+	return plain.Command(append(words, l.Spec.Name)...)
 }
 
 // Close finishes the recovery of other runs' servers, and ends the run.
