@@ -106,11 +106,12 @@ func (c *runCall) run(cmd *cobra.Command, command []string) (status int, err err
 }
 
 func (c *runCall) spec(command []string) engine.Spec {
+	words := launch.AsClientsRun(command)
 	return engine.Spec{
 		Name:             cmp.Or(c.name, naming.Server(command)),
 		Scope:            c.scope,
-		Command:          launch.ExpandHome(command[0]),
-		Args:             command[1:],
+		Command:          words[0],
+		Args:             words[1:],
 		Stderr:           os.Stderr,
 		Grace:            c.grace,
 		Spare:            c.spare,

@@ -134,9 +134,9 @@ func Status(err error) int {
 	return StatusOwnFault
 }
 
-// ExpandHome expands a leading ~/ in a command. Some clients do that for an
+// expandHome expands a leading ~/ in a command. Some clients do that for an
 // entry's command but not for its arguments, where a wrapped command stands.
-func ExpandHome(command string) string {
+func expandHome(command string) string {
 	if len(command) < 2 || command[0] != '~' || !os.IsPathSeparator(command[1]) {
 		return command
 	}
