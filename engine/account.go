@@ -2,6 +2,8 @@ package engine
 
 import (
 	"context"
+	"errors"
+	"os"
 	"slices"
 	"syscall"
 	"time"
@@ -24,13 +26,16 @@ func init() {
 }
 
 func recordAccount(account platform.Account) error {
-	sys, err := newLocal(account.StateDir)
+	if _, err := os.Stat(account.Filing.StateDir); err != nil {
+		return err // somebody wanted it gone
+	}
+	sys, err := newLocal(account.Filing.StateDir)
 	if err != nil {
 		return err
 	}
 	history, _ := sys.history(0) // a bad setting would have kept the owner from opening
 	ledgers := &projector.Ledgers{}
-	log, err := store.Open(account.StateDir, ledgers, store.Options{History: history})
+	log, err := store.Open(account.Filing.StateDir, ledgers, store.Options{History: history})
 	if err != nil {
 		return err
 	}
@@ -39,34 +44,45 @@ func recordAccount(account platform.Account) error {
 }
 
 func settleAccount(sys system, log journal, ledgers *projector.Ledgers, account platform.Account) error {
-	steps := make([]events.Event, len(account.Events))
-	for i, data := range account.Events {
-		if err := events.Decode(data, &steps[i]); err != nil {
-			return err
-		}
+	steps, closing, err := decodeSteps(account.Events)
+	if err != nil {
+		return err
 	}
-	steps, closing := steps[:len(steps)-1], steps[len(steps)-1]
-	slices.SortStableFunc(steps, func(a, b events.Event) int { return a.Time.Compare(b.Time) })
 	closing = sweepUp(sys, account.Instance, account.Cleanup, closing, func(e events.Event) { steps = append(steps, e) })
 	steps = append(steps, closing)
 
 	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 	defer cancel()
-	err := log.Update(ctx, func(emit store.Emit) error {
-		if run, _ := ledgers.Run(account.Run); run.State == projector.RunOpen {
+	err = log.Update(ctx, func(emit store.Emit) error {
+		if run, _ := ledgers.Run(account.Filing.Run); run.State == projector.RunOpen {
 			emit(events.Event{Kind: events.RunCrashed, Time: account.Died, Run: run.ID, PID: run.PID, LastSeen: account.Died, Actor: events.ActorKeeper})
 		}
-		in, open := ledgers.Instance(account.Instance)
 		for _, e := range steps {
-			e = subjectOf(in).about(e)
-			if e.Actor = events.ActorKeeper; open && news(ledgers, e) {
+			e = subject{account.Filing.Run, account.Instance, account.Filing.Scope, account.Filing.Server}.about(e)
+			if e.Actor = events.ActorKeeper; news(ledgers, e) {
 				emit(e)
 			}
 		}
 		return nil
 	})
 	if err == nil {
-		sys.removeLock(runLock(account.Run))
+		sys.removeLock(runLock(account.Filing.Run))
 	}
 	return err
+}
+
+// decodeSteps reads what a keeper did, in the order of time.
+func decodeSteps(encoded [][]byte) (steps []events.Event, closing events.Event, err error) {
+	if len(encoded) == 0 {
+		return nil, closing, errors.New("the keeper gave no account")
+	}
+	steps = make([]events.Event, len(encoded))
+	for i, data := range encoded {
+		if err := events.Decode(data, &steps[i]); err != nil {
+			return nil, closing, err
+		}
+	}
+	steps, closing = steps[:len(steps)-1], steps[len(steps)-1]
+	slices.SortStableFunc(steps, func(a, b events.Event) int { return a.Time.Compare(b.Time) })
+	return steps, closing, nil
 }

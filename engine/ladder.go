@@ -77,17 +77,45 @@ func (s *Server) recordStep(step events.Event) {
 
 // endTree climbs the rest of the ladder and returns the closing event.
 func (s *Server) endTree() events.Event {
-	closing := s.tree.End(s.hurry, false, func(step events.Event) {
-		s.recordStep(step)
-		// A stop that began with a signal closes stdin only now, so that the server
-		// gets to handle the signal first.
-		if step.Kind == events.KillSent && s.stdin != nil {
-			s.stdin.closePipe()
+	closing, delegated := s.delegateIfBlind()
+	if !delegated {
+		closing = s.tree.End(s.hurry, false, s.recordKill)
+		closing.Actor = events.ActorOwner
+	}
+	if !delegated && closing.Kind == events.ReapFailed {
+		if second, delegated := s.delegateIfBlind(); delegated {
+			closing = second
 		}
-	})
-	closing = sweepUp(s.eng.sys, s.id, s.cleanup, closing, s.recordStep)
-	closing.Actor = events.ActorOwner
-	return closing
+	}
+	return sweepUp(s.eng.sys, s.id, s.cleanup, closing, s.recordStep)
+}
+
+// recordKill also closes stdin, which a stop that began with a signal has left open so
+// that the server gets to handle the signal first.
+func (s *Server) recordKill(step events.Event) {
+	s.recordStep(step)
+	if step.Kind == events.KillSent && s.stdin != nil {
+		s.stdin.closePipe()
+	}
+}
+
+// delegateIfBlind leaves the ladder to the keeper if this process cannot read the
+// process table, as when it is out of descriptors: just when stopping servers matters.
+func (s *Server) delegateIfBlind() (closing events.Event, delegated bool) {
+	if s.leader == nil || s.leader.Delegate == nil || isClosed(s.leader.Emptied) || isClosed(s.leader.KeeperLost) {
+		return closing, false
+	}
+	if _, err := platform.Reread(s.eng.sys.table(), s.cleanup.Keeper); err == nil || errors.Is(err, platform.ErrGone) {
+		return closing, false
+	}
+	s.stdin.closePipe()
+	steps, closing, err := decodeSteps(s.leader.Delegate(s.hurry.Err() != nil))
+	for _, step := range steps {
+		step.Actor = events.ActorKeeper
+		s.record(step)
+	}
+	closing.Actor = events.ActorKeeper
+	return closing, err == nil
 }
 
 // sweepUp ends what an instance has beyond its processes, and amends the closing event
@@ -104,7 +132,7 @@ func sweepUp(sys system, id events.InstanceID, cleanup events.Cleanup, closing e
 		record(events.Event{Kind: events.ContainersRemoved, Time: time.Now(), Containers: removed})
 	}
 	if err != nil && closing.Kind == events.Reaped {
-		closing = events.Event{Kind: events.ReapFailed, Reason: "its containers may still run: " + redact.New(os.Environ(), nil).Text(err.Error())}
+		closing = events.Event{Kind: events.ReapFailed, Actor: closing.Actor, Reason: "its containers may still run: " + redact.New(os.Environ(), nil).Text(err.Error())}
 	}
 	closing.Time = time.Now()
 	return closing

@@ -99,6 +99,9 @@ func (r *reaper) close(closing events.Event) (Reaping, error) {
 	if closing.Kind == events.ReapFailed {
 		return r.result, survivorsError(r.Scope, r.Server, closing.Reason)
 	}
+	r.eng.mu.Lock()
+	defer r.eng.mu.Unlock()
+	r.eng.stuck = slices.DeleteFunc(r.eng.stuck, func(s *Server) bool { return s.id == r.ID })
 	return r.result, nil
 }
 

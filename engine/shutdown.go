@@ -42,7 +42,7 @@ func (e *Engine) shutdown(ctx context.Context, scopes map[string]bool) error {
 	defer cancel()
 
 	reaped := make(chan error, 1)
-	e.calls.Go(func() { reaped <- e.reapScopes(hurry, scopes) })
+	e.calls.Go(func() { reaped <- e.reapWhere(hurry, func(in entry) bool { return scopes[in.Scope] }) })
 	errs := []error{stopBy(hurry, deadline, e.find(func(s *Server) bool { return scopes[s.scope] }))}
 	select {
 	case err := <-reaped:
@@ -78,12 +78,22 @@ func (e *Engine) shutdownClock(ctx context.Context) (hurry, deadline context.Con
 	return hurry, deadline, func() { cancelHurry(); cancelDeadline() }
 }
 
-func (e *Engine) reapScopes(ctx context.Context, scopes map[string]bool) error {
+// retry makes a last attempt at this engine's servers that could not be ended before.
+func (e *Engine) retry(ctx context.Context, stuck []*Server) error {
+	if len(stuck) == 0 {
+		return nil
+	}
+	return e.reapWhere(ctx, func(in entry) bool {
+		return slices.ContainsFunc(stuck, func(s *Server) bool { return s.id == in.ID })
+	})
+}
+
+func (e *Engine) reapWhere(ctx context.Context, matches func(entry) bool) error {
 	r, err := e.takeRoll(ctx)
 	if err != nil {
 		return err
 	}
-	chosen := slices.DeleteFunc(r.entries, func(in entry) bool { return !scopes[in.Scope] || !in.abandoned() })
+	chosen := slices.DeleteFunc(r.entries, func(in entry) bool { return !matches(in) || !in.abandoned() })
 	if len(chosen) > 0 {
 		defer e.recordCrashes(r)()
 	}
@@ -143,6 +153,11 @@ func (e *Engine) finish() error {
 	draining.Go(func() { tasksErr = e.drainTasks() })
 	hurry, deadline, cancel := e.shutdownClock(context.Background())
 	defer cancel()
+	e.mu.Lock()
+	stuck := slices.Clone(e.stuck)
+	e.mu.Unlock()
+	var stuckErr error
+	draining.Go(func() { stuckErr = e.retry(hurry, stuck) })
 	stopErr := stopBy(hurry, deadline, e.find(everyServer))
 	draining.Wait()
 	e.calls.Wait()
@@ -157,5 +172,5 @@ func (e *Engine) finish() error {
 	}
 	e.closeSubscriptions()
 	e.notices.close()
-	return errors.Join(stopErr, tasksErr, logErr)
+	return errors.Join(stopErr, stuckErr, tasksErr, logErr)
 }

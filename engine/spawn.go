@@ -158,7 +158,10 @@ func (l *launch) start(ctx context.Context) (err error) {
 	}
 	family.during(l.Server, func() events.Identity {
 		l.born = time.Now()
-		l.leader, err = l.child.Start(ctx, platform.Order{Command: l.command, Claim: l.claim(), Run: l.eng.Run(), StateDir: opts.Dir})
+		l.leader, err = l.child.Start(ctx, platform.Order{
+			Command: l.command, Claim: l.claim(),
+			Filing: platform.Filing{StateDir: opts.Dir, Run: l.run, Scope: l.scope, Server: l.name},
+		})
 		if err != nil {
 			return events.Identity{}
 		}

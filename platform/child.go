@@ -17,6 +17,8 @@ type (
 	Status = proc.Status
 	// Order is a command, and what its keeper needs if the owner dies.
 	Order = keeper.Order
+	// Filing says where a keeper is to record its [Account].
+	Filing = keeper.Filing
 	// Account is what a keeper did after its owner died.
 	Account = keeper.Account
 )
@@ -60,6 +62,10 @@ type Leader struct {
 	Emptied <-chan struct{}
 	// KeeperLost is closed if the keeper dies before it is released.
 	KeeperLost <-chan struct{}
+	// Delegate has the keeper do what [Tree.End] does, which takes no new descriptor of
+	// the caller's. It returns the encoded steps, the closing event last, or nothing if
+	// the keeper does not answer. It is nil without a keeper.
+	Delegate func(hurry bool) [][]byte
 }
 
 // Output is the reading end of a leader's pipe.

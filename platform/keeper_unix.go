@@ -35,6 +35,7 @@ type keeperLink struct {
 	linked    context.Context
 	unlink    context.CancelFunc
 	listening chan struct{}
+	steps     chan [][]byte
 }
 
 func startKeeper(path string, stdio []*os.File) (*keeperLink, error) {
@@ -117,7 +118,8 @@ func (k *keeperLink) start(order Order) (*Leader, error) {
 	if proc.Table.Adopts() {
 		leader.Emptied = emptied
 	}
-	k.listening = make(chan struct{})
+	leader.Delegate = func(hurry bool) [][]byte { return k.delegate(order.Claim.Cleanup.Grace, hurry) }
+	k.listening, k.steps = make(chan struct{}), make(chan [][]byte, 1)
 	go k.listen(leader.Identity, exited, emptied, lost)
 	return leader, nil
 }
@@ -131,6 +133,9 @@ func (k *keeperLink) listen(leader events.Identity, exited chan<- Status, emptie
 		var r keeper.Report
 		if k.reports.Decode(&r) != nil {
 			break
+		}
+		if r.Steps != nil && len(k.steps) == 0 {
+			k.steps <- r.Steps
 		}
 		if r.Emptied && holding {
 			holding = false
@@ -151,12 +156,33 @@ func (k *keeperLink) listen(leader events.Identity, exited chan<- Status, emptie
 	}
 }
 
+func (k *keeperLink) delegate(grace time.Duration, hurry bool) [][]byte {
+	instruction := keeper.End
+	if hurry {
+		instruction, grace = keeper.Kill, 0
+	}
+	if k.instruct(instruction) != nil {
+		return nil
+	}
+	select {
+	case steps := <-k.steps:
+		return steps
+	case <-time.After(grace + KillLimit + releaseLimit):
+		return nil
+	}
+}
+
+func (k *keeperLink) instruct(instruction keeper.Instruction) error {
+	_ = k.socket.SetWriteDeadline(time.Now().Add(releaseLimit)) // if it is closed, so says Write
+	_, err := k.socket.Write([]byte{byte(instruction)})
+	return err
+}
+
 // release lets the keeper go without its ladder.
 func (k *keeperLink) release() {
 	k.unlink()
 	if k.ordered {
-		_ = k.socket.SetWriteDeadline(time.Now().Add(releaseLimit))
-		_, _ = k.socket.Write([]byte{0}) // it may be dead already
+		_ = k.instruct(keeper.Release) // it may be dead already
 	}
 	_ = k.socket.Close()
 	if k.listening != nil {

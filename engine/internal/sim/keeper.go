@@ -40,7 +40,7 @@ func (c *child) keep() {
 		return
 	}
 
-	account := platform.Account{Run: order.Run, Instance: c.ID, Cleanup: order.Claim.Cleanup, Died: time.Now()}
+	account := platform.Account{Filing: order.Filing, Instance: c.ID, Cleanup: order.Claim.Cleanup, Died: time.Now()}
 	note := func(e events.Event) {
 		data, err := events.Encode(&e)
 		if err != nil {

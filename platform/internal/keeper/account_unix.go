@@ -17,11 +17,11 @@ import (
 func (k *keeper) handOver(died time.Time) int {
 	k.mu.Lock()
 	data, err := codec.Marshal(Account{
-		Run: k.order.Run, StateDir: k.order.StateDir, Instance: k.order.Claim.Instance,
+		Filing: k.order.Filing, Instance: k.order.Claim.Instance,
 		Cleanup: k.order.Claim.Cleanup, Died: died, Events: k.account,
 	})
 	k.mu.Unlock()
-	if err != nil || k.order.StateDir == "" {
+	if err != nil || k.order.Filing.StateDir == "" {
 		return 1
 	}
 	self, err := Executable()

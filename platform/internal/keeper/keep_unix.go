@@ -54,8 +54,11 @@ func keep(owner *os.File) int {
 	if k.emptied == nil {
 		go kept.Watch(context.Background(), func(tree.Members) {})
 	}
-	if orders.Skip() == nil {
-		return 0
+	for instruction := Release; orders.Decode(&instruction) == nil; {
+		if instruction == Release {
+			return 0
+		}
+		k.endForOwner(kept, instruction)
 	}
 	died := time.Now()
 	k.end(kept)
@@ -149,6 +152,19 @@ func isClosed(c <-chan struct{}) bool {
 	}
 }
 
+// endForOwner stands in for an owner that lives, but cannot reach the tree.
+func (k *keeper) endForOwner(kept *tree.Tree, instruction Instruction) {
+	ctx, hurry := context.WithCancel(context.Background())
+	defer hurry()
+	if instruction == Kill {
+		hurry()
+	}
+	var steps [][]byte
+	note := func(e events.Event) { steps = appendEncoded(steps, e) }
+	note(kept.End(ctx, false, note))
+	k.tell(Report{Steps: steps})
+}
+
 // end runs the ladder from memory. Its first rung is already climbed: the owner's
 // death closed the leader's stdin.
 func (k *keeper) end(kept *tree.Tree) {
@@ -168,7 +184,12 @@ func (k *keeper) awaitLeader(limit time.Duration) {
 func (k *keeper) note(e events.Event) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
+	k.account = appendEncoded(k.account, e)
+}
+
+func appendEncoded(list [][]byte, e events.Event) [][]byte {
 	if data, err := events.Encode(&e); err == nil {
-		k.account = append(k.account, data)
+		return append(list, data)
 	}
+	return list
 }

@@ -27,15 +27,31 @@ const (
 	recordFlag = "--mcplc-record"
 )
 
-// Order tells a keeper what to start. It is the owner's first message; any later
-// byte releases the keeper, and the end of the stream means that the owner is dead.
+// Order tells a keeper what to start. It is the owner's first message. Each later one
+// is an [Instruction], and the end of the stream means that the owner is dead.
 type Order struct {
 	Command proc.Command
 	Claim   tree.Claim
-	// Run and StateDir say where to record what happened after the owner's death.
-	Run      events.RunID
-	StateDir string
+	Filing  Filing
 }
+
+// Filing says where, and under which names, to record what follows the owner's death.
+type Filing struct {
+	StateDir      string
+	Run           events.RunID
+	Scope, Server string
+}
+
+// Instruction is a message to a keeper that has started its command. Each is one byte
+// of CBOR.
+type Instruction byte
+
+// The instructions.
+const (
+	Release Instruction = iota // exit, and leave the tree as it is
+	End                        // climb the ladder from SIGTERM, and report the Steps
+	Kill                       // the same without the grace
+)
 
 // Report is a keeper's message. It sends Hello; then Started, Errno or Failure; then
 // Exited and Emptied, together if it can.
@@ -47,12 +63,13 @@ type Report struct {
 	Failure     string             `cbor:",omitempty"`
 	Exited      *proc.Status       `cbor:",omitempty"`
 	Emptied     bool               `cbor:",omitempty"`
+	// Steps answer End or Kill, encoded like the events of an [Account].
+	Steps [][]byte `cbor:",omitempty"`
 }
 
 // Account is what a keeper did after its owner died.
 type Account struct {
-	Run      events.RunID
-	StateDir string
+	Filing   Filing
 	Instance events.InstanceID
 	Cleanup  events.Cleanup
 	// Died is when the owner's end of the socket closed.

@@ -31,7 +31,7 @@ func (*nt) Lineage() []tree.Info { return lineage() }
 func (*nt) KillGroup(int) error  { return errors.ErrUnsupported }
 func (*nt) Newest() int          { return 0 }
 
-// Marker is not read: it is proof only together with a session or a foster parent,
+// Variable is not read: the marker is proof only together with a session or a foster parent,
 // and Windows has neither.
 func (*nt) Marker(int) events.InstanceID { return "" }
 

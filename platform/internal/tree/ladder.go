@@ -31,10 +31,11 @@ type ladder struct {
 	ownerDied bool
 	orphaned  bool
 	refused   map[events.Identity]events.Refusal
+	faults    map[events.Identity]error // why the last signal was not sent
 }
 
 func (t *Tree) newLadder(record Record) *ladder {
-	return &ladder{Tree: t, record: record, refused: map[events.Identity]events.Refusal{}}
+	return &ladder{Tree: t, record: record, refused: map[events.Identity]events.Refusal{}, faults: map[events.Identity]error{}}
 }
 
 // Signal sends one signal to the whole tree, as a first rung before [Tree.End].
@@ -157,6 +158,8 @@ func (l *ladder) failure(s *survey) events.Event {
 		why := "outlived SIGKILL"
 		if !l.signallable(survivors[0]) {
 			why = "was not signalled: " + refusalReasons[l.refused[survivors[0].Identity]]
+		} else if err := l.faults[survivors[0].Identity]; err != nil {
+			why = "was not signalled: " + err.Error()
 		}
 		e.Reason = fmt.Sprintf("pid %d (%s) %s", survivors[0].PID, survivors[0].Name, why)
 		if len(survivors) > 1 {

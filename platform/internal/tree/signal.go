@@ -13,7 +13,7 @@ var refusalReasons = map[events.Refusal]string{
 	events.RefusedReused:    "the recorded pid belongs to another process now",
 	events.RefusedUnproven:  "it has the recorded group or sid, but nothing proves that it is ours",
 	events.RefusedProtected: "it is pid 1, or the reaper's own ancestor, self or child",
-	events.RefusedDenied:    "permission denied; reap as its user or as root",
+	events.RefusedDenied:    "permission denied; end it as root, then run 'mcplc reap'",
 	events.RefusedSpared:    "it belongs to the person, not the server",
 }
 
@@ -28,12 +28,15 @@ func (l *ladder) send(members Members, signals ...events.Signal) (hit Members, u
 		switch err := signal(l.table, m.Identity, signals...); {
 		case err == nil:
 			hit = append(hit, m)
+			delete(l.faults, m.Identity)
 		case errors.Is(err, errors.ErrUnsupported):
 			return nil, err
 		case errors.Is(err, errReused):
 			refused[events.RefusedReused] = append(refused[events.RefusedReused], m.Process())
 		case errors.Is(err, ErrDenied):
 			refused[events.RefusedDenied] = append(refused[events.RefusedDenied], m.Process())
+		case !errors.Is(err, ErrGone):
+			l.faults[m.Identity] = err
 		}
 	}
 	for _, why := range []events.Refusal{events.RefusedProtected, events.RefusedReused, events.RefusedDenied} {
