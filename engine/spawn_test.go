@@ -154,7 +154,7 @@ func TestUptimeResetsTheCountOfFailures(t *testing.T) {
 func TestAHistorySizeIsRememberedForAll(t *testing.T) {
 	t.Setenv("MCPLC_HISTORY", "1 GiB")
 	r := newRig(t, engine.Options{})
-	remembered, err := os.ReadFile(filepath.Join(r.dir, "history"))
+	remembered, err := os.ReadFile(filepath.Join(r.dir, "history.size"))
 	require.NoError(t, err)
 	require.Equal(t, "1073741824\n", string(remembered))
 

@@ -27,9 +27,9 @@ type stateDir string
 const (
 	locksFolder = "locks"
 	boxPrefix   = "box-"
-	keyFile     = "key"
+	keyFile     = "fingerprint.key"
 	keySize     = 32
-	historyFile = "history"
+	historyFile = "history.size"
 	// staleAfter is the age from which a lock that the log does not mention is litter,
 	// rather than that of a run about to record its start.
 	staleAfter = time.Minute
@@ -54,6 +54,9 @@ func (d stateDir) lock(ctx context.Context, name string) (func(remove bool), err
 	if err != nil {
 		return nil, err
 	}
+	if strings.HasPrefix(name, runPrefix) {
+		_ = lock.Stamp() // on a full disk it still locks
+	}
 	return func(remove bool) {
 		_ = lock.Unlock() // closing releases it in any case
 		if remove {
@@ -62,7 +65,14 @@ func (d stateDir) lock(ctx context.Context, name string) (func(remove bool), err
 	}, nil
 }
 
-func (d stateDir) held(name string) (bool, error) { return filelock.Held(d.lockPath(name)) }
+// held takes a lock that was copied or restored with its directory for missing.
+func (d stateDir) held(name string) (bool, error) {
+	held, err := filelock.Held(d.lockPath(name))
+	if err == nil && !held && filelock.Copied(d.lockPath(name)) {
+		return false, fs.ErrNotExist
+	}
+	return held, err
+}
 
 func (d stateDir) removeLock(name string) {
 	_ = os.Remove(d.lockPath(name)) // tidy tries again
@@ -96,12 +106,12 @@ func (d stateDir) tidy(inUse map[string]bool) {
 		name := entry.Name()
 		if strings.HasPrefix(name, boxPrefix) {
 			d.tidyBox(name)
-		} else if !inUse[name] && name != keyFile {
+		} else if !inUse[name] && (strings.HasPrefix(name, runPrefix) || strings.HasPrefix(name, reapPrefix)) {
 			info, err := entry.Info()
 			if err != nil || time.Since(info.ModTime()) < staleAfter {
 				continue
 			}
-			if held, err := d.held(name); err == nil && !held {
+			if held, err := filelock.Held(d.lockPath(name)); err == nil && !held {
 				d.removeLock(name)
 			}
 		}

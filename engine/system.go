@@ -50,8 +50,10 @@ type journal interface {
 	Close() error
 }
 
+const runPrefix, reapPrefix = "run-", "reap-"
+
 // runLock is held by a run's owner for as long as the run lives.
-func runLock(id events.RunID) string { return "run-" + string(id) }
+func runLock(id events.RunID) string { return runPrefix + string(id) }
 
 // reapLock is held by an instance's one reaper.
-func reapLock(id events.InstanceID) string { return "reap-" + string(id) }
+func reapLock(id events.InstanceID) string { return reapPrefix + string(id) }
