@@ -74,10 +74,10 @@ func (t table) Newest() (pid int) {
 	return pid
 }
 
-func (t table) Marker(pid int) (marker events.InstanceID) {
+func (t table) Variable(pid int, name string) (marker string) {
 	t.read(func() {
-		if p := t.m.byPID(pid); p != nil && !p.ended {
-			marker = p.marker
+		if p := t.m.byPID(pid); p != nil && !p.ended && name == platform.MarkerVariable {
+			marker = string(p.marker)
 		}
 	})
 	return marker

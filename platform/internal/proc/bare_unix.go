@@ -71,10 +71,10 @@ func (t *bare) Scan() (*tree.Census, error)  { return t.scanner.Scan() }
 
 func (t *bare) Glance([]int, bool, int) (*tree.Census, error) { return t.Scan() }
 
-func (t *bare) Marker(pid int) events.InstanceID {
+func (t *bare) Variable(pid int, name string) string {
 	for _, entry := range t.source.Environ(pid) {
-		if id, ok := strings.CutPrefix(entry, tree.MarkerVariable+"="); ok {
-			return events.InstanceID(id)
+		if value, ok := strings.CutPrefix(entry, name+"="); ok {
+			return value
 		}
 	}
 	return ""

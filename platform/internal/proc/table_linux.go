@@ -8,7 +8,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/mcplc/mcplc/events"
 	"github.com/mcplc/mcplc/platform/internal/tree"
 )
 
@@ -46,11 +45,11 @@ func (*linux) Newest() int {
 	return pid
 }
 
-func (*linux) Marker(pid int) events.InstanceID {
-	env, _ := os.ReadFile(procPath(pid, "environ")) // unreadable is unmarked
+func (*linux) Variable(pid int, name string) string {
+	env, _ := os.ReadFile(procPath(pid, "environ")) // unreadable is unset
 	for entry := range bytes.SplitSeq(env, []byte{0}) {
-		if id, ok := bytes.CutPrefix(entry, []byte(tree.MarkerVariable+"=")); ok {
-			return events.InstanceID(id)
+		if value, ok := bytes.CutPrefix(entry, []byte(name+"=")); ok {
+			return string(value)
 		}
 	}
 	return ""

@@ -78,7 +78,7 @@ func TestTableFollowsAProcessThroughItsLife(t *testing.T) {
 		assert.True(t, filepath.IsAbs(table.Program(p.PID).Path))
 		assert.Equal(t, []string{"sh", "-c", script}, table.Program(p.PID).Args)
 		if runtime.GOOS != "darwin" { // which hides its own programs' environment
-			assert.EqualValues(t, "ID", table.Marker(p.PID))
+			assert.EqualValues(t, "ID", table.Variable(p.PID, tree.MarkerVariable))
 		}
 		census, err := table.Scan()
 		require.NoError(t, err)

@@ -33,7 +33,7 @@ func (*nt) Newest() int          { return 0 }
 
 // Variable is not read: the marker is proof only together with a session or a foster parent,
 // and Windows has neither.
-func (*nt) Marker(int) events.InstanceID { return "" }
+func (*nt) Variable(int, string) string { return "" }
 
 // consoleHost serves a console and ends with its last user. It is no member of a tree:
 // it would pass for an orphan after every exit, and a spared process may need it.

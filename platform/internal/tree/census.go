@@ -45,7 +45,7 @@ func (c *Census) markedChildren(table Table, pid int, marker events.InstanceID) 
 	if c.marked[pid] == nil {
 		c.marked[pid] = map[events.InstanceID][]Info{}
 		for _, p := range c.byParent[pid] {
-			if id := table.Marker(p.PID); id != "" {
+			if id := events.InstanceID(table.Variable(p.PID, MarkerVariable)); id != "" {
 				c.marked[pid][id] = append(c.marked[pid][id], p)
 			}
 		}

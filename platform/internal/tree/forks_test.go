@@ -54,9 +54,9 @@ func (f *forking) Glance([]int, bool, int) (*Census, error) {
 	return NewCensus(0, all), nil
 }
 
-func (*forking) Marker(int) events.InstanceID { return "" }
-func (*forking) Program(int) Program          { return Program{} }
-func (*forking) Lineage() []Info              { return []Info{{Identity: events.Identity{PID: 2}}} }
+func (*forking) Variable(int, string) string { return "" }
+func (*forking) Program(int) Program         { return Program{} }
+func (*forking) Lineage() []Info             { return []Info{{Identity: events.Identity{PID: 2}}} }
 
 func (f *forking) NotifyForks(pid int, c chan<- struct{}) func() {
 	f.mu.Lock()

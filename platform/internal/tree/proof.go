@@ -116,7 +116,7 @@ func (s *survey) proveSession(witness Info) bool {
 // own could. The marker alone proves nothing: environments get copied.
 func (s *survey) proveMarked() {
 	marked := func(p Info) bool {
-		return p.Start >= s.claim.Owner.Start && s.table.Marker(p.PID) == s.claim.Instance && s.still(p)
+		return p.Start >= s.claim.Owner.Start && s.table.Variable(p.PID, MarkerVariable) == string(s.claim.Instance) && s.still(p)
 	}
 	if sid := s.ownSession(); sid != 0 {
 		s.admit(s.census.bySession[sid], events.ProofMarker, func(p Info) bool { return p.SID == sid && marked(p) })

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/mcplc/mcplc/events"
@@ -14,7 +15,7 @@ import (
 // spared, since it may lose the parent that explains why.
 func (s *survey) markSpared() {
 	all := s.sorted()
-	browsing := false
+	browsing, multiplexing := false, false
 	for _, m := range all {
 		// A leader is never spared. One that was never recorded cannot be told from a
 		// daemon that outlived it, and is judged like any member.
@@ -29,15 +30,28 @@ func (s *survey) markSpared() {
 			}
 		}
 		browsing = browsing || m.Spared == events.SparedBrowser
+		multiplexing = multiplexing || m.Spared == events.SparedMultiplexer
 	}
 	for _, listed := range all {
 		m := s.known[listed.PID]
 		heir := s.known[m.SID].Spared != "" || s.descends(m, func(a Member) bool { return a.Spared != "" })
-		if m.Spared == "" && (heir || browsing && crashReporter(m.Name)) {
+		if m.Spared == "" && (heir || browsing && crashReporter(m.Name) || multiplexing && s.fromPane(m)) {
 			m.Spared = events.SparedDescendant
 			s.known[m.PID] = m
 		}
 	}
+}
+
+// fromPane recognises a daemon that was started inside a spared multiplexer, which names
+// its pid in TMUX (socket,pid,session) or STY (pid.name).
+func (s *survey) fromPane(m Member) bool {
+	_, tmux, _ := strings.Cut(s.table.Variable(m.PID, "TMUX"), ",")
+	tmux, _, _ = strings.Cut(tmux, ",")
+	screen, _, _ := strings.Cut(s.table.Variable(m.PID, "STY"), ".")
+	return slices.ContainsFunc([]string{tmux, screen}, func(word string) bool {
+		pid, _ := strconv.Atoi(word) // nothing has pid 0
+		return s.known[pid].Spared == events.SparedMultiplexer && s.known[pid].Start <= m.Start
+	})
 }
 
 // gone is false in doubt, so that a failed reading does not cost a browser its life.
@@ -77,8 +91,10 @@ func (s *survey) descends(m Member, matches func(Member) bool) bool {
 // sparing says why a program belongs to the person rather than the server, if it does.
 func sparing(rules events.Cleanup, p Info, program Program) events.Sparing {
 	for _, glob := range rules.Spare {
-		for _, candidate := range []string{p.Name, program.Path, program.Args[0], filepath.Base(program.Path), filepath.Base(program.Args[0])} {
-			if matched, _ := filepath.Match(glob, candidate); matched {
+		for _, path := range []string{p.Name, program.Path, program.Args[0], script(program)} {
+			whole, _ := filepath.Match(glob, path) // the engine has checked the glob
+			base, _ := filepath.Match(glob, filepath.Base(path))
+			if path != "" && (whole || base) {
 				return events.SparedGlob
 			}
 		}
@@ -104,6 +120,25 @@ func sparing(rules events.Cleanup, p Info, program Program) events.Sparing {
 	return ""
 }
 
+// script returns the file that an interpreter runs, which is what a person calls the
+// executable. Code on the command line has no such name.
+func script(program Program) string {
+	if !slices.Contains(interpreters, strings.TrimRight(baseName(program.Args[0]), "0123456789.")) {
+		return ""
+	}
+	for _, arg := range program.Args[1:] {
+		if !strings.HasPrefix(arg, "-") {
+			return arg
+		}
+		if arg == "-e" || !strings.HasPrefix(arg, "--") && strings.HasSuffix(arg, "c") {
+			break
+		}
+	}
+	return ""
+}
+
+var interpreters = []string{"sh", "bash", "dash", "zsh", "ksh", "python", "node", "nodejs", "bun", "perl", "ruby", "php"}
+
 // servesAllContainers recognises what a user's first podman starts, and all their later
 // containers share: the pause process, which holds their namespaces, and the network's
 // helpers.
@@ -128,8 +163,8 @@ func baseName(path string) string {
 var browsers = []string{
 	"chrome", "google-chrome", "google chrome", "chromium", "chromium-browser",
 	"msedge", "microsoft-edge", "microsoft edge", "brave", "brave-browser", "brave browser",
-	"opera", "vivaldi", "vivaldi-bin", "arc", "safari", "epiphany",
-	"firefox", "firefox-bin", "firefox-esr", "librewolf", "zen", "zen-bin",
+	"opera", "vivaldi", "vivaldi-bin", "safari", "epiphany",
+	"firefox", "firefox-bin", "firefox-esr", "librewolf", "zen-bin",
 }
 
 // notForPeople recognises the flags of a browser that a program drives, and those of

@@ -55,8 +55,8 @@ type Table interface {
 	Glance(roots []int, rooted bool, after int) (*Census, error)
 	// Newest returns the pid that was handed out last, or 0 if that is not known.
 	Newest() int
-	// Marker returns the value of [MarkerVariable] in a process's environment.
-	Marker(pid int) events.InstanceID
+	// Variable returns a value from a process's environment, or "".
+	Variable(pid int, name string) string
 	// Program reads the path before the arguments, so that an exec in between never
 	// pairs a new program with old arguments.
 	Program(pid int) Program
