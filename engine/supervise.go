@@ -60,7 +60,7 @@ func (s *Server) sample(ctx context.Context) {
 		s.mu.Lock()
 		s.memory, _ = members.Usage()
 		s.mu.Unlock()
-		if now := members.Processes(); !slices.EqualFunc(now, last, same) {
+		if now := members.Roster(); !slices.EqualFunc(now, last, same) {
 			last = now
 			s.record(events.Event{Kind: events.DescendantsSeen, Processes: now})
 		}

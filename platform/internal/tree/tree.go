@@ -40,8 +40,7 @@ func (m Member) Process() events.Process {
 // Members is a tree's processes, oldest first.
 type Members []Member
 
-// maxListed keeps the events about a fork loop small. Those left out are the
-// youngest, which their parents prove.
+// maxListed keeps the events about a fork loop small. The youngest are left out.
 const maxListed = 256
 
 // Processes returns the members as events list them.
@@ -49,6 +48,25 @@ func (ms Members) Processes() []events.Process {
 	var list []events.Process
 	for _, m := range ms[:min(len(ms), maxListed)] {
 		list = append(list, m.Process())
+	}
+	return list
+}
+
+// Roster is [Members.Processes] plus each member that has no parent among the others,
+// however many: from these a recovery can prove all the rest.
+func (ms Members) Roster() []events.Process {
+	list := ms.Processes()
+	if len(ms) <= maxListed {
+		return list
+	}
+	member := map[int]bool{}
+	for _, m := range ms {
+		member[m.PID] = true
+	}
+	for _, m := range ms[maxListed:] {
+		if !member[m.PPID] {
+			list = append(list, m.Process())
+		}
 	}
 	return list
 }
