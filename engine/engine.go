@@ -46,8 +46,10 @@ type Engine struct {
 	startSlots chan struct{}
 
 	// life ends when Close begins.
-	life  context.Context
-	end   context.CancelFunc
+	life context.Context
+	end  context.CancelFunc
+	// hurry is given when Close is running out of time.
+	hurry signal
 	calls sync.WaitGroup
 	close func() error
 
@@ -93,7 +95,7 @@ func open(ctx context.Context, opts Options, sys system, openLog func(*projector
 	}
 	e := &Engine{
 		opts: opts, sys: sys, ledgers: &projector.Ledgers{}, redactor: redact.New(os.Environ(), os.Args),
-		startSlots: make(chan struct{}, 32), endRun: func(bool) {},
+		startSlots: make(chan struct{}, 32), endRun: func(bool) {}, hurry: newSignal(),
 		servers: map[*Server]bool{}, scopes: map[string]bool{}, tasks: map[*task]bool{}, subs: map[*Subscription]bool{},
 	}
 	// The log may call back before openLog has returned, as when it repairs damage.
@@ -114,9 +116,9 @@ func open(ctx context.Context, opts Options, sys system, openLog func(*projector
 	}
 	switch {
 	case opts.Recovery == RecoverAtOpen && ctx.Err() == nil:
-		e.recoverAll(ctx) // also if the log cannot be written: that never holds up a clean-up
+		e.recoverAll(ctx, false) // also if the log cannot be written: that never holds up a clean-up
 	case opts.Recovery == RecoverInBackground && err == nil:
-		e.calls.Go(func() { e.recoverAll(context.Background()) })
+		e.calls.Go(func() { e.recoverAll(e.hurry, true) })
 	}
 	if err != nil {
 		_ = e.Close() // it would repeat err

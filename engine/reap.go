@@ -30,6 +30,8 @@ type ReapOptions struct {
 	Active bool
 	// DryRun only reports: it signals nothing and records nothing.
 	DryRun bool
+
+	background bool
 }
 
 // Reap ends what dead runs left, and what earlier attempts could not. Without
@@ -43,9 +45,9 @@ func (e *Engine) Reap(ctx context.Context, opts ReapOptions) ([]Reaping, error) 
 	return e.reap(ctx, opts)
 }
 
-func (e *Engine) recoverAll(ctx context.Context) {
+func (e *Engine) recoverAll(ctx context.Context, background bool) {
 	// Survivors have been warned of one by one.
-	if _, err := e.reap(ctx, ReapOptions{}); errors.Is(err, ErrLog) {
+	if _, err := e.reap(ctx, ReapOptions{background: background}); errors.Is(err, ErrLog) {
 		e.notices.say(slog.LevelWarn, "recovery: "+err.Error())
 	}
 }
@@ -85,7 +87,12 @@ func (e *Engine) reap(ctx context.Context, opts ReapOptions) ([]Reaping, error) 
 			owners.Go(func() { e.awaitOwner(ctx, in.run, in.Instance) })
 		}
 	}
-	reapings, err := each(chosen, func(in entry) (Reaping, error) { return e.endInstance(ctx, in) })
+	reapings, err := each(chosen, func(in entry) (Reaping, error) {
+		if opts.background {
+			return e.newReaper(in, events.ActorRecovery).recover(ctx, e.life)
+		}
+		return e.endInstance(ctx, in)
+	})
 	owners.Wait()
 	crashes()
 	if opts.Filter == (Filter{}) {
@@ -176,7 +183,7 @@ func (e *Engine) preview(in entry) (Reaping, error) {
 func (e *Engine) endInstance(ctx context.Context, in entry) (Reaping, error) {
 	switch {
 	case in.abandoned():
-		return e.newReaper(in, events.ActorRecovery).recover(ctx)
+		return e.newReaper(in, events.ActorRecovery).recover(ctx, context.Background())
 	case in.Run == e.Run():
 		return e.stopOwn(ctx, in)
 	}

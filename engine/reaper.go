@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"slices"
 	"time"
 
@@ -27,14 +28,20 @@ func (e *Engine) newReaper(in entry, actor events.Actor) *reaper {
 func (r *reaper) ladderLimit() time.Duration { return 2*r.Cleanup.Grace + platform.KillLimit }
 
 // recover ends an abandoned instance. It may be killed at any point: the instance stays
-// open until its tree was seen empty, and the next reaper starts over.
-func (r *reaper) recover(ctx context.Context) (Reaping, error) {
+// open until its tree was seen empty, and the next reaper starts over. Once
+// interest ends, it leaves the instance to a keeper or another reaper that is at work.
+func (r *reaper) recover(ctx, interest context.Context) (Reaping, error) {
+	waiting, leave := context.WithCancel(ctx)
+	defer leave()
+	defer context.AfterFunc(interest, leave)()
 	// The lock only saves work. Without it, on a full disk or behind a frozen reaper,
 	// every signal still needs its proof and the log still closes the instance once.
-	patience, cancel := context.WithTimeout(ctx, 2*r.ladderLimit())
+	patience, cancel := context.WithTimeout(waiting, 2*r.ladderLimit())
 	defer cancel()
 	if unlock, err := r.eng.sys.lock(patience, reapLock(r.ID)); err == nil {
 		defer func() { unlock(r.result.Reason == "") }()
+	} else if errors.Is(err, context.Canceled) && interest.Err() != nil {
+		return r.result, nil
 	}
 	if !r.stillOpen(ctx) {
 		return r.result, nil
@@ -50,9 +57,12 @@ func (r *reaper) recover(ctx context.Context) (Reaping, error) {
 			defer cancel()
 			_ = tree.AwaitKeeper(starting)
 		}
-		patience, cancel := context.WithTimeout(ctx, r.ladderLimit())
+		patience, cancel := context.WithTimeout(waiting, r.ladderLimit())
 		defer cancel()
-		_ = tree.AwaitKeeper(patience) // if it is stuck, we take over
+		// If it is stuck, we take over.
+		if errors.Is(tree.AwaitKeeper(patience), context.Canceled) && interest.Err() != nil {
+			return r.result, nil
+		}
 	}
 	// The keeper's account may be the only record of what it could not kill.
 	if r.Cleanup.Keeper.PID != 0 && !r.stillOpen(ctx) {

@@ -153,6 +153,7 @@ func (e *Engine) finish() error {
 	draining.Go(func() { tasksErr = e.drainTasks() })
 	hurry, deadline, cancel := e.shutdownClock(context.Background())
 	defer cancel()
+	context.AfterFunc(hurry, e.hurry.give)
 	e.mu.Lock()
 	stuck := slices.Clone(e.stuck)
 	e.mu.Unlock()
