@@ -29,7 +29,7 @@ func (e *Engine) Adopt(ctx context.Context, pid int, spec Spec) (*Server, error)
 	if err != nil || !e.isChild(child) {
 		return nil, fmt.Errorf("pid %d is %w, or has ended", pid, ErrNotChild)
 	}
-	return e.adopt(ctx, child, spec)
+	return e.adopt(ctx, child, spec, nil)
 }
 
 func (e *Engine) isChild(p platform.Info) bool {
@@ -37,8 +37,8 @@ func (e *Engine) isChild(p platform.Info) bool {
 	return p.PPID == self.PID && p.Start >= self.Start && !p.Ended
 }
 
-func (e *Engine) adopt(ctx context.Context, child platform.Info, spec Spec) (_ *Server, err error) {
-	s, _, err := e.enlist(spec)
+func (e *Engine) adopt(ctx context.Context, child platform.Info, spec Spec, by tracking) (_ *Server, err error) {
+	s, _, err := e.enlist(spec, by)
 	if err != nil {
 		return nil, err
 	}

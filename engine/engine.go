@@ -59,7 +59,7 @@ type Engine struct {
 	servers  map[*Server]bool
 	stuck    []*Server
 	scopes   map[string]bool
-	tracking int
+	tracking map[tracking]bool
 	tasks    map[*task]bool
 	subs     map[*Subscription]bool
 }
@@ -96,7 +96,8 @@ func open(ctx context.Context, opts Options, sys system, openLog func(*projector
 	e := &Engine{
 		opts: opts, sys: sys, ledgers: &projector.Ledgers{}, redactor: redact.New(os.Environ(), os.Args),
 		startSlots: make(chan struct{}, 32), endRun: func(bool) {}, hurry: newSignal(),
-		servers: map[*Server]bool{}, scopes: map[string]bool{}, tasks: map[*task]bool{}, subs: map[*Subscription]bool{},
+		servers: map[*Server]bool{}, scopes: map[string]bool{}, tracking: map[tracking]bool{},
+		tasks: map[*task]bool{}, subs: map[*Subscription]bool{},
 	}
 	// The log may call back before openLog has returned, as when it repairs damage.
 	e.started, e.notices = e.describeRun(), newNotices(opts.Logger)

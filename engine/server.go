@@ -78,8 +78,9 @@ type Exit struct {
 }
 
 // enlist makes a server known before it starts, so that a shutdown finds it. It also
-// returns the copies of it that were there first.
-func (e *Engine) enlist(spec Spec) (s *Server, older []*Server, err error) {
+// returns the copies of it that were there first. A Track that Close is waiting for
+// may still enlist.
+func (e *Engine) enlist(spec Spec, by tracking) (s *Server, older []*Server, err error) {
 	s = &Server{
 		subject: subject{e.Run(), events.InstanceID(e.sys.newID()), spec.Scope, spec.Name},
 		eng:     e,
@@ -91,7 +92,7 @@ func (e *Engine) enlist(spec Spec) (s *Server, older []*Server, err error) {
 	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if e.closed {
+	if e.closed && !e.tracking[by] {
 		return nil, nil, ErrClosed
 	}
 	if spec.Replace {

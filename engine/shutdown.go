@@ -137,7 +137,7 @@ func (e *Engine) Close() error {
 // whether it is closed. A concurrent Spawn either keeps it open or gets [ErrClosed].
 func (e *Engine) CloseIfIdle() (closed bool, err error) {
 	e.mu.Lock()
-	e.closed = e.closed || len(e.servers) == 0 && e.tracking == 0
+	e.closed = e.closed || len(e.servers) == 0 && len(e.tracking) == 0
 	closed = e.closed
 	e.mu.Unlock()
 	if !closed {
@@ -159,6 +159,7 @@ func (e *Engine) finish() error {
 	e.mu.Unlock()
 	var stuckErr error
 	draining.Go(func() { stuckErr = e.retry(hurry, stuck) })
+	e.drainTracking()
 	stopErr := stopBy(hurry, deadline, e.find(everyServer))
 	draining.Wait()
 	e.calls.Wait()

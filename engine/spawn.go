@@ -30,7 +30,7 @@ func (e *Engine) Spawn(ctx context.Context, spec Spec) (*Server, error) {
 	if err := spec.validate(); err != nil {
 		return nil, err
 	}
-	s, older, err := e.enlist(spec)
+	s, older, err := e.enlist(spec, nil)
 	if err != nil {
 		return nil, err
 	}

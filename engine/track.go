@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/mcplc/mcplc/platform"
 )
@@ -41,6 +43,7 @@ var trackTurn = make(chan struct{}, 1)
 // It does so also if start fails, since that is when servers leak, and returns them
 // with the error. It skips zombies, children that it cannot read, and those that
 // belong to an engine. One Track runs at a time, so start must not call another.
+// Close waits up to 3 s for it.
 func (e *Engine) Track(ctx context.Context, opts TrackOptions, start func() error) ([]*Server, error) {
 	if opts.Match == nil || start == nil {
 		return nil, fmt.Errorf("%w: Track needs a Match and a function to run", ErrInvalid)
@@ -51,10 +54,11 @@ func (e *Engine) Track(ctx context.Context, opts TrackOptions, start func() erro
 	if opts.Skip == nil {
 		opts.Skip = DefaultSkip()
 	}
-	if err := e.countTracking(1); err != nil {
+	t, err := e.beginTracking()
+	if err != nil {
 		return nil, err
 	}
-	defer func() { _ = e.countTracking(-1) }() // fails only going up
+	defer e.endTracking(t)
 	select {
 	case trackTurn <- struct{}{}:
 		defer func() { <-trackTurn }()
@@ -73,23 +77,48 @@ func (e *Engine) Track(ctx context.Context, opts TrackOptions, start func() erro
 		if old || !e.accepts(opts, child) {
 			continue
 		}
-		if s, err := e.adopt(context.WithoutCancel(ctx), child, opts.Spec); err == nil {
+		if s, err := e.adopt(context.WithoutCancel(ctx), child, opts.Spec, t); err == nil {
 			adopted = append(adopted, s)
 		} else {
-			errs = append(errs, fmt.Errorf("adopt pid %d: %w", child.PID, err))
+			errs = append(errs, fmt.Errorf("pid %d is not adopted, and still yours to end: %w", child.PID, err))
 		}
 	}
 	return adopted, errors.Join(append(errs, err)...)
 }
 
-func (e *Engine) countTracking(n int) error {
+// tracking is a Track under way. It is closed at its end.
+type tracking chan struct{}
+
+func (e *Engine) beginTracking() (tracking, error) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if e.closed && n > 0 {
-		return ErrClosed
+	if e.closed {
+		return nil, ErrClosed
 	}
-	e.tracking += n
-	return nil
+	t := make(tracking)
+	e.tracking[t] = true
+	return t, nil
+}
+
+func (e *Engine) endTracking(t tracking) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	delete(e.tracking, t)
+	close(t)
+}
+
+// drainTracking lets each Track under way adopt its children, so that Close ends them.
+func (e *Engine) drainTracking() {
+	e.mu.Lock()
+	all := slices.Collect(maps.Keys(e.tracking))
+	e.mu.Unlock()
+	deadline := time.Now().Add(drainLimit)
+	for _, t := range all {
+		within(time.Until(deadline), t)
+	}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	clear(e.tracking)
 }
 
 func (e *Engine) children() (found []platform.Info, err error) {
