@@ -27,7 +27,10 @@ func (s *Server) leaving() bool {
 func (s *Server) firstRung() {
 	req, asked := s.acknowledge()
 	switch {
-	case !asked, req.Signal == events.SIGTERM, s.leader.Stdin == nil:
+	case !asked:
+		s.heedOutsideStop()
+		return
+	case req.Signal == events.SIGTERM, s.leader.Stdin == nil:
 		return
 	case req.Signal == "":
 		s.stdin.closePipe()
@@ -42,6 +45,23 @@ func (s *Server) firstRung() {
 	case <-s.terminate.Done():
 	case <-s.hurry.Done():
 	}
+}
+
+// heedOutsideStop finds out whether the leader ended because another process is
+// stopping the tree.
+func (s *Server) heedOutsideStop() {
+	if isClosed(s.leader.Emptied) || !platform.HasSignals || s.stdin.wasDismissed() {
+		return
+	}
+	patience, cancel := context.WithTimeout(s.hurry, hangUpLimit)
+	defer cancel()
+	_ = s.eng.log.View(patience, func() { // if it cannot be read, a second SIGTERM is the lesser harm
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		if in, _ := s.eng.ledgers.Instance(s.id); in.Cause != "" && !s.asked {
+			s.tree.Told()
+		}
+	})
 }
 
 // acknowledge records the stop request, unless the leader's own exit comes first.

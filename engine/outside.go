@@ -43,7 +43,9 @@ func (r *reaper) stopOthers(ctx context.Context) (Reaping, error) {
 	if !r.stillOpen(ctx) {
 		return r.result, nil
 	}
-	closing := treeOf(r.eng.sys, r.run, r.Instance).End(ctx, false, r.record)
+	tree := treeOf(r.eng.sys, r.run, r.Instance)
+	tree.WakeKeeper()
+	closing := tree.End(ctx, false, r.record)
 	closing = sweepUp(r.eng.sys, r.ID, r.Cleanup, closing, r.record)
 	if r.result.note(closing); closing.Kind == events.ReapFailed {
 		return r.result, survivorsError(r.Scope, r.Server, closing.Reason)

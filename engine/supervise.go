@@ -42,6 +42,7 @@ func (s *Server) supervise(spec Spec) {
 		closing := s.endTree()
 		if closing.Kind == events.Reaped {
 			within(platform.KillLimit, s.ended) // the exit belongs before the closing
+			closing.Time = time.Now()
 		}
 		stopWatching()
 		s.finish(closing, &watchers)
@@ -55,6 +56,7 @@ func (s *Server) sample(ctx context.Context) {
 	s.tree.Watch(ctx, func(members platform.Members) {
 		s.eng.checkLog()
 		if len(members) == 0 {
+			s.tree.WakeKeeper() // if it is stopped, it is sitting on the leader's exit
 			return
 		}
 		s.mu.Lock()
@@ -70,10 +72,10 @@ func (s *Server) sample(ctx context.Context) {
 // watchLeader records what happens to the leader, up to its end.
 func (s *Server) watchLeader(ctx context.Context) {
 	ready, keeperLost := s.frames.Ready(), s.leader.KeeperLost
-	noteReady := func() {
+	noteReady := func(at time.Time) {
 		if isClosed(ready) {
 			ready = nil
-			s.record(events.Event{Kind: events.Ready, Duration: time.Since(s.born)})
+			s.record(events.Event{Kind: events.Ready, Time: at, Duration: at.Sub(s.born)})
 		}
 	}
 	stable := time.NewTimer(s.eng.opts.Cooldown.Stable)
@@ -81,7 +83,7 @@ func (s *Server) watchLeader(ctx context.Context) {
 	for {
 		select {
 		case <-ready:
-			noteReady()
+			noteReady(time.Now())
 		case <-keeperLost:
 			keeperLost = nil
 			left := events.ContainedByNothing
@@ -93,7 +95,7 @@ func (s *Server) watchLeader(ctx context.Context) {
 			s.provedStable()
 		case status := <-s.leader.Exited:
 			exited := s.lastWords(status)
-			noteReady()
+			noteReady(exited.Time) // a reply that is read late was written before the end
 			s.judge(exited)
 			return
 		case <-ctx.Done():

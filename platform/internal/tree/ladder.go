@@ -45,12 +45,16 @@ func (t *Tree) Signal(sig events.Signal, record Record) {
 	l.ask(s.members.targets(), sig)
 }
 
+// Told says that another process is climbing the ladder too. [Tree.End] then sends no
+// SIGTERM of its own, since many programs take a second one to mean "abort".
+func (t *Tree) Told() { t.told.Store(true) }
+
 // End climbs the ladder from SIGTERM: it waits up to the grace for the whole tree,
 // then sends SIGKILL until nothing is left. A ctx that ends skips to SIGKILL.
 // It returns the closing event, Reaped or ReapFailed, for the caller to record.
 func (t *Tree) End(ctx context.Context, ownerDied bool, record Record) events.Event {
 	l := t.newLadder(record)
-	l.ownerDied = ownerDied
+	l.ownerDied, l.orphaned = ownerDied, t.told.Load()
 	closing, ok := l.terminate(ctx)
 	if !ok {
 		closing = l.kill(context.WithoutCancel(ctx))
@@ -77,7 +81,7 @@ func (l *ladder) terminate(ctx context.Context) (closing events.Event, emptied b
 			l.WakeKeeper()
 		}
 		targets := s.members.targets()
-		fresh := targets.where(func(m Member) bool { return !asked[m.Identity] })
+		fresh := targets.where(func(m Member) bool { return !asked[m.Identity] && !l.told.Load() })
 		for _, m := range fresh {
 			asked[m.Identity] = true
 		}

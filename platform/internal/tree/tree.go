@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/mcplc/mcplc/events"
@@ -107,6 +108,9 @@ type Tree struct {
 	// emptied is closed when an adopting keeper has no child left. It is nil for all
 	// but the keeper and the owner.
 	emptied <-chan struct{}
+
+	// told is set if somebody else has sent the SIGTERM.
+	told atomic.Bool
 
 	mu    sync.Mutex
 	known map[int]Member
