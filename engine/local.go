@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"os/exec"
+	"syscall"
 	"time"
 
 	"github.com/google/uuid"
@@ -69,6 +70,10 @@ func startError(command string, err error) error {
 		fix = "; check its path, and that of its interpreter"
 	case errors.Is(err, fs.ErrPermission):
 		fix = "; make it executable"
+	case errors.Is(err, syscall.EISDIR):
+		fix = "; name the program inside it"
+	case errors.Is(err, syscall.ENOEXEC):
+		fix = "; give it a #! line, or use a build for this system"
 	}
 	return fmt.Errorf("%w %q: %w%s", ErrStart, command, err, fix)
 }

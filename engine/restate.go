@@ -42,7 +42,10 @@ func (e *Engine) restate(emit store.Emit) {
 	view := e.ledgers.View()
 	for _, in := range slices.Concat(view.Active, view.Orphans) {
 		if in.Run == e.Run() && !known[in.ID] {
-			again(subjectOf(in).about(events.Event{Kind: events.Reaped, Actor: events.ActorOwner, Evidence: events.EvidenceScan}))
+			again(subjectOf(in).about(events.Event{
+				Kind: events.Reaped, Actor: events.ActorOwner,
+				Reason: "it had ended, but the record of how is lost",
+			}))
 		}
 	}
 }

@@ -18,7 +18,7 @@ import (
 // withEngine opens a run for a command that acts on other runs' servers. Ctrl-C ends
 // its context, which hurries a stop to SIGKILL instead of leaving it half done.
 func withEngine(cmd *cobra.Command, act func(context.Context, *engine.Engine) error) error {
-	dir, err := stateDir(cmd)
+	dir, err := historyPath(cmd, false)
 	if err != nil {
 		return err
 	}
