@@ -1,6 +1,9 @@
 package engine_test
 
 import (
+	"context"
+	"os"
+	"path/filepath"
 	"testing"
 	"time"
 
@@ -104,4 +107,44 @@ func TestAnotherHostsRunIsLeftAloneAndHoldsNoCap(t *testing.T) {
 	require.Equal(t, engine.Foreign, status.Active[1].Owner)
 	require.True(t, status.Active[1].Unverified)
 	require.Equal(t, 1, status.Active[0].Count)
+}
+
+func TestACopyOfTheStateDirectoryKillsNothingThatLives(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, engine.Options{NoKeeper: true})
+	s := r.spawn(engine.Spec{}, fixture.Stubborn)
+	require.True(t, fixture.Eventually(func() bool { // a copy made during a commit is torn
+		copied := filepath.Join(t.TempDir(), "copy")
+		require.NoError(t, os.Mkdir(copied, 0o700))
+		require.NoError(t, os.CopyFS(copied, os.DirFS(r.dir)))
+		eng, err := engine.Open(t.Context(), engine.Options{Dir: copied})
+		require.NoError(t, err)
+		defer eng.Close()
+		ledgers, err := eng.Ledgers(t.Context())
+		require.NoError(t, err)
+		require.Len(t, s.Alive(), 1)
+		return len(ledgers.Active) == 1
+	}))
+	require.Empty(t, s.Find(fixture.Leader).Signals())
+}
+
+func TestCloseLeavesABackgroundRecoveryToTheKeeper(t *testing.T) {
+	t.Parallel()
+	if !platform.HasSignals {
+		t.Skip("there is no keeper")
+	}
+	r := newRig(t, engine.Options{})
+	gateway := owner.Start(t, engine.Options{Dir: r.dir, Grace: forever})
+	spec, tree := r.spec(engine.Spec{}, fixture.Deaf)
+	gateway.MustSpawn(spec)
+	tree.Await(1)
+	gateway.Kill()
+
+	require.NoError(t, newRig(t, engine.Options{Dir: r.dir, Recovery: engine.RecoverInBackground, ShutdownTimeout: forever}).Close())
+	require.Len(t, tree.Alive(), 1, "its grace is not over")
+	hurry, cancel := context.WithCancel(t.Context())
+	cancel()
+	_, err := r.Reap(hurry, engine.ReapOptions{})
+	require.NoError(t, err)
+	require.Empty(t, tree.Alive())
 }

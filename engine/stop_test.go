@@ -115,4 +115,9 @@ func TestAnotherEngineStopsAnInstanceWithoutACooldown(t *testing.T) {
 	require.Equal(t, other.Run(), owner.events(events.StopRequested)[0].By)
 	require.Empty(t, owner.events(events.CooldownStarted))
 	require.Len(t, owner.events(events.Reaped), 1)
+	terminators := map[events.Actor]bool{}
+	for _, e := range owner.events(events.KillSent) {
+		terminators[e.Actor] = terminators[e.Actor] || e.Signal == events.SIGTERM
+	}
+	require.False(t, terminators[events.ActorOwner], "one SIGTERM is enough")
 }

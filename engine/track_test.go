@@ -1,6 +1,7 @@
 package engine_test
 
 import (
+	"context"
 	"errors"
 	"os/exec"
 	"runtime"
@@ -92,4 +93,25 @@ func TestTrackTakesAnotherSkipList(t *testing.T) {
 	require.NoError(t, err)
 	require.Len(t, adopted, 1)
 	require.Equal(t, worker.Process.Pid, adopted[0].PID())
+}
+
+func TestCloseEndsTheChildrenOfATrackUnderWay(t *testing.T) {
+	r := newRig(t, engine.Options{})
+	closing, closed := make(chan struct{}), make(chan error, 1)
+	require.NoError(t, r.Go("witness", func(ctx context.Context) error {
+		<-ctx.Done()
+		close(closing)
+		return nil
+	}))
+	var tree *fixture.Tree
+	_, err := r.Track(t.Context(), engine.TrackOptions{Spec: engine.Spec{Name: "x"}, Match: acceptAll}, func() error {
+		_, tree = startChild(t, fixture.Deaf)
+		tree.Await(1)
+		go func() { closed <- r.Close() }()
+		<-closing
+		return nil
+	})
+	require.NoError(t, err)
+	require.NoError(t, <-closed)
+	require.Empty(t, tree.Alive())
 }

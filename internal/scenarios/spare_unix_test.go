@@ -141,3 +141,21 @@ func TestARealTmuxServerIsSparedWithItsSession(t *testing.T) {
 		return p.Spared == events.SparedMultiplexer
 	}))
 }
+
+func TestAScriptIsSparedByItsOwnName(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t)
+	spec, server := r.Spec(fixture.Polite)
+	daemon, opened := r.Spec(fixture.Deaf)
+	script := filepath.Join(t.TempDir(), "a-shared-build-daemon")
+	require.NoError(t, os.WriteFile(script, []byte("'"+daemon.Command+"' '"+strings.Join(daemon.Args, "' '")+"'; exit\n"), 0o600))
+	spec = inShell(`sh '`+script+`' >/dev/null 2>&1 & exec "$@"`, spec)
+	spec.Spare = []string{"*-build-daemon"}
+	srv := r.Spawn(r.Open(), spec)
+	r.Greet(srv)
+	opened.Await(1)
+
+	require.NoError(t, srv.Stop(r.Context()))
+	assert.Empty(t, server.Alive())
+	assert.Len(t, opened.Alive(), 1)
+}

@@ -90,3 +90,12 @@ func TestDescendantsUnitesAllThreads(t *testing.T) {
 	}
 	assert.ElementsMatch(t, []int{10, 20, 30, 40, 50}, descendants(dir, []int{10, 30}))
 }
+
+func TestACgroupKnowsOfAnOOMKillOnlyFromItsCounter(t *testing.T) {
+	dir := t.TempDir()
+	assert.False(t, cgroup(dir).OOM(), "no memory controller")
+	for kills, want := range map[string]bool{"0": false, "10": true} {
+		require.NoError(t, os.WriteFile(filepath.Join(dir, "memory.events"), []byte("max 7\noom 3\noom_kill "+kills+"\noom_group_kill 0\n"), 0o600))
+		assert.Equal(t, want, cgroup(dir).OOM())
+	}
+}
