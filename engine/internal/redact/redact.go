@@ -78,14 +78,14 @@ func (r *Redactor) Args(args []string) []string {
 
 // Text returns s without its secrets.
 func (r *Redactor) Text(s string) string {
-	return render(s, 0, append(inText(s), r.reappearances(s)...))
+	return render(s, 0, throughColours(s, func(s string) []span { return append(inText(s), r.reappearances(s)...) }))
 }
 
 // Tail returns at most the last limit bytes of s, without secrets. What comes
 // before them serves to recognise a secret that the cut would split. s may
 // itself begin or end in the middle of a secret.
 func (r *Redactor) Tail(s string, limit int) string {
-	secrets := slices.Concat(inText(s), r.reappearances(s), r.fragments(s))
+	secrets := throughColours(s, func(s string) []span { return slices.Concat(inText(s), r.reappearances(s), r.fragments(s)) })
 	clean := render(s, tailStart(s, limit), secrets)
 	return clean[tailStart(clean, limit):]
 }

@@ -34,6 +34,7 @@ var texts = []string{
 	"Authorization: Bearer «abc»\nCookie: «a=b; c=d»\npassword: «swordfish»\n",
 	`sent bearer «` + body + `» and token: «` + body + `»`,
 	`postgres://me:«p@ss»@db:5432/x redis://:«a/b»@host https://«` + body + `»@example.com/r.git`,
+	`dial root:«p@s:s»@tcp(db:3306)/app or "me:«pw»@unix(/run/db)/app", not root@tcp(db:3306)/app`,
 	`GET https://example.com/mcp?profile=a&api_key=«abc»&x=1#top`,
 	`bad «ghp_` + body + `», «sk-ant-api03-` + body + `». line\n«AKIA` + strings.Repeat("Z", 16) + `» «eyJ` + body + `.e30.sig»`,
 	`https://hooks.slack.com/services/«T0/B0/x» failed`,
@@ -57,6 +58,21 @@ func TestText(t *testing.T) {
 		input, want := marked(sample)
 		assert.Equal(t, want, r.Text(input))
 		assert.Equal(t, want, r.Text(want), "a second pass changes nothing")
+	}
+}
+
+func TestColoursHideNoSecret(t *testing.T) {
+	r := New([]string{"PIN_SECRET=tiny"}, nil)
+	for _, sample := range []string{
+		"{ password: \x1b[32m'«swordfish»'\x1b[39m }",
+		"\x1b[3mapi_key\x1b[0m\x1b[2m=\x1b[0m«abc» sent",
+		"bad \x1b[1;31m\x1b[K«ghp_" + body + "»\x1b[0m",
+		"pin \x1b[1m«tiny»\x1b[0m",
+		"\x1b[31merror\x1b[0m: no such file \x1b[",
+	} {
+		input, want := marked(sample)
+		assert.Equal(t, want, r.Text(input))
+		assert.Equal(t, want, r.Tail(input, 1000))
 	}
 }
 
@@ -100,6 +116,7 @@ func FuzzRedactor(f *testing.F) {
 		input, _ := marked(sample)
 		f.Add(input, uint16(20), uint16(40))
 	}
+	f.Add("token\x1b[0m=\x1b[1mabc \x1b[", uint16(9), uint16(40))
 	f.Fuzz(func(t *testing.T, s string, place, limit uint16) {
 		const planted = "zq7-planted-9xk"
 		cut := int(place) % (len(s) + 1)

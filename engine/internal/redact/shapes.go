@@ -76,6 +76,22 @@ func urlPasswords(s string) (found []span) {
 	return found
 }
 
+// dsnPasswords finds the password in user:password@tcp(host), which MySQL's Go driver takes.
+func dsnPasswords(s string) (found []span) {
+	for _, network := range [...]string{"@tcp(", "@unix("} {
+		for end := range occurrences(s, network) {
+			from := end
+			for at(s, from-1) > ' ' && s[from-1] != '"' && !strings.HasSuffix(s[:from], network) {
+				from--
+			}
+			if _, password, ok := strings.Cut(s[from:end], ":"); ok && !strings.HasPrefix(password, "//") && !harmless(password) {
+				found = append(found, span{end - len(password), end})
+			}
+		}
+	}
+	return found
+}
+
 // privateKeys finds the bodies of PEM private keys, also of one that lost its first or last line.
 func privateKeys(s string) (found []span) {
 	inBody := func(c byte) bool { return alphanumeric(c) || among(c, "+/=\\\r\n") }

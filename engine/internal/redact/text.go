@@ -1,10 +1,13 @@
 package redact
 
-import "strings"
+import (
+	"slices"
+	"strings"
+)
 
 // inText finds what is secret by its shape or by the name before it.
 func inText(s string) []span {
-	found := append(urlPasswords(s), privateKeys(s)...)
+	found := slices.Concat(urlPasswords(s), dsnPasswords(s), privateKeys(s))
 	for from := 0; from < len(s); {
 		to := run(s, from, inName)
 		if to == from {
