@@ -37,7 +37,7 @@ var texts = []string{
 	`dial root:«p@s:s»@tcp(db:3306)/app or "me:«pw»@unix(/run/db)/app", not root@tcp(db:3306)/app`,
 	`GET https://example.com/mcp?profile=a&api_key=«abc»&x=1#top`,
 	`bad «ghp_` + body + `», «sk-ant-api03-` + body + `». line\n«AKIA` + strings.Repeat("Z", 16) + `» «eyJ` + body + `.e30.sig»`,
-	`https://hooks.slack.com/services/«T0/B0/x» failed`,
+	`https://hooks.slack.com/services/«T0/B0/x» failed, as did https://discord.com/api/webhooks/«1/x»`,
 	"-----BEGIN RSA PRIVATE KEY-----«\nProc-Type: 4\nMIIE\n»-----END RSA PRIVATE KEY----- is bad",
 	"«IIE\nabc=\n»-----END PRIVATE KEY-----",
 	"-----BEGIN PRIVATE KEY-----«\nMIIE»",

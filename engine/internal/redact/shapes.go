@@ -12,14 +12,19 @@ var tokenPrefixes = [...]string{
 	"eyJ", // a JSON Web Token
 }
 
+// webhooks start URLs whose path is the secret.
+var webhooks = [...]string{"hooks.slack.com/services/", "discord.com/api/webhooks/", "discordapp.com/api/webhooks/"}
+
 // minToken is the least that follows such a prefix.
 const minToken = 16
 
 // appendTokens adds the well-known token in a word, if there is one.
 func appendTokens(found []span, s string, word span) []span {
-	if s[word.from:word.to] == "hooks.slack.com" && strings.HasPrefix(s[word.to:], "/services/") {
-		from := word.to + len("/services/")
-		return append(found, span{from, run(s, from, inToken)})
+	for _, hook := range webhooks {
+		if strings.HasPrefix(s[word.from:], hook) {
+			from := word.from + len(hook)
+			return append(found, span{from, run(s, from, inToken)})
+		}
 	}
 	for from := word.from; word.to-from > minToken; from++ {
 		// A token may follow an escape such as \n or %20.
