@@ -269,3 +269,8 @@ func TestAnExplanationSurvivesJSON(t *testing.T) {
 	assert.Contains(t, text.String(), x.Accounts[0].Headline)
 	assert.Error(t, back.WriteHTML(context.Background(), &text))
 }
+
+func TestAClientWithNoNameIsNotCalledUnknown(t *testing.T) {
+	e := newScript("unknown").events[0]
+	require.Contains(t, Line(&e, time.UTC), "for an unknown client")
+}

@@ -91,6 +91,11 @@ func TestFormat1IsExplained(t *testing.T) {
 		"missing": "start_failed", "silent": "failed", "db": "crashed", "browser": "crashed",
 		"indexer": "owner_died", "legacy": "owner_died", "notes": "owner_died", "memory": "running",
 	}, outcomes)
+	for _, p := range x.Patterns {
+		if p.Server == "legacy" { // which was adopted, so nothing is known of its stdin
+			require.EqualValues(t, "no_keeper", p.Kind)
+		}
+	}
 	require.NoError(t, x.WriteText(io.Discard))
 	require.NoError(t, x.WriteHTML(t.Context(), io.Discard))
 }

@@ -35,7 +35,7 @@ func (r *Run) name() string {
 		name = words.Process(events.Process{Identity: events.Identity{PID: r.PID}, Name: r.Program()}) + ", " + name
 	}
 	if r.Client != "" {
-		name += ", for " + r.Client
+		name += ", for " + words.Client(r.Client)
 	}
 	return "(" + name + ")"
 }
@@ -114,7 +114,7 @@ func (r *Run) Tell(zone *time.Location) []string {
 			t.say("Noted then: %s.", strings.TrimSuffix(r.Crash.Reason, "."))
 		}
 		if r.Outcome() == ClosedByClient {
-			t.say("It wrapped a server for %s, and clients kill wrappers on their way out; who killed this one is unknown.", r.Client)
+			t.say("It wrapped a server for %s, and clients kill wrappers on their way out; who killed this one is unknown.", words.Client(r.Client))
 		} else {
 			t.say("Why it died is unknown: look in its own output, and in the system's log at that time.")
 		}

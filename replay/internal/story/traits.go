@@ -23,9 +23,11 @@ func (l *Life) IgnoredStdin() bool {
 	if term == nil || !l.reachedLeader(term) || exit != nil && !afterOwner(exit) && exit.Time.Before(term.Time) {
 		return false
 	}
+	if l.First(events.Adopted) != nil { // its stdin is its host's business
+		return false
+	}
 	if stop := l.Stop(); stop != nil {
-		ownStdin := stop.Actor != events.ActorOutside && l.First(events.Adopted) == nil
-		return ownStdin && stop.Signal == "" && l.waited(stop.Time, term.Time)
+		return stop.Actor != events.ActorOutside && stop.Signal == "" && l.waited(stop.Time, term.Time)
 	}
 	crash := l.OwnerDeath()
 	return crash != nil && crash.Actor == events.ActorKeeper && l.waited(crash.Time, term.Time)

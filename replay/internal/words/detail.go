@@ -39,7 +39,7 @@ func clauses(e *events.Event, zone *time.Location) []string {
 	}
 	switch e.Kind {
 	case events.RunStarted:
-		return []string{Command(e.Command), owner(e), labelled("for ", e.Client), labelled("in ", e.Dir)}
+		return []string{Command(e.Command), owner(e), labelled("for ", Client(e.Client)), labelled("in ", e.Dir)}
 	case events.RunCrashed:
 		return []string{"found dead" + by, when(!e.LastSeen.IsZero() && e.LastSeen.Before(e.Time), "last seen alive "+Time(e.LastSeen, zone))}
 	case events.SpawnRequested:

@@ -123,3 +123,11 @@ func Spared(all []events.Process) string {
 		return Process(p) + " (" + string(p.Spared) + ")"
 	})
 }
+
+// Client names a wrapper's client, also one that the wrapper could not identify.
+func Client(name string) string {
+	if name == "unknown" {
+		return "an unknown client"
+	}
+	return name
+}

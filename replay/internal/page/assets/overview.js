@@ -30,5 +30,5 @@ function drawOverview() {
   }
   box(g, colours.rule, plot.left - 1, 0, 1, height);
   write(g, `${lapse(Math.min(state.to - state.from, whole.last - whole.first))} in view`, 14, 11, colours.text, "11px");
-  write(g, plot.left < 150 ? "drag to choose" : "drag here to choose a time", 14, 26, colours.muted, "11px");
+  write(g, "drag here to zoom", 14, 26, colours.muted, "11px");
 }
