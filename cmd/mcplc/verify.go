@@ -86,7 +86,7 @@ func (v verification) WriteText(w io.Writer) error {
 	if len(v.Problems) == 0 {
 		line("The log is sound.")
 	} else {
-		line("The log is damaged. 'mcplc log' shows what is readable; a writer that meets the damage sets the file aside and carries on.")
+		line("The log is damaged. 'mcplc log' shows what is readable; servers still start, since writers repair what they need and retention drops the rest.")
 	}
 	_, err := io.WriteString(w, out.String())
 	return err
