@@ -91,6 +91,7 @@ func (t *Tracker) fromServer(f Frame) {
 	}
 	if !t.replied {
 		t.replied = true
+		t.activity = time.Now() // a slow start is not idleness, even if only a probe waited for it
 		close(t.ready)
 	}
 	i := t.find(f.ID)
@@ -169,8 +170,8 @@ func (t *Tracker) Quiet() <-chan struct{} {
 	return quiet
 }
 
-// LastActivity returns when the server was last used, or else when the tracker
-// was made. Probes, their replies and the server's notifications are not use.
+// LastActivity returns when the server was last used or became ready, or else when the
+// tracker was made. Probes, their replies and the server's notifications are not use.
 func (t *Tracker) LastActivity() time.Time {
 	t.mu.Lock()
 	defer t.mu.Unlock()

@@ -79,6 +79,8 @@ func TestWhatIsUse(t *testing.T) {
 			members string
 			use     bool
 		}{
+			{tr.Sent, `"id":0,"method":"server/discover"`, false},
+			{tr.Received, `"id":0,"result":{}`, true}, // idleness begins once it is ready
 			{tr.Sent, `"id":1,"method":"ping"`, false},
 			{tr.Received, `"id":1,"result":{}`, false},
 			{tr.Sent, `"id":2,"method":"server/discover"`, false},
