@@ -3,6 +3,7 @@ package gosdk
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"io"
 	"math"
 	"sync"
@@ -12,6 +13,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/mcplc/mcplc/engine"
 	"github.com/mcplc/mcplc/internal/frames"
 )
 
@@ -114,7 +116,10 @@ func (c *conn) send(ctx context.Context, msg jsonrpc.Message) error {
 	go func() {
 		_, err := c.config.Server.Stdin().Write(append(line, '\n'))
 		<-c.writing
-		if err != nil {
+		switch {
+		case errors.Is(err, engine.ErrStopped) && repeatable(msg):
+			err = unsentError{} // at once, or the SDK would fail the call with the server's exit
+		case err != nil:
 			err = c.explain(errStdinClosed)
 		}
 		written <- err
@@ -125,6 +130,13 @@ func (c *conn) send(ctx context.Context, msg jsonrpc.Message) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	}
+}
+
+// repeatable reports whether a message is a call that its caller could take to the
+// server's successor. A handshake would rather know how the server ended.
+func repeatable(msg jsonrpc.Message) bool {
+	req, ok := msg.(*jsonrpc.Request)
+	return ok && req.IsCall() && req.Method != frames.MethodDiscover && req.Method != frames.MethodInitialize
 }
 
 // deliver hands a message to the SDK, unless it has stopped reading.

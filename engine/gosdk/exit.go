@@ -65,6 +65,12 @@ var (
 	errStdoutClosed = errors.New("it closed its stdout and kept running")
 )
 
+// unsentError is why a call failed that came too late for its server.
+type unsentError struct{}
+
+func (unsentError) Error() string   { return "the server was stopped before the call was sent" }
+func (unsentError) Unwrap() []error { return []error{engine.ErrStopped, mcp.ErrConnectionClosed} }
+
 // exitPatience is how long a server that has closed a pipe gets to exit.
 const exitPatience = 2 * time.Second
 

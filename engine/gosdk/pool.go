@@ -65,7 +65,8 @@ func NewPool(eng *engine.Engine, client *mcp.Client, options *PoolOptions) *Pool
 
 // Session returns the session with the server of spec's scope and name, and starts
 // that server if it is not running: on first use, or after a crash or an idle stop.
-// Ask before every call rather than keeping the result.
+// Ask before every call rather than keeping the result. A stop can still come between
+// the two; a call whose error matches [engine.ErrStopped] was not sent, so ask again.
 //
 // All who ask share one start and one session. The context bounds only this caller's
 // wait; the handshake has spec.ReadyTimeout, or else a minute. The rest of spec

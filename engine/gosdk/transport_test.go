@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -152,4 +153,24 @@ func TestBadInput(t *testing.T) {
 	_, err = h.pool(gosdk.PoolOptions{}).Session(t.Context(), engine.Spec{Name: "no command"})
 	require.ErrorIs(t, err, engine.ErrInvalid)
 	assert.Empty(t, h.logged(events.SpawnRequested))
+}
+
+func TestCallThatComesAfterAStopBeganSaysItWasNotSent(t *testing.T) {
+	h := newHost(t, engine.Options{Grace: fixture.Patience})
+	spec, _ := fixtureSpec(t, fixture.Deaf)
+	server := h.spawn(spec)
+	conn, err := (&gosdk.Transport{Server: server}).Connect(t.Context())
+	require.NoError(t, err)
+	ctx, hurry := context.WithCancel(t.Context())
+	stopped := make(chan error)
+	go func() { stopped <- server.Stop(ctx) }()
+	<-server.Stopping()
+
+	id, _ := jsonrpc.MakeID("late")
+	err = conn.Write(t.Context(), &jsonrpc.Request{ID: id, Method: "tools/call"})
+	hurry()
+	assert.NoError(t, <-stopped)
+	assert.NoError(t, conn.Close())
+	require.ErrorIs(t, err, engine.ErrStopped)
+	require.ErrorIs(t, err, mcp.ErrConnectionClosed)
 }
