@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strconv"
 	"time"
 
@@ -46,6 +47,23 @@ func readOnce(path string, buf []byte) ([]byte, error) {
 	defer unix.Close(fd)
 	n, err := unix.Read(fd, buf)
 	return buf[:max(n, 0)], err
+}
+
+// readWhole reads a file of any size, without the poller and the stat that os.ReadFile
+// spends on it. Unreadable is empty.
+func readWhole(path string) []byte {
+	fd, err := unix.Open(path, unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return nil
+	}
+	defer unix.Close(fd)
+	for data := make([]byte, 0, 4096); ; data = slices.Grow(data, 1024) {
+		n, _ := unix.Read(fd, data[len(data):cap(data)])
+		if n <= 0 {
+			return data
+		}
+		data = data[:len(data)+n]
+	}
 }
 
 // readStat reads a process, without its pidfs inode. A thread counts as gone.

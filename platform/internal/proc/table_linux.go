@@ -46,9 +46,9 @@ func (*linux) Newest() int {
 }
 
 func (*linux) Variable(pid int, name string) string {
-	env, _ := os.ReadFile(procPath(pid, "environ")) // unreadable is unset
-	for entry := range bytes.SplitSeq(env, []byte{0}) {
-		if value, ok := bytes.CutPrefix(entry, []byte(name+"=")); ok {
+	prefix := []byte(name + "=")
+	for entry := range bytes.SplitSeq(readWhole(procPath(pid, "environ")), []byte{0}) {
+		if value, ok := bytes.CutPrefix(entry, prefix); ok {
 			return string(value)
 		}
 	}
@@ -58,7 +58,7 @@ func (*linux) Variable(pid int, name string) string {
 func (*linux) Program(pid int) (p tree.Program) {
 	path, _ := os.Readlink(procPath(pid, "exe")) // another user's is unreadable
 	p.Path = strings.TrimSuffix(path, " (deleted)")
-	if args, _ := os.ReadFile(procPath(pid, "cmdline")); len(args) > 0 {
+	if args := readWhole(procPath(pid, "cmdline")); len(args) > 0 {
 		p.Args = strings.Split(strings.TrimRight(string(args), "\x00"), "\x00")
 	}
 	return p

@@ -1,6 +1,7 @@
 package tree
 
 import (
+	"runtime"
 	"sync"
 
 	"github.com/mcplc/mcplc/events"
@@ -45,6 +46,9 @@ func (c *Census) markedChildren(table Table, pid int, marker events.InstanceID) 
 	if c.marked[pid] == nil {
 		c.marked[pid] = map[events.InstanceID][]Info{}
 		for _, p := range c.byParent[pid] {
+			if p.Ended {
+				continue
+			}
 			if id := events.InstanceID(table.Variable(p.PID, MarkerVariable)); id != "" {
 				c.marked[pid][id] = append(c.marked[pid][id], p)
 			}
@@ -71,6 +75,7 @@ func (s *Scanner) Scan() (*Census, error) {
 		s.next = sync.OnceValues(func() (*Census, error) {
 			s.reading.Lock()
 			defer s.reading.Unlock()
+			runtime.Gosched() // those about to ask can share this one
 			s.mu.Lock()
 			s.next = nil
 			s.mu.Unlock()
