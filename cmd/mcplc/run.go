@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"os"
+	"runtime"
 
 	"github.com/spf13/cobra"
 
@@ -68,6 +69,9 @@ func (c *runCall) run(cmd *cobra.Command, command []string) (status int, err err
 	if launch.IsInit() {
 		return launch.Init()
 	}
+	// Reading stdin occupies one processor. With no other, each reply would wait for the
+	// runtime to take that back; with dozens, each would cost memory.
+	runtime.GOMAXPROCS(3)
 	signals, lineage := caller.Signals(), caller.Find()
 	notices := caller.NewNotices(os.Stderr)
 	defer notices.Flush()
