@@ -1,7 +1,9 @@
 package tree
 
 import (
+	"cmp"
 	"runtime"
+	"slices"
 	"sync"
 
 	"github.com/mcplc/mcplc/events"
@@ -17,7 +19,7 @@ type Census struct {
 	bySession map[int][]Info
 
 	mu     sync.Mutex
-	marked map[int]map[events.InstanceID][]Info // by parent, read on demand
+	marked map[int]*marks // by parent, read on demand
 }
 
 // NewCensus indexes a listing.
@@ -26,7 +28,7 @@ func NewCensus(newest int, all []Info) *Census {
 		Newest:    newest,
 		byParent:  map[int][]Info{},
 		bySession: map[int][]Info{},
-		marked:    map[int]map[events.InstanceID][]Info{},
+		marked:    map[int]*marks{},
 	}
 	for _, p := range all {
 		c.byParent[p.PPID] = append(c.byParent[p.PPID], p)
@@ -38,23 +40,32 @@ func NewCensus(newest int, all []Info) *Census {
 // Children lists the children of a process.
 func (c *Census) Children(pid int) []Info { return c.byParent[pid] }
 
-// markedChildren lists the children of a process that carry a marker. Each child's
-// environment is read once, however many trees ask.
-func (c *Census) markedChildren(table Table, pid int, marker events.InstanceID) []Info {
+// marks is what has been read of the markers of one process's children.
+type marks struct {
+	unread []Info // oldest first
+	found  map[events.InstanceID][]Info
+}
+
+// markedChildren lists the children of a process that carry a marker, at least those
+// that started no earlier than since. Each child's environment is read once, however
+// many trees ask, and not at all if it is older than all of them.
+func (c *Census) markedChildren(table Table, pid int, marker events.InstanceID, since uint64) []Info {
 	c.mu.Lock()
 	defer c.mu.Unlock()
-	if c.marked[pid] == nil {
-		c.marked[pid] = map[events.InstanceID][]Info{}
-		for _, p := range c.byParent[pid] {
-			if p.Ended {
-				continue
-			}
-			if id := events.InstanceID(table.Variable(p.PID, MarkerVariable)); id != "" {
-				c.marked[pid][id] = append(c.marked[pid][id], p)
-			}
+	m := c.marked[pid]
+	if m == nil {
+		m = &marks{slices.Clone(c.byParent[pid]), map[events.InstanceID][]Info{}}
+		slices.SortStableFunc(m.unread, func(a, b Info) int { return cmp.Compare(a.Start, b.Start) })
+		c.marked[pid] = m
+	}
+	for last := len(m.unread) - 1; last >= 0 && m.unread[last].Start >= since; last-- {
+		p := m.unread[last]
+		if m.unread = m.unread[:last]; !p.Ended {
+			id := events.InstanceID(table.Variable(p.PID, MarkerVariable))
+			m.found[id] = append(m.found[id], p)
 		}
 	}
-	return c.marked[pid][marker]
+	return m.found[marker]
 }
 
 // Scanner shares scans: all who ask while one is under way get the next, so that

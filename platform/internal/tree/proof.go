@@ -115,15 +115,16 @@ func (s *survey) proveSession(witness Info) bool {
 // proveMarked admits processes that carry the marker and sit where only the tree's
 // own could. The marker alone proves nothing: environments get copied.
 func (s *survey) proveMarked() {
+	since := max(s.claim.Owner.Start, s.claim.Leader.Start)
 	marked := func(p Info) bool {
-		return p.Start >= s.claim.Owner.Start && s.table.Variable(p.PID, MarkerVariable) == string(s.claim.Instance) && s.still(p)
+		return p.Start >= since && s.table.Variable(p.PID, MarkerVariable) == string(s.claim.Instance) && s.still(p)
 	}
 	if sid := s.ownSession(); sid != 0 {
 		s.admit(s.census.bySession[sid], events.ProofMarker, func(p Info) bool { return p.SID == sid && marked(p) })
 	}
 	fosters := append([]events.Identity{{PID: 1}, s.claim.Owner.Identity}, s.claim.Ancestors...)
 	for _, foster := range fosters {
-		s.admit(s.census.markedChildren(s.table, foster.PID, s.claim.Instance), events.ProofMarker, func(p Info) bool {
+		s.admit(s.census.markedChildren(s.table, foster.PID, s.claim.Instance, since), events.ProofMarker, func(p Info) bool {
 			// What a process started itself is born into its session. The tree never is.
 			parent, err := Lookup(s.table, foster.PID)
 			inherited := foster.PID == 1 && err != nil || err == nil && p.SID != parent.SID && (foster.PID == 1 || parent.Same(foster))
