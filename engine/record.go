@@ -66,10 +66,10 @@ func (s *Server) story() []events.Event {
 }
 
 // record posts one of the server's events. It never waits for the log.
-func (s *Server) record(e events.Event) <-chan error {
+func (s *Server) record(e events.Event) {
 	e = s.about(e)
 	s.eng.notices.step(e)
-	return s.eng.log.Post(func(emit store.Emit) { s.emit(emit, e) })
+	s.eng.log.Post(func(emit store.Emit) { s.emit(emit, e) })
 }
 
 // open commits the event that opens the instance, if admit allows.

@@ -18,7 +18,7 @@ const maxBatchBytes = 1 << 20
 type batch struct {
 	segment.Batch
 	jobs   []*job
-	events []emitted
+	events []*emitted
 }
 
 type emitted struct {
@@ -91,20 +91,21 @@ func (b *batch) run(j *job, p Projection) (err error) {
 
 // emit folds the event as it reads back, so that this process and every other fold
 // the same, and the projection shares no memory with the caller.
-func (b *batch) emit(e events.Event, p Projection) error {
+func (b *batch) emit(event events.Event, p Projection) error {
+	e := &emitted{Event: event}
 	e.Seq = b.Head.Last + 1
 	if e.Time.IsZero() {
 		e.Time = time.Now()
 	}
-	payload, err := events.Encode(&e)
+	payload, err := events.Encode(&e.Event)
 	if err != nil {
 		return err
 	}
-	if err := events.Decode(payload, &e); err != nil {
+	if err := events.Decode(payload, &e.Event); err != nil {
 		return err
 	}
 	b.Entries = append(b.Entries, b.Head.Add(payload))
-	b.events = append(b.events, emitted{e, payload})
-	p.Apply(&e)
+	e.payload, b.events = payload, append(b.events, e)
+	p.Apply(&e.Event)
 	return nil
 }

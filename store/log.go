@@ -7,6 +7,7 @@ import (
 	"io/fs"
 	"os"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/mcplc/mcplc/events"
@@ -32,6 +33,9 @@ type Log struct {
 	// turn is held by whoever folds or commits, and guards tail.
 	turn chan struct{}
 	tail tail
+	// views counts the refreshes that View began, and viewed is the last that succeeded.
+	views  atomic.Uint64
+	viewed uint64
 
 	// These belong to the writer.
 	locker *logdir.Locker
@@ -132,14 +136,20 @@ func (l *Log) View(ctx context.Context, read func()) error {
 		return ErrClosed
 	default:
 	}
+	arrived := l.views.Load()
 	select {
 	case l.turn <- struct{}{}:
 	case <-ctx.Done():
 		return ctx.Err()
 	}
 	defer func() { <-l.turn }()
-	if err := l.refresh(); err != nil {
-		return err
+	// All who waited for their turn can share a refresh that began after they came.
+	if l.viewed <= arrived || l.tail.stale {
+		view := l.views.Add(1)
+		if err := l.refresh(); err != nil {
+			return err
+		}
+		l.viewed = view
 	}
 	l.Peek(read)
 	return nil
