@@ -22,7 +22,7 @@ func (s *Server) lastWords(status platform.Status) events.Event {
 	s.request(StopRequest{})
 	limit, cancel := context.WithTimeout(context.Background(), lastWordsLimit)
 	defer cancel()
-	if isClosed(s.leader.Emptied) {
+	if s.knownEmpty() {
 		within(2*sinkPatience, s.stderr.drained) // nothing holds the pipe, so its end is near
 	}
 	select {
@@ -47,6 +47,15 @@ func (s *Server) lastWords(status platform.Status) events.Event {
 		Stderr: s.redactor.Tail(s.stderr.text(), tailStored), Requests: unanswered, Memory: memory,
 		OOM: status.Signal == events.SIGKILL && s.tree.OOM(),
 	}
+}
+
+// knownEmpty reports whether a keeper or a job vouches that the tree has ended.
+func (s *Server) knownEmpty() bool {
+	if s.leader.Containment != events.ContainedByJob {
+		return isClosed(s.leader.Emptied)
+	}
+	members, err := s.tree.Members()
+	return err == nil && len(members) == 0
 }
 
 // judge records the exit and decides whether it was a failure. It decides on the log,
