@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"errors"
 	"os"
-	"runtime"
 
 	"github.com/spf13/cobra"
 
@@ -69,9 +68,7 @@ func (c *runCall) run(cmd *cobra.Command, command []string) (status int, err err
 	if launch.IsInit() {
 		return launch.Init()
 	}
-	// Reading stdin occupies one processor. With no other, each reply would wait for the
-	// runtime to take that back; with dozens, each would cost memory.
-	runtime.GOMAXPROCS(3)
+	launch.Reside()
 	signals, lineage := caller.Signals(), caller.Find()
 	notices := caller.NewNotices(os.Stderr)
 	defer notices.Flush()
