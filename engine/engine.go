@@ -151,13 +151,17 @@ func (e *Engine) startRun(ctx context.Context) error {
 	if lockErr == nil {
 		e.endRun = unlock
 	}
-	select {
-	case err := <-e.log.Post(func(emit store.Emit) {
+	posted := e.log.Post(func(emit store.Emit) {
 		e.recorded.Store(true)
 		if _, ok := e.ledgers.Run(e.Run()); !ok {
 			emit(e.started)
 		}
-	}):
+	})
+	if e.opts.Recovery == RecoverInBackground && lockErr == nil {
+		return nil // the first intent is queued behind it, and meets the same faults
+	}
+	select {
+	case err := <-posted:
 		if lockErr != nil {
 			return logError(fmt.Errorf("%w; make the state directory writable, or name another with --dir or MCPLC_DIR", lockErr))
 		} else if err != nil {

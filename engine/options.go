@@ -51,7 +51,8 @@ type Recovery int
 const (
 	// RecoverAtOpen reaps before Open returns.
 	RecoverAtOpen Recovery = iota
-	// RecoverInBackground reaps while the engine is in use. Close waits for it, but
+	// RecoverInBackground has Open wait for no disk, so a log that cannot be written shows
+	// only at the first Spawn. It reaps while the engine is in use. Close waits for it, but
 	// not for what a keeper or another process is already ending.
 	RecoverInBackground
 	// RecoverOnRequest leaves it to Reap. Open then accepts a log that can be read but

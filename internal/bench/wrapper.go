@@ -73,7 +73,7 @@ func firstReply() {
 			return timed(func() { p = start(command).ask(initialize) })
 		}
 	}
-	compare(work, 31, target{atMost: 1.05}, reply(wrapped(newDir(), "node", script)), reply([]string{"node", script}))
+	compare(work, 101, target{atMost: 1.05}, reply(wrapped(newDir(), "node", script)), reply([]string{"node", script}))
 }
 
 func roundTrip() {
