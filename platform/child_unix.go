@@ -70,7 +70,7 @@ func (c *child) Start(ctx context.Context, order Order) (*Leader, error) {
 	if err != nil {
 		return nil, err
 	}
-	leader.Stdin, leader.Stdout, leader.Stderr = c.ours[0], &output{pipe: c.ours[1]}, &output{pipe: c.ours[2]}
+	leader.Stdin, leader.Stdout, leader.Stderr = &input{pipe: c.ours[0]}, &output{pipe: c.ours[1]}, &output{pipe: c.ours[2]}
 	c.ours = nil
 	closeAll(&c.theirs)
 	return leader, nil

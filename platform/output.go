@@ -8,11 +8,15 @@ import (
 	"time"
 )
 
+// fullPipe is what a pipe holds to begin with.
+const fullPipe = 64 << 10
+
 // output is an [Output] on a pipe that takes deadlines.
 type output struct {
 	pipe *os.File
 	// wake happens once, lest a second Finish interrupt the draining.
 	wake sync.Once
+	busy sync.Once
 
 	mu       sync.Mutex
 	finished bool
@@ -24,6 +28,9 @@ func (o *output) Read(p []byte) (int, error) {
 	defer o.mu.Unlock()
 	if !o.finished {
 		if n, err := o.pipe.Read(p); !errors.Is(err, os.ErrDeadlineExceeded) {
+			if n >= fullPipe {
+				o.busy.Do(func() { widen(o.pipe) })
+			}
 			return n, err
 		}
 		o.drain()

@@ -1,0 +1,20 @@
+package platform
+
+import (
+	"os"
+	"sync/atomic"
+
+	"golang.org/x/sys/unix"
+)
+
+// widened counts the pipes that widen has been tried on. The pages of all a user's pipes
+// are rationed, and past the ration new ones come out tiny, so only a few are widened.
+var widened atomic.Int32
+
+// widen enlarges a pipe, which spares a large message most of its context switches.
+func widen(pipe *os.File) {
+	const most, size = 16, 256 << 10
+	if conn, err := pipe.SyscallConn(); err == nil && widened.Add(1) <= most {
+		_ = conn.Control(func(fd uintptr) { _, _ = unix.FcntlInt(fd, unix.F_SETPIPE_SZ, size) }) // it works as it is, too
+	}
+}
