@@ -13,8 +13,10 @@ import (
 )
 
 const (
-	// glanceWindow is how long a scan serves as a glance.
-	glanceWindow = 200 * time.Millisecond
+	// A scan serves as a glance for glanceShare times as long as it took, within these
+	// bounds, so that sampling takes a fixed share of the time however full the table.
+	glanceShare          = 20
+	minWindow, maxWindow = 200 * time.Millisecond, 1500 * time.Millisecond
 	// maxProbes is how many pids are tried one by one, in one window, before a scan
 	// is the cheaper way.
 	maxProbes = 256
@@ -95,8 +97,8 @@ func (t *linux) Glance(roots []int, rooted bool, after int) (*tree.Census, error
 	}
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if time.Since(t.since) > glanceWindow {
-		t.recent, t.probes, t.since = nil, 0, time.Now()
+	if time.Now().After(t.until) {
+		t.recent, t.probes, t.until = nil, 0, time.Now().Add(minWindow)
 	}
 	if t.recent != nil {
 		return t.recent, nil
@@ -105,8 +107,9 @@ func (t *linux) Glance(roots []int, rooted bool, after int) (*tree.Census, error
 		all, err := readStats(between(after, newest))
 		return tree.NewCensus(newest, all), err
 	}
+	began := time.Now()
 	census, err := t.Scan()
-	t.recent, t.since = census, time.Now()
+	t.recent, t.until = census, time.Now().Add(min(max(minWindow, glanceShare*time.Since(began)), maxWindow))
 	return census, err
 }
 

@@ -21,10 +21,10 @@ type linux struct {
 
 	mu sync.Mutex
 	// recent is the last scan, and probes counts the pids tried one by one, both
-	// within the window that began at since.
+	// within the window that ends at until.
 	recent *tree.Census
 	probes int
-	since  time.Time
+	until  time.Time
 }
 
 func newLinux() *linux {
