@@ -5,7 +5,6 @@ package main
 import (
 	"errors"
 	"os"
-	"runtime/pprof"
 	"strconv"
 	"time"
 
@@ -36,7 +35,6 @@ func recovery() {
 	compare("recovering 1,000 orphaned groups; a bare signal-and-wait loop", 7, target{atMost: 3}, func() time.Duration {
 		dir := orphanGroups()
 		var eng *engine.Engine
-		if f := os.Getenv("PROF"); f != "" { pprof.StartCPUProfile(must(os.Create(f+strconv.Itoa(int(time.Now().UnixMilli()))))); defer pprof.StopCPUProfile() }
 		took := timed(func() { eng = open(engine.Options{Dir: dir}) })
 		defer eng.Close()
 		if left := must(eng.Ledgers(ctx)); len(left.Active)+len(left.Orphans) > 0 {
