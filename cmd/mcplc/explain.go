@@ -26,7 +26,7 @@ func newExplainCommand() *cobra.Command {
   mcplc explain files
   mcplc explain 3fa2b1c4
   mcplc explain --since 3d --html timeline.html
-  mcplc explain --dir copy-of-events.db`,
+  mcplc explain --dir copied-state-dir`,
 		Args: cobra.MaximumNArgs(1),
 	}
 	flags := cmd.Flags()

@@ -17,7 +17,7 @@ import (
 
 // historyHelp ends the help of the commands that read history.
 const historyHelp = "A time is written like " + when.Forms + ".\n" +
-	"Without a zone it is local. --dir may name a copied events.db."
+	"Without a zone it is local. --dir may name a copy of a state directory, or one .db file."
 
 // historyPath returns the state directory or the copied file to read. One that does not
 // exist is an empty history, unless --dir names it and nobody will wait for it.

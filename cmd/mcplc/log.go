@@ -38,7 +38,7 @@ func newLogCommand() *cobra.Command {
   mcplc log --since 2h --server files
   mcplc log --kind exited,kill_sent --cwd .
   mcplc log --follow --json --after 1042   # resume shipping events
-  mcplc log --dir copy-of-events.db`,
+  mcplc log --dir copied-state-dir`,
 		Args: cobra.NoArgs,
 	}
 	flags := cmd.Flags()

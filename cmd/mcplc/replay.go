@@ -23,7 +23,7 @@ func newReplayCommand() *cobra.Command {
 			"It reads only the log; 'mcplc ps' also looks at what is alive now.\n\n" + historyHelp,
 		Example: `  mcplc replay --at 03:12
   mcplc replay --at 1042 --json
-  mcplc replay --dir copy-of-events.db`,
+  mcplc replay --dir copied-state-dir`,
 		Args: cobra.NoArgs,
 	}
 	at := cmd.Flags().String("at", "", "an event's seq, or a time (default the end of the log)")

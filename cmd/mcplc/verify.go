@@ -19,13 +19,13 @@ func init() { commands = append(commands, newVerifyCommand) }
 
 func newVerifyCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:     "verify [FILE]",
+		Use:     "verify [DIRECTORY|FILE]",
 		GroupID: groupHistory,
 		Short:   "Check the log for damage",
 		Long: "Check every page and CRC of the log, that its sequence has no gap, and that its snapshots equal a replay.\n" +
 			"It changes nothing and exits 1 on a problem. Damage that was repaired earlier is listed, but is no problem.",
 		Example: `  mcplc verify
-  mcplc verify copy-of-events.db --json`,
+  mcplc verify copied-state-dir --json`,
 		Args: cobra.MaximumNArgs(1),
 	}
 	asJSON := jsonFlag(cmd)

@@ -29,7 +29,12 @@ func Example_gateway() {
 		log.Print(err)
 		return
 	}
-	fmt.Println(session.CallTool(ctx, &mcp.CallToolParams{Name: "echo", Arguments: map[string]string{"message": "hello"}}))
+	result, err := session.CallTool(ctx, &mcp.CallToolParams{Name: "echo", Arguments: map[string]string{"message": "hello"}})
+	if err != nil {
+		log.Print(err)
+		return
+	}
+	fmt.Println(result.Content[0].(*mcp.TextContent).Text) // Echo: hello
 }
 
 // Each chat has its own copy of a server, which runs only while it is in use.
