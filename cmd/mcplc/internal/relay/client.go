@@ -62,7 +62,7 @@ func watchClient(ctx context.Context, config Config) *client {
 		for {
 			select {
 			case signal := <-config.Signals:
-				c.leave(stop{events.CauseClientClosed, signal, "the client sent " + string(signal)})
+				c.leave(stop{events.CauseClientClosed, signal, "the wrapper got " + string(signal)})
 			case <-ctx.Done():
 				return
 			}
