@@ -102,7 +102,8 @@ func (m *machine) mcplc(args ...string) []byte {
 	m.t.Helper()
 	var stderr bytes.Buffer
 	cmd := exec.Command(m.binary, args...)
-	cmd.Env, cmd.Stderr = m.environ(), &stderr
+	home := m.t.TempDir() // for wrap's backups
+	cmd.Env, cmd.Stderr = append(m.environ(), "HOME="+home, "XDG_CONFIG_HOME="+home), &stderr
 	out, err := cmd.Output()
 	require.NoError(m.t, err, "mcplc %v: %s%s", args, out, &stderr)
 	return out
