@@ -16,7 +16,7 @@ import (
 // instance through to its end.
 func (s *Server) supervise(spec Spec) {
 	s.tree = platform.NewTree(s.eng.sys.table(), s.claim(), s.leader.Emptied)
-	s.frames, s.memory = frames.NewTracker(), s.leader.Memory
+	s.frames = frames.NewTracker()
 	s.stdin = &stdin{server: s, pipe: s.leader.Stdin}
 	s.stdout = &stdout{server: s, pipe: s.leader.Stdout, hungUp: newSignal()}
 	if s.leader.Stderr == nil {
