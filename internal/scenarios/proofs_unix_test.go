@@ -29,9 +29,9 @@ func TestProofsOfOwnership(t *testing.T) {
 		proof       events.Proof
 	}{
 		"recorded":               {`exec env -i ` + child, 1, true, events.ProofRecorded},
-		"parent":                 {`env -i ` + child + ` --own-session & wait`, 1, true, events.ProofParent},
+		"parent":                 {`env -i ` + child + ` ` + string(fixture.OwnSession) + ` & wait`, 1, true, events.ProofParent},
 		"marker in the session":  {child + ` &`, 1, false, events.ProofMarker},
-		"marker with new parent": {child + ` --own-session &`, 1, false, events.ProofMarker},
+		"marker with new parent": {child + ` ` + string(fixture.OwnSession) + ` &`, 1, false, events.ProofMarker},
 		"session":                {`"$@" & env -i ` + child + ` &`, 2, false, events.ProofSession},
 	} {
 		t.Run(name, func(t *testing.T) {
