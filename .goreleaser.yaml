@@ -18,3 +18,7 @@ checksum:
   name_template: checksums.txt
 changelog:
   sort: asc
+release:
+  github:
+    owner: mcplc
+    name: mcplc
