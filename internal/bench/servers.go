@@ -63,15 +63,24 @@ func spawnAndStop(opts engine.Options) trial {
 }
 
 func crowdedMachine() {
-	alone := spawnAndStop(engine.Options{})
-	compare("a spawn, handshake and stop among 2,000 other processes; with none", 7, target{atMost: 1.2}, func() time.Duration {
+	inEngine, dir := spawnAndStop(engine.Options{}), newDir()
+	compare("a spawn, handshake and stop among 2,000 other processes; with none", 5, target{atMost: 1.2}, amongOthers(inEngine), inEngine)
+	// A new process has no earlier scan to lean on.
+	cold := func() time.Duration {
+		return typical(21, func() { start(wrapped(dir, polite()...)).ask(initialize).close() })
+	}
+	compare("the same through a new `mcplc run` each time", 5, target{atMost: 1.2}, amongOthers(cold), cold)
+}
+
+func amongOthers(work trial) trial {
+	return func() time.Duration {
 		for range 2000 {
 			other := exec.Command("sleep", "600")
 			check(other.Start())
 			defer func() { _, _ = other.Process.Kill(), other.Wait() }()
 		}
-		return alone()
-	}, alone)
+		return work()
+	}
 }
 
 // keeperCost uses this program as the heavy host: it links two MCP SDKs, and with them
@@ -125,6 +134,7 @@ func cycles() {
 }
 
 func scaling() {
+	aboutTenfold := target{atMost: 12}
 	lifecycle := func(n int) trial {
 		return func() time.Duration {
 			eng := open(engine.Options{})
@@ -135,6 +145,6 @@ func scaling() {
 			})
 		}
 	}
-	compare("starting and shutting down 1,000 servers; 100", 3, target{}, lifecycle(1000), lifecycle(100))
-	compare("folding a million events; 100,000", 5, target{}, folding(longHistory()), folding(writeHistory(million/10)))
+	compare("starting and shutting down 1,000 servers; 100", 3, aboutTenfold, lifecycle(1000), lifecycle(100))
+	compare("folding a million events; 100,000", 5, aboutTenfold, folding(longHistory()), folding(writeHistory(million/10)))
 }

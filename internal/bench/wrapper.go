@@ -88,10 +88,18 @@ func roundTrip() {
 		calls(wrapped(newDir(), polite()...)), calls(betweenCats(polite()...)))
 }
 
-// stream sends one message of text with the escapes that text has, and reads it back.
+// stream sends text with the escapes that text has, and reads it back.
 func stream() {
 	line := []byte(`a line of some file, with \"quotes\" in it and about as long as lines are\n`)
-	message := fmt.Appendf(nil, `{"jsonrpc":"2.0","method":"notifications/message","params":{"data":"%s"}}`+"\n", bytes.Repeat(line, 100<<20/len(line)))
+	messageOf := func(size int) []byte {
+		return fmt.Appendf(nil, `{"jsonrpc":"2.0","method":"notifications/message","params":{"data":"%s"}}`+"\n", bytes.Repeat(line, size/len(line)))
+	}
+	streamOf("a 100 MiB message there and back; through two `cat`s", messageOf(100<<20))
+	small := messageOf(4 << 10)
+	streamOf("the same in messages of 4 KiB", bytes.Repeat(small, 100<<20/len(small)))
+}
+
+func streamOf(work string, message []byte) {
 	echo := func(command []string) trial {
 		return func() time.Duration {
 			p := start(command).ask("\n")
@@ -102,8 +110,7 @@ func stream() {
 			})
 		}
 	}
-	compare("a 100 MiB message there and back; through two `cat`s", 11, target{atMost: 1.5},
-		echo(wrapped(newDir(), "cat")), echo(betweenCats("cat")))
+	compare(work, 21, target{atMost: 1.5}, echo(wrapped(newDir(), "cat")), echo(betweenCats("cat")))
 }
 
 func idle() {
