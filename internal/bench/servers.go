@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os/exec"
 	"strconv"
+	"syscall"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -77,7 +78,14 @@ func amongOthers(work trial) trial {
 		for range 2000 {
 			other := exec.Command("sleep", "600")
 			check(other.Start())
-			defer func() { _, _ = other.Process.Kill(), other.Wait() }()
+			// Its pidfd would make every fork of this process dearer. The pid stays ours
+			// until it is waited for.
+			pid := other.Process.Pid
+			check(other.Process.Release())
+			defer func() {
+				check(syscall.Kill(pid, syscall.SIGKILL))
+				must(syscall.Wait4(pid, nil, 0, nil))
+			}()
 		}
 		return work()
 	}
@@ -146,5 +154,15 @@ func scaling() {
 		}
 	}
 	compare("starting and shutting down 1,000 servers; 100", 3, aboutTenfold, lifecycle(1000), lifecycle(100))
+	bare := func(n int) trial {
+		return func() time.Duration {
+			peers := make([]*peer, n)
+			return timed(func() {
+				atOnce(n, func(i int) { peers[i] = start(polite()).ask(initialize) })
+				atOnce(n, func(i int) { peers[i].close() })
+			})
+		}
+	}
+	compare("the same with plain `os/exec`, without mcplc", 3, target{}, bare(1000), bare(100))
 	compare("folding a million events; 100,000", 5, aboutTenfold, folding(longHistory()), folding(writeHistory(million/10)))
 }
