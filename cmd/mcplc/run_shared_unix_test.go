@@ -4,6 +4,7 @@ package main
 
 import (
 	"bufio"
+	"context"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -22,7 +23,7 @@ import (
 
 func init() {
 	programs["run-lock-holder"] = func() {
-		lock, err := filelock.Wait(os.Args[1])
+		lock, err := filelock.Acquire(context.Background(), os.Args[1])
 		fixture.Must(err)
 		fmt.Println("held")
 		_, _ = io.Copy(io.Discard, os.Stdin)
@@ -85,7 +86,7 @@ func TestRunWakesAServerUnprotectedWhenTheLogFails(t *testing.T) {
 	w := s.run([]string{"--idle=50ms", "--or-exec"}, fixture.Launcher).greeted()
 	starts := len(s.events(events.SpawnRequested))
 	s.await(starts, events.Reaped)
-	lock, err := filelock.Wait(filepath.Join(s.dir, "events.lock"))
+	lock, err := filelock.Acquire(t.Context(), filepath.Join(s.dir, "events.lock"))
 	require.NoError(t, err)
 
 	assert.Equal(t, "awake", w.echo("awake"))

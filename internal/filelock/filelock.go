@@ -28,7 +28,8 @@ type Lock struct{ file *os.File }
 // [Held] probe counts as a holder for the instant that it takes.
 func TryLock(path string) (*Lock, error) { return take(path, tryExclusive) }
 
-// Wait takes the lock, however long that takes.
+// Wait takes the lock, however long that takes. It fails with [fs.ErrNotExist] rather
+// than create the file: its caller may have given up, and the directory be on its way out.
 func Wait(path string) (*Lock, error) { return take(path, waitExclusive) }
 
 // Acquire waits for the lock until ctx ends. The kernel's wait cannot be cancelled,
@@ -57,6 +58,9 @@ func Acquire(ctx context.Context, path string) (*Lock, error) {
 	}()
 	select {
 	case r := <-taken:
+		if errors.Is(r.err, fs.ErrNotExist) { // its holder removed it
+			return Acquire(ctx, path)
+		}
 		return r.lock, r.err
 	case <-ctx.Done():
 		return nil, ctx.Err()
@@ -67,7 +71,7 @@ func Acquire(ctx context.Context, path string) (*Lock, error) {
 // name excludes nobody.
 func take(path string, m mode) (*Lock, error) {
 	for {
-		f, err := open(path, true)
+		f, err := open(path, m)
 		if err != nil {
 			return nil, err
 		}
@@ -101,7 +105,7 @@ func (l *Lock) named(path string) (bool, error) {
 // Held reports whether somebody has the lock. It creates nothing, and probes do not
 // see each other. A missing file gives an error that matches [fs.ErrNotExist].
 func Held(path string) (bool, error) {
-	f, err := open(path, false)
+	f, err := open(path, tryShared)
 	if err != nil {
 		return false, err
 	}

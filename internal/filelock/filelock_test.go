@@ -73,3 +73,15 @@ func TestHoldersThatRemoveTheFileStillExcludeEachOther(t *testing.T) {
 	}
 	all.Wait()
 }
+
+func TestWaitCreatesNothingButCanWrite(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "lock")
+	_, err := Wait(path)
+	require.ErrorIs(t, err, fs.ErrNotExist)
+
+	require.NoError(t, os.WriteFile(path, nil, 0o600))
+	lock, err := Wait(path)
+	require.NoError(t, err)
+	require.NoError(t, lock.Stamp())
+	require.NoError(t, lock.Unlock())
+}

@@ -10,11 +10,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-func open(path string, create bool) (*os.File, error) {
-	if create {
-		return os.OpenFile(path, os.O_RDWR|os.O_CREATE, 0o600)
-	}
-	return os.Open(path)
+func open(path string, m mode) (*os.File, error) {
+	flags := [...]int{tryShared: os.O_RDONLY, tryExclusive: os.O_RDWR | os.O_CREATE, waitExclusive: os.O_RDWR}
+	return os.OpenFile(path, flags[m], 0o600)
 }
 
 func lock(f *os.File, m mode) error {

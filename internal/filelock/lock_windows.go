@@ -10,14 +10,17 @@ import (
 )
 
 // open shares deletion, so that a holder can remove its file as on Unix.
-func open(path string, create bool) (*os.File, error) {
+func open(path string, m mode) (*os.File, error) {
 	name, err := windows.UTF16PtrFromString(path)
 	if err != nil {
 		return nil, &fs.PathError{Op: "open", Path: path, Err: err}
 	}
 	var access, disposition uint32 = windows.GENERIC_READ, windows.OPEN_EXISTING
-	if create {
-		access, disposition = windows.GENERIC_READ|windows.GENERIC_WRITE, windows.OPEN_ALWAYS
+	if m != tryShared {
+		access |= windows.GENERIC_WRITE
+	}
+	if m == tryExclusive {
+		disposition = windows.OPEN_ALWAYS
 	}
 	const share = windows.FILE_SHARE_READ | windows.FILE_SHARE_WRITE | windows.FILE_SHARE_DELETE
 	h, err := windows.CreateFile(name, access, share, nil, disposition, windows.FILE_ATTRIBUTE_NORMAL, 0)

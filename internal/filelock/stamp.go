@@ -14,7 +14,7 @@ func (l *Lock) Stamp() error {
 
 // Copied reports whether the file was stamped as another. One without a stamp is not.
 func Copied(path string) bool {
-	f, err := open(path, false)
+	f, err := open(path, tryShared)
 	if err != nil {
 		return false
 	}

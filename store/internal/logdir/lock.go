@@ -64,7 +64,9 @@ func (l *Locker) Lock(ask <-chan struct{}, wanted func() bool) error {
 		lock, err = filelock.TryLock(path)
 	}
 	if errors.Is(err, filelock.ErrHeld) {
-		lock, err = l.wait(ask, wanted)
+		if lock, err = l.wait(ask, wanted); errors.Is(err, fs.ErrNotExist) { // it was deleted meanwhile
+			return l.Lock(ask, wanted)
+		}
 	}
 	if err != nil {
 		return err
