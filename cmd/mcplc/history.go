@@ -52,7 +52,7 @@ func ifGiven[T any](cmd *cobra.Command, flag string, value T) *T {
 // printReport prints what the replay package found, as text or as JSON.
 func printReport(w io.Writer, report interface{ WriteText(io.Writer) error }, asJSON bool) error {
 	if asJSON {
-		return printJSON(plain.JSON(w), report)
+		return printJSON(w, report)
 	}
 	return report.WriteText(w)
 }
