@@ -103,10 +103,9 @@ func (s sample) checkRead(t testing.TB, dir string) (missing int) {
 	})
 	admitted := 0
 	if err != nil {
-		var damage *store.DamageError
-		require.ErrorAs(t, err, &damage)
-		for _, gap := range damage.Missing {
-			admitted += int(gap.Last - gap.First + 1)
+		require.ErrorIs(t, err, store.ErrDamaged)
+		for _, gap := range store.Missing(err) {
+			admitted += int(gap[1] - gap[0] + 1)
 		}
 	}
 	require.Equal(t, missing, admitted, "%v", err)
@@ -208,7 +207,7 @@ func TestAFileThatIsNoLogIsSetAside(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			dir := s.plant(t, file)
 			_, err := store.NewReader(current(dir))
-			require.ErrorIs(t, err, store.ErrNotLog)
+			require.ErrorContains(t, err, "is not an mcplc log")
 			require.Equal(t, len(s.events), s.checkRead(t, dir))
 			require.True(t, s.checkWrite(t, dir, len(s.events)))
 		})

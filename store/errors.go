@@ -18,9 +18,7 @@ var (
 	ErrLocked = logdir.ErrLocked
 	// ErrNewerFormat says that a later version wrote the log. It is left untouched.
 	ErrNewerFormat = segment.ErrNewerFormat
-	// ErrNotLog says that nothing in a file is part of a log.
-	ErrNotLog = errors.New("not an mcplc log")
-	// ErrDamaged matches every [DamageError].
+	// ErrDamaged says that a read had to go without something. The error says what.
 	ErrDamaged = errors.New("the log is damaged")
 	// ErrClosed says that the Log was closed.
 	ErrClosed = errors.New("the log is closed")
@@ -28,38 +26,35 @@ var (
 	ErrStop = errors.New("stop reading the log")
 )
 
-// Gap is a run of events that could not be read, both ends included.
-type Gap struct {
-	First uint64 `json:"first"`
-	Last  uint64 `json:"last"`
+// gap is a run of events that could not be read, both ends included.
+type gap struct{ first, last uint64 }
+
+// damageError tells what a read had to go without. All else was read.
+type damageError struct {
+	// causes has a line for each thing that is wrong, with the name of its file.
+	causes []string
+	// missing is empty if the damage cost no event that the log is known to have held.
+	missing []gap
 }
 
-// DamageError tells what a read had to go without. All else was read.
-type DamageError struct {
-	// Causes has a line for each thing that is wrong, with the name of its file.
-	Causes []string
-	// Missing is empty if the damage cost no event that the log is known to have held.
-	Missing []Gap
-}
-
-func (e *DamageError) Error() string {
+func (e *damageError) Error() string {
 	return fmt.Sprintf("%v: %s", ErrDamaged, strings.Join(e.lines(), "; "))
 }
 
 // Is makes the error match [ErrDamaged].
-func (e *DamageError) Is(target error) bool { return target == ErrDamaged }
+func (e *damageError) Is(target error) bool { return target == ErrDamaged }
 
-func (e *DamageError) lines() []string {
+func (e *damageError) lines() []string {
 	const shown = 8
-	lines := slices.Clone(e.Causes)
-	for i, gap := range e.Missing {
+	lines := slices.Clone(e.causes)
+	for i, gap := range e.missing {
 		switch {
 		case i == shown:
-			return append(lines, fmt.Sprintf("there are %d more gaps", len(e.Missing)-shown))
-		case gap.First == gap.Last:
-			lines = append(lines, fmt.Sprintf("event %d is missing", gap.First))
+			return append(lines, fmt.Sprintf("there are %d more gaps", len(e.missing)-shown))
+		case gap.first == gap.last:
+			lines = append(lines, fmt.Sprintf("event %d is missing", gap.first))
 		default:
-			lines = append(lines, fmt.Sprintf("events %d to %d are missing", gap.First, gap.Last))
+			lines = append(lines, fmt.Sprintf("events %d to %d are missing", gap.first, gap.last))
 		}
 	}
 	return lines

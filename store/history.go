@@ -19,7 +19,10 @@ import (
 type history struct {
 	dir     logdir.Dir // empty for a single file
 	current *part
-	damage  DamageError
+	damage  damageError
+	// resumed says that this read goes on from another, so that what retention has
+	// dropped between the two is missing.
+	resumed bool
 }
 
 // part is one file of a history.
@@ -43,10 +46,12 @@ func openHistory(dir logdir.Dir, known func() segment.Span) (*history, error) {
 			f.Close()
 			return nil, err
 		}
-		// A file that was created just now leaves the same traces as a deleted one.
-		if f != nil || h.err() == nil || !again {
+		// What is known may be of a file that a writer has put in place just now, and
+		// then its events would pass for lost.
+		if h.err() == nil || !again || f.Named() {
 			return h, nil
 		}
+		f.Close()
 	}
 }
 
@@ -142,20 +147,20 @@ func (h *history) blame(name string, cause error) {
 	if damage, ok := errors.AsType[pages.Damage](cause); ok {
 		cause = damage
 	}
-	if line := fmt.Sprintf("%s: %v", name, cause); !slices.Contains(h.damage.Causes, line) {
-		h.damage.Causes = append(h.damage.Causes, line)
+	if line := fmt.Sprintf("%s: %v", name, cause); !slices.Contains(h.damage.causes, line) {
+		h.damage.causes = append(h.damage.causes, line)
 	}
 }
 
 func (h *history) miss(first, last uint64) {
 	if first <= last {
-		h.damage.Missing = append(h.damage.Missing, Gap{first, last})
+		h.damage.missing = append(h.damage.missing, gap{first, last})
 	}
 }
 
 // err returns the damage that was met, if any.
 func (h *history) err() error {
-	if len(h.damage.Causes)+len(h.damage.Missing) == 0 {
+	if len(h.damage.causes)+len(h.damage.missing) == 0 {
 		return nil
 	}
 	return &h.damage
@@ -196,9 +201,10 @@ func (h *history) parts(from uint64, use func(*part) error) error {
 	return use(h.current)
 }
 
-// scan visits the events from one on. What comes before the oldest file is not missing.
+// scan visits the events from one on. What comes before the oldest file is not missing
+// from a first read.
 func (h *history) scan(ctx context.Context, from uint64, visit segment.Visit) error {
-	begun := false
+	begun := h.resumed
 	return h.parts(from, func(p *part) error {
 		if begun {
 			h.miss(from, p.First-1)

@@ -193,12 +193,12 @@ func (l *Log) Peek(read func()) {
 // Check costs one stat. If the file has changed since the last Check, the Log catches
 // up in the background, and so notices if it was deleted, replaced or cut short.
 func (l *Log) Check() {
-	now, _ := os.Stat(l.dir.Current()) // nil is a change like any other
+	now, _ := os.Stat(l.dir.Current())
 	l.checkMu.Lock()
 	before := l.checked
 	l.checked = now
 	l.checkMu.Unlock()
-	if before == nil || now == nil || !os.SameFile(before, now) || before.Size() != now.Size() || !before.ModTime().Equal(now.ModTime()) {
+	if !unchanged(before, now) {
 		l.queue.change(func() { l.queue.look = true })
 	}
 }

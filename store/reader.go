@@ -13,9 +13,6 @@ import (
 	"github.com/mcplc/mcplc/store/internal/segment"
 )
 
-// followInterval is how often Follow looks for new events.
-const followInterval = 100 * time.Millisecond
-
 // Reader reads a log. It changes nothing, takes no lock and keeps no file open
 // between calls, and it is safe for concurrent use.
 type Reader struct {
@@ -42,7 +39,7 @@ func NewReader(path string) (*Reader, error) {
 	if info.IsDir() {
 		r = &Reader{dir: logdir.Dir(path)}
 	}
-	notLog := fmt.Errorf("%s is %w; name a state directory or a copy of its events.db", path, ErrNotLog)
+	notLog := fmt.Errorf("%s is not an mcplc log; name a state directory or a copy of its events.db", path)
 	if !info.IsDir() && !info.Mode().IsRegular() {
 		return nil, notLog
 	}
@@ -104,8 +101,8 @@ func (r *Reader) Last() (last uint64, err error) {
 
 // Scan visits the kept events from a number on, up to where the log ended when the
 // call began. The event is reused for the next visit, but what it points to is not.
-// On damage it visits all that is readable and then returns a [*DamageError]. visit
-// may return [ErrStop].
+// On damage it visits all that is readable and then returns an error that matches
+// [ErrDamaged]. visit may return [ErrStop].
 func (r *Reader) Scan(ctx context.Context, from uint64, visit func(*events.Event) error) error {
 	return r.read(func(h *history) error {
 		err := h.scan(ctx, from, func(_ segment.Record, e *events.Event) error { return visit(e) })
@@ -116,61 +113,10 @@ func (r *Reader) Scan(ctx context.Context, from uint64, visit func(*events.Event
 	})
 }
 
-// Follow is Scan, and then waits for more until ctx ends. It misses and repeats
-// nothing across a rotation. If it falls so far behind that retention drops events
-// before it has read them, it reports those as missing.
-func (r *Reader) Follow(ctx context.Context, from uint64, visit func(*events.Event) error) error {
-	var seen *segment.Head
-	tick := time.NewTicker(followInterval)
-	defer tick.Stop()
-	for {
-		err := r.read(func(h *history) error {
-			var head segment.Head
-			if f := h.current.file; f != nil {
-				head = f.Head
-			}
-			if seen != nil && seen.Epoch != 0 && head.Epoch != 0 && (head.Epoch != seen.Epoch || head.Last < seen.Last) {
-				from = min(from, resumeAt(*seen, head))
-			}
-			mustConnect := seen != nil && seen.Epoch == head.Epoch
-			err := h.scan(ctx, from, func(_ segment.Record, e *events.Event) error {
-				if mustConnect {
-					h.miss(from, e.Seq-1)
-				}
-				mustConnect = false
-				return visit(e)
-			})
-			if err != nil {
-				return err
-			}
-			seen, from = &head, max(from, h.current.Last+1)
-			return h.err()
-		})
-		if err != nil {
-			return ignoreStop(err)
-		}
-		select {
-		case <-tick.C:
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-	}
-}
-
-// resumeAt returns the first event under a new head that is news to one who has read
-// up to an old one. A repaired or replaced log may use a number again.
-func resumeAt(old, now segment.Head) uint64 {
-	next := min(old.Last, now.Last) + 1
-	if now.Epoch != old.Epoch {
-		return min(next, now.Since)
-	}
-	return next
-}
-
 // Load makes p the projection after event upTo, from the best snapshot or checkpoint
 // and the events since. 0 means the end, and the number before the [Origin] gives the
 // state that the history begins with. On damage it folds all that is readable and
-// then returns a [*DamageError].
+// then returns an error that matches [ErrDamaged].
 func (r *Reader) Load(ctx context.Context, p Projection, upTo uint64) error {
 	return r.read(func(h *history) error {
 		if upTo == 0 || upTo > h.current.Last {

@@ -83,52 +83,11 @@ func TestAScanIsUndisturbedByWritesBetweenItsVisits(t *testing.T) {
 	require.NotEmpty(t, archives(t, dir))
 }
 
-func TestFollowMissesAndRepeatsNothingAcrossRotationAndRepair(t *testing.T) {
-	t.Parallel()
+func TestWhatIsWrittenAfterARepairDoesNotPassForLost(t *testing.T) {
 	dir := stateDir(t)
-	l := open(t, dir, store.Options{History: smallHistory})
-	followed, ended := make(chan events.Event, 10_000), make(chan error, 1)
-	r := reader(t, dir)
-	go func() {
-		defer close(followed)
-		ended <- r.Follow(t.Context(), 0, func(e *events.Event) error {
-			if followed <- *e; e.Reason == "end" {
-				return store.ErrStop
-			}
-			return nil
-		})
-	}()
-	l.write(t, note("start"))
-	got := []events.Event{<-followed}
-	for range 3 {
-		rotate(t, l, dir)
-		l.write(t, note("between"))
-	}
-	// Followers read no free list, so only the writer meets this damage.
-	overwrite(t, current(dir), pagesOf(t, dir, "freelist")[0]*pageSize, make([]byte, pageSize))
-	l.write(t, note("end"))
-	for e := range followed {
-		got = append(got, e)
-	}
-	require.NoError(t, <-ended)
-	require.Equal(t, logtest.Events(t, dir), got)
-	require.Contains(t, kinds(got), events.LogDamaged)
-}
-
-func TestFollowSaysWhenRetentionOutranIt(t *testing.T) {
-	t.Parallel()
-	dir := stateDir(t)
-	l := open(t, dir, store.Options{History: 1})
-	l.write(t, note("start"))
-	err := reader(t, dir).Follow(t.Context(), 0, func(e *events.Event) error {
-		for i := 0; i < 6 && e.Seq == 1; i++ {
-			rotate(t, l, dir)
-		}
-		return nil
-	})
-	var damage *store.DamageError
-	require.ErrorAs(t, err, &damage)
-	require.Equal(t, []store.Gap{{First: 2, Last: logtest.Events(t, dir)[0].Seq - 1}}, damage.Missing)
+	logtest.Write(t, dir, note("a"))
+	require.NoError(t, os.Truncate(current(dir), 0))
+	require.NoError(t, store.DamageMet(dir, func() { logtest.Write(t, dir, note("b")) }))
 }
 
 func TestAMissingRotatedFileIsReported(t *testing.T) {
@@ -142,9 +101,7 @@ func TestAMissingRotatedFileIsReported(t *testing.T) {
 	require.NoError(t, os.Remove(filepath.Join(dir, archives(t, dir)[1])))
 	var got []events.Event
 	err := reader(t, dir).Scan(t.Context(), 0, func(e *events.Event) error { got = append(got, *e); return nil })
-	var damage *store.DamageError
-	require.ErrorAs(t, err, &damage)
-	require.Equal(t, []store.Gap{{First: ends[0] + 1, Last: ends[1]}}, damage.Missing)
+	require.Equal(t, [][2]uint64{{ends[0] + 1, ends[1]}}, store.Missing(err))
 	require.Equal(t, slices.Delete(l.told(), int(ends[0]), int(ends[1])), got)
 	require.ErrorIs(t, reader(t, dir).Load(t.Context(), newLedgers(), ends[0]+5), store.ErrDamaged)
 

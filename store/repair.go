@@ -22,15 +22,15 @@ func (l *Log) repair(f *segment.File, cause error) error {
 	}
 	p := h.current
 	if p.remains == nil {
-		if damage, ok := errors.AsType[*DamageError](cause); ok {
-			cause = pages.Damage(strings.TrimPrefix(strings.Join(damage.Causes, "; "), p.name+": "))
+		if damage, ok := errors.AsType[*damageError](cause); ok {
+			cause = pages.Damage(strings.TrimPrefix(strings.Join(damage.causes, "; "), p.name+": "))
 		}
 		if err := h.salvage(p, p.Span, cause); err != nil {
 			return err
 		}
 	}
 	now := time.Now()
-	record := events.Event{Kind: events.LogDamaged, Time: now, Reason: strings.Join(h.damage.Causes, "; ")}
+	record := events.Event{Kind: events.LogDamaged, Time: now, Reason: strings.Join(h.damage.causes, "; ")}
 	checkpoint, err := l.tail.borrow(func(into Projection) (*segment.State, error) {
 		return h.restoreCheckpoint(context.Background(), into, p)
 	})

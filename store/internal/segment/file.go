@@ -55,6 +55,16 @@ func (f *File) Close() {
 // Path returns the name by which the file was opened.
 func (f *File) Path() string { return f.file.Name() }
 
+// Named reports whether there is a file, and its path still leads to it.
+func (f *File) Named() bool {
+	if f == nil {
+		return false
+	}
+	ours, err := f.file.Stat()
+	now, nowErr := os.Stat(f.Path())
+	return err == nil && nowErr == nil && os.SameFile(ours, now)
+}
+
 // Used returns how many bytes of the file its pages take.
 func (f *File) Used() int64 { return int64(f.db.Pages * pages.Size) }
 

@@ -37,7 +37,8 @@ type listing struct {
 }
 
 // List prints the selected events of the log at path. If some are missing, it
-// prints all the others and then returns an error that says which.
+// prints all the others and then returns an error that says which; a follower is
+// warned instead, and goes on.
 func List(ctx context.Context, path string, o Options, out *Printer) error {
 	l := &listing{Options: o}
 	if exists, err := l.open(ctx, path); !exists || err != nil {
@@ -51,15 +52,8 @@ func List(ctx context.Context, path string, o Options, out *Printer) error {
 	if err != nil {
 		return err
 	}
-	read := l.reader.Scan
-	if l.Follow {
-		if read = l.reader.Follow; l.missing != nil {
-			l.Warn(l.missing.Error())
-			l.missing = nil
-		}
-	}
 	caughtUp := from > l.last
-	err = read(ctx, from, func(e *events.Event) error {
+	visit := func(e *events.Event) error {
 		if l.Tail != nil && !l.Follow && e.Seq > l.last { // it would be one too many
 			return store.ErrStop
 		}
@@ -72,8 +66,29 @@ func List(ctx context.Context, path string, o Options, out *Printer) error {
 			return out.flush()
 		}
 		return nil
-	})
+	}
+	if l.Follow {
+		err = l.follow(ctx, from, visit, out)
+		return cmp.Or(out.flush(), err)
+	}
+	err = l.reader.Scan(ctx, from, visit)
 	return cmp.Or(out.flush(), err, l.missing)
+}
+
+func (l *listing) follow(ctx context.Context, from uint64, visit func(*events.Event) error, out *Printer) error {
+	var said string // finding the start may have met the same damage as the first read
+	if l.missing != nil {
+		said = l.missing.Error()
+		l.Warn(said)
+	}
+	return l.reader.Follow(ctx, from, visit, func(damage error) error {
+		err := out.flush() // the event that would have caught up may be among the missing
+		if damage.Error() != said {
+			l.Warn(damage.Error())
+		}
+		said = ""
+		return err
+	})
 }
 
 // open finds the log and its ends. A follower waits for a directory that nothing has created yet.

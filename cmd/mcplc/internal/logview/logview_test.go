@@ -2,6 +2,7 @@ package logview
 
 import (
 	"bufio"
+	"bytes"
 	"context"
 	"encoding/json"
 	"io"
@@ -107,4 +108,23 @@ func TestResumingAfterEventsWereDropped(t *testing.T) {
 	warned := make(chan string, 1)
 	assert.Equal(t, first, follow(t, dir, Options{After: 5, Warn: func(s string) { warned <- s }})())
 	assert.Contains(t, <-warned, "are no longer kept")
+}
+
+func TestFollowingGoesOnPastDamage(t *testing.T) {
+	dir := filepath.Join(t.TempDir(), "state")
+	task := func(reason string) events.Event { return events.Event{Kind: events.TaskFailed, Reason: reason} }
+	logtest.Write(t, dir, task("readable"), task("victim"))
+	path := filepath.Join(dir, "events.db")
+	file, err := os.ReadFile(path)
+	require.NoError(t, err)
+	require.NoError(t, os.WriteFile(path, bytes.ReplaceAll(file, []byte("victim"), []byte("broken")), 0o600))
+
+	warned, few := make(chan string, 10), 5
+	next := follow(t, dir, Options{Filter: Filter{Kinds: []events.Kind{events.TaskFailed}}, Tail: &few, Warn: func(s string) { warned <- s }})
+	assert.Equal(t, uint64(1), next())
+	assert.Contains(t, <-warned, "event 2 is missing")
+	logtest.Write(t, dir, task("after the repair"))
+	assert.Equal(t, uint64(4), next())
+	assert.Empty(t, warned)
+	logtest.Verify(t, dir)
 }
