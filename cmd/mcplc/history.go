@@ -29,16 +29,18 @@ func historyPath(cmd *cobra.Command, wait bool) (string, error) {
 	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) && cmd.Flag("dir").Changed && !wait {
 		return "", fmt.Errorf("%s does not exist; give --dir a state directory or a copied events.db", path)
 	}
-	if cmd.Flag("dir").Changed && !wait && holdsOnlyOtherFiles(path) {
-		fmt.Fprintf(cmd.ErrOrStderr(), "mcplc: %s holds no log; give --dir the directory that has events.db\n", plain.Text(path))
+	if cmd.Flag("dir").Changed && !wait {
+		warnIfNoLog(cmd, path)
 	}
 	return path, nil
 }
 
-// holdsOnlyOtherFiles tells a wrong directory from a state directory that is still empty.
-func holdsOnlyOtherFiles(path string) bool {
+// warnIfNoLog tells a wrong directory from a state directory that is still empty.
+func warnIfNoLog(cmd *cobra.Command, path string) {
 	entries, _ := os.ReadDir(path) // the reader reports what is wrong with it
-	return len(entries) > 0 && !slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return strings.HasPrefix(e.Name(), "events") })
+	if len(entries) > 0 && !slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return strings.HasPrefix(e.Name(), "events") }) {
+		fmt.Fprintf(cmd.ErrOrStderr(), "mcplc: %s holds no log; name the directory that has events.db\n", plain.Text(path))
+	}
 }
 
 // ifGiven tells a flag that was given its zero value from one that was left out.

@@ -48,6 +48,7 @@ func newVerifyCommand() *cobra.Command {
 func verify(cmd *cobra.Command, args []string) (store.Report, error) {
 	newLedgers := func() store.Projection { return new(projector.Ledgers) }
 	if len(args) > 0 {
+		warnIfNoLog(cmd, args[0])
 		return store.Verify(cmd.Context(), args[0], newLedgers)
 	}
 	path, err := historyPath(cmd, false)
