@@ -100,13 +100,14 @@ func (in *inquiry) explanation() *Explanation {
 			record = append(record, aftermath(r)...)
 		}
 		x.Accounts = append(x.Accounts, Account{
-			Run: r.ID, Outcome: Outcome(r.Outcome()), Trouble: r.Outcome() == story.OwnerDied,
+			Run: r.ID, Outcome: Outcome(r.Outcome()), Presumed: r.Outcome() == story.ClosedByClient, Trouble: r.Outcome() == story.OwnerDied,
 			Headline: r.Headline(zone), Sentences: r.Tell(zone), Events: values(record),
 		})
 	}
 	for _, l := range in.answer.Lives {
 		x.Accounts = append(x.Accounts, Account{
-			Run: l.Run.ID, Instance: l.ID, Scope: l.Scope, Server: l.Server, Outcome: Outcome(l.Outcome()), Trouble: l.Trouble(),
+			Run: l.Run.ID, Instance: l.ID, Scope: l.Scope, Server: l.Server,
+			Outcome: Outcome(l.Outcome()), Presumed: l.Presumed(), Trouble: l.Trouble(),
 			Headline: l.Headline(zone), Sentences: l.Tell(zone), Events: values(l.Record()),
 		})
 	}
@@ -119,7 +120,7 @@ func (in *inquiry) explanation() *Explanation {
 	for _, s := range in.answer.Servers {
 		x.Servers = append(x.Servers, Tally{
 			Scope: s.Scope, Server: s.Server, Starts: s.Starts, Failures: s.Failures, Orphans: s.Orphans, ForcedKills: s.ForcedKills,
-			Instance: s.LastID, Started: s.LastStart, Outcome: Outcome(s.Last),
+			Instance: s.LastID, Started: s.LastStart, Outcome: Outcome(s.Last), Presumed: s.Presumed,
 		})
 	}
 	return x

@@ -28,6 +28,7 @@ func TestHowAnInstanceEnded(t *testing.T) {
 		client   string
 		then     func(*instance)
 		outcome  Outcome
+		presumed bool
 		trouble  bool
 		patterns []PatternKind
 		says     string
@@ -88,15 +89,21 @@ func TestHowAnInstanceEnded(t *testing.T) {
 			in.crash(recovery)
 			in.by(recovery).emit(events.Event{Kind: events.Reaped, Evidence: events.EvidenceUnverified})
 		}},
-		"the client signals, then kills": {client: "claude", outcome: "closed_by_client", says: "because the client closed it", then: func(in *instance) {
-			in.emit(events.Event{Kind: events.StopRequested, Cause: events.CauseClientClosed, Signal: events.SIGINT}).crash(recovery)
+		"the client hangs up": {client: "claude", outcome: "closed_by_client", says: "files was closed by the client", then: func(in *instance) {
+			in.stop(events.CauseClientClosed).exit(0).reap()
+		}},
+		"the client is gone": {client: "claude", outcome: "closed_by_client", presumed: true, says: "Whether the client exited or crashed is unknown", then: func(in *instance) {
+			in.stop(events.CauseClientDied).exit(0).reap()
+		}},
+		"the client signals, then kills": {client: "claude", outcome: "closed_by_client", presumed: true, says: "because the wrapper got SIGINT.\n  Clients close a server that way, but who sent", then: func(in *instance) {
+			in.emit(events.Event{Kind: events.StopRequested, Cause: events.CauseClientClosed, Signal: events.SIGINT, Reason: "the wrapper got SIGINT"}).crash(recovery)
 			in.by(recovery).die("").reap()
 		}},
-		"the client just kills": {client: "zed", outcome: "closed_by_client", says: "who killed the wrapper is unknown", then: func(in *instance) {
+		"the client just kills": {client: "zed", outcome: "closed_by_client", presumed: true, says: "the out-of-memory killer or a kill -9 would look the same", then: func(in *instance) {
 			in.crash(keeper)
 			in.by(keeper).orphans(events.CauseOwnerDied, leader).exit(0).reap()
 		}},
-		"the client kills a wrapper on Windows": {client: "zed", outcome: "closed_by_client", says: "its Job Object was empty", then: func(in *instance) {
+		"the client kills a wrapper on Windows": {client: "zed", outcome: "closed_by_client", presumed: true, says: "its Job Object was empty", then: func(in *instance) {
 			in.events[2].Containment = events.ContainedByJob
 			in.crash(recovery)
 			in.by(recovery).die("").emit(events.Event{Kind: events.Reaped, Evidence: events.EvidenceJob})
@@ -124,6 +131,8 @@ func TestHowAnInstanceEnded(t *testing.T) {
 			require.Len(t, x.Accounts, 1)
 			assert.Equal(t, c.outcome, x.Accounts[0].Outcome, text)
 			assert.Equal(t, c.trouble, x.Accounts[0].Trouble, text)
+			assert.Equal(t, c.presumed, x.Accounts[0].Presumed, text)
+			assert.Equal(t, c.presumed, strings.Count(text, "presumably closed by the client") == 2, "in the headline and the table:\n%s", text)
 			assert.Equal(t, c.patterns, kinds(x), text)
 			assert.Contains(t, text, c.says)
 

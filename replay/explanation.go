@@ -30,6 +30,8 @@ type Account struct {
 	Scope    string            `json:"scope,omitempty"`
 	Server   string            `json:"server,omitempty"`
 	Outcome  Outcome           `json:"outcome"`
+	// Presumed is set where the outcome is only the likeliest reading of the log.
+	Presumed bool `json:"presumed,omitempty"`
 	// Trouble is set for a failure, an owner's death, or processes that could not be ended.
 	Trouble   bool     `json:"trouble"`
 	Headline  string   `json:"headline"`
@@ -68,8 +70,9 @@ type Tally struct {
 	// Orphans counts processes, and ForcedKills the instances that needed SIGKILL.
 	Orphans     int `json:"orphans"`
 	ForcedKills int `json:"forced_kills"`
-	// Instance, Started and Outcome are those of its latest start.
+	// Instance, Started, Outcome and Presumed are those of its latest start.
 	Instance events.InstanceID `json:"instance"`
 	Started  time.Time         `json:"started"`
 	Outcome  Outcome           `json:"outcome"`
+	Presumed bool              `json:"presumed,omitempty"`
 }

@@ -108,9 +108,13 @@ func (t *text) servers(all []Tally) {
 	}
 	rows := [][]string{{"SERVER", "STARTS", "FAILURES", "ORPHANS", "FORCED KILLS", "LATEST START", "OUTCOME"}}
 	for _, s := range all[:min(maxServers, len(all))] {
+		outcome := story.Outcome(s.Outcome).Words()
+		if s.Presumed {
+			outcome = "presumably " + outcome
+		}
 		rows = append(rows, []string{
 			words.Server(s.Scope, s.Server), strconv.Itoa(s.Starts), strconv.Itoa(s.Failures), strconv.Itoa(s.Orphans),
-			strconv.Itoa(s.ForcedKills), words.Time(s.Started, t.zone), story.Outcome(s.Outcome).Words(),
+			strconv.Itoa(s.ForcedKills), words.Time(s.Started, t.zone), outcome,
 		})
 	}
 	t.table(rows)

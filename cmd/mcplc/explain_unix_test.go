@@ -28,5 +28,5 @@ func TestExplainAWrapperThatItsClientKilled(t *testing.T) {
 	assert.Regexp(t, `^Latest trouble: fixture crashed at `, string(out))
 	assert.Contains(t, string(out), "never answered: tools/call (crash)")
 	assert.Contains(t, string(out), "routine ignores its stdin closing")
-	assert.Regexp(t, `\nroutine +1 +0 +0 .* closed by the client\n`, string(out))
+	assert.Regexp(t, `\nroutine +1 +0 +0 .* presumably closed by the client\n`, string(out))
 }

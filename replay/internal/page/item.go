@@ -29,12 +29,13 @@ func timeOf(e *events.Event) instant {
 
 // item is an instance or a run as the script gets it.
 type item struct {
-	ID      string        `json:"id"`
-	Run     string        `json:"run,omitempty"` // an instance's owner; a run has none
-	Scope   string        `json:"scope,omitempty"`
-	Server  string        `json:"server,omitempty"`
-	Outcome story.Outcome `json:"outcome"`
-	Trouble bool          `json:"trouble,omitempty"`
+	ID       string        `json:"id"`
+	Run      string        `json:"run,omitempty"` // an instance's owner; a run has none
+	Scope    string        `json:"scope,omitempty"`
+	Server   string        `json:"server,omitempty"`
+	Outcome  story.Outcome `json:"outcome"`
+	Presumed bool          `json:"presumed,omitempty"`
+	Trouble  bool          `json:"trouble,omitempty"`
 
 	Start instant `json:"start"`
 	Ready instant `json:"ready,omitempty"`
@@ -65,7 +66,7 @@ type row struct {
 func lifeItem(l *story.Life, zone *time.Location) item {
 	it := item{
 		ID: plain.Text(string(l.ID)), Run: plain.Text(cmp.Or(string(l.Run.ID), "unknown")), Scope: plain.Text(l.Scope), Server: plain.Text(l.Server),
-		Outcome: l.Outcome(), Trouble: l.Trouble(),
+		Outcome: l.Outcome(), Presumed: l.Presumed(), Trouble: l.Trouble(),
 		Start: at(l.Start), Ready: timeOf(l.First(events.Ready)), End: at(l.End()), Gone: timeOf(l.Closed()),
 		Term: timeOf(l.Kill(events.SIGTERM)), Kill: timeOf(l.Kill(events.SIGKILL)),
 		Headline: plain.Text(l.Headline(zone)), Sentences: texts(l.Tell(zone)), Stderr: texts(l.Stderr(40)), Events: rows(l.Record(), zone),
@@ -93,7 +94,8 @@ func lifeItem(l *story.Life, zone *time.Location) item {
 
 func runItem(r *story.Run, zone *time.Location) item {
 	return item{
-		ID: plain.Text(string(r.ID)), Server: plain.Text(r.Program()), Outcome: r.Outcome(), Trouble: r.Outcome() == story.OwnerDied,
+		ID: plain.Text(string(r.ID)), Server: plain.Text(r.Program()),
+		Outcome: r.Outcome(), Presumed: r.Outcome() == story.ClosedByClient, Trouble: r.Outcome() == story.OwnerDied,
 		Start: cmp.Or(at(r.Start), at(r.End())), End: at(r.End()), Gone: at(r.End()),
 		Headline: plain.Text(r.Headline(zone)), Sentences: texts(r.Tell(zone)), Events: rows(r.Record(), zone),
 	}

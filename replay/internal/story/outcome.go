@@ -13,7 +13,7 @@ type Outcome string
 const (
 	Running        Outcome = "running"          // no end is on record
 	Stopped        Outcome = "stopped"          // somebody asked for its end
-	ClosedByClient Outcome = "closed_by_client" // its wrapper's client left, or killed the wrapper
+	ClosedByClient Outcome = "closed_by_client" // its wrapper's client left, or presumably ended the wrapper
 	Exited         Outcome = "exited"           // it ended by itself, and nothing speaks of a failure
 	StartFailed    Outcome = "start_failed"     // its command never started
 	Failed         Outcome = "failed"           // it was stopped as broken, or as not ready in time
@@ -68,6 +68,13 @@ func (l *Life) Outcome() Outcome {
 		return Unknown
 	}
 	return Running
+}
+
+// Presumed reports whether the outcome is only the likeliest reading of the log, which
+// has neither the sender of a signal nor the reason why a wrapper or a client died.
+func (l *Life) Presumed() bool {
+	stop := l.Stop()
+	return l.Outcome() == ClosedByClient && (l.cause() != events.CauseClientClosed || stop != nil && stop.Signal != "")
 }
 
 func (l *Life) judgeUnasked(exit *events.Event) Outcome {

@@ -33,7 +33,9 @@ func (l *Life) Headline(zone *time.Location) string {
 	case Running:
 		return name + " has no end on record"
 	case Stopped, ClosedByClient, Killed:
-		verb = "was " + outcome.Words()
+		if verb = "was " + outcome.Words(); l.Presumed() {
+			verb = "was presumably " + outcome.Words()
+		}
 	case StartFailed:
 		verb = outcome.Words()
 	case OwnerDied:
@@ -139,6 +141,12 @@ func (t *teller) stop(l *Life, stop *events.Event) {
 		who += " " + l.Run.name()
 	}
 	t.say("After %s, %s began to stop it%s%s.", words.Duration(stop.Time.Sub(l.Start)), who, how, why)
+	switch {
+	case stop.Cause == events.CauseClientDied:
+		t.say("Whether the client exited or crashed is unknown.")
+	case l.Presumed():
+		t.say("Clients close a server that way, but who sent the signal is unknown.")
+	}
 }
 
 func (t *teller) unasked(l *Life, exit *events.Event) {
@@ -161,6 +169,9 @@ func (t *teller) unasked(l *Life, exit *events.Event) {
 	}
 }
 
+const killedWrapper = "Some clients close a server by killing its wrapper, so this counts as closed by the client. " +
+	"Why the wrapper died is unknown: a crash, the out-of-memory killer or a kill -9 would look the same."
+
 func (t *teller) ownerDeath(l *Life) {
 	r := l.Run
 	who := r.role()
@@ -169,7 +180,7 @@ func (t *teller) ownerDeath(l *Life) {
 	}
 	t.say("%s %s.", capital(who), t.death(r))
 	if l.Outcome() == ClosedByClient && l.cause() == "" {
-		t.say("Some clients close a server by killing its wrapper, so this counts as closed by the client; who killed the wrapper is unknown.")
+		t.say(killedWrapper)
 	}
 }
 

@@ -67,7 +67,7 @@ func (r *Run) Headline(zone *time.Location) string {
 	case Stopped:
 		return name + " closed cleanly" + at
 	case ClosedByClient:
-		return name + " was closed by the client" + at
+		return name + " was presumably closed by the client" + at
 	}
 	if len(r.Left) == 0 {
 		return name + " died" + at
@@ -114,7 +114,7 @@ func (r *Run) Tell(zone *time.Location) []string {
 			t.say("Noted then: %s.", strings.TrimSuffix(r.Crash.Reason, "."))
 		}
 		if r.Outcome() == ClosedByClient {
-			t.say("It wrapped a server for %s, and clients kill wrappers on their way out; who killed this one is unknown.", words.Client(r.Client))
+			t.say("It wrapped a server for %s. %s", words.Client(r.Client), killedWrapper)
 		} else {
 			t.say("Why it died is unknown: look in its own output, and in the system's log at that time.")
 		}

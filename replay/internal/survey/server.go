@@ -16,6 +16,7 @@ type Server struct {
 	Starts, Failures, Orphans, ForcedKills int
 	// Last is the outcome of the instance that started last.
 	Last      story.Outcome
+	Presumed  bool
 	LastID    events.InstanceID
 	LastStart time.Time
 
@@ -50,7 +51,7 @@ func (s *Server) add(l *story.Life) {
 		s.ForcedKills++
 	}
 	if l.Seq >= s.lastSeq {
-		s.lastSeq, s.Last, s.LastID, s.LastStart = l.Seq, outcome, l.ID, l.Start
+		s.lastSeq, s.Last, s.Presumed, s.LastID, s.LastStart = l.Seq, outcome, l.Presumed(), l.ID, l.Start
 	}
 	s.followStreak(l, outcome.Failure())
 	for _, rule := range rules {

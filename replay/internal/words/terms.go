@@ -54,14 +54,14 @@ func Cause(c events.Cause) string {
 }
 
 // Why says why a stop was asked for, or "" if it only was. A wrapper's own reason
-// already names the client.
+// already names the client, or a signal whose sender nobody knows.
 func Why(stop *events.Event) string {
 	switch {
 	case stop.Cause == "" || stop.Cause == events.CauseRequested:
 		return when(stop.Reason != "", "it was asked to ("+stop.Reason+")")
 	case stop.Reason == "":
 		return Cause(stop.Cause)
-	case strings.HasPrefix(stop.Reason, "the client"):
+	case strings.HasPrefix(stop.Reason, "the client"), stop.Cause == events.CauseClientClosed && stop.Signal != "":
 		return stop.Reason
 	}
 	return Cause(stop.Cause) + " (" + stop.Reason + ")"

@@ -69,7 +69,7 @@ function showDetails(it) {
   const left = isRun(it) && it.trouble ? items.filter((other) => other.run === it.id && other.last >= it.end).slice(0, 50) : [];
   panel.replaceChildren(
     el("div", "top",
-      el("span", "badge " + (it.trouble ? "bad" : "muted"), OUTCOMES[it.outcome] || it.outcome),
+      el("span", "badge " + (it.trouble ? "bad" : "muted"), it.presumed ? "presumably " : "", OUTCOMES[it.outcome] || it.outcome),
       button("", "Zoom there", () => visit(it))),
     el("h2", "", it.headline),
     isRun(it) ? el("p", "ids", "run ", it.id) : el("p", "ids", "instance ", it.id, " of run ", link(byID.get(it.run), it.run.slice(0, 8))),
