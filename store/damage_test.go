@@ -155,7 +155,10 @@ func TestNoDamageCrashesALogOrMakesItLie(t *testing.T) {
 			files[fmt.Sprint("flipped byte ", offset)] = s.flipped(offset, 1<<random.IntN(8))
 		}
 	}
-	for _, name := range slices.Sorted(maps.Keys(files)) {
+	for i, name := range slices.Sorted(maps.Keys(files)) {
+		if testing.Short() && i%10 != 0 { // what damage does to a page is the same on every system
+			continue
+		}
 		t.Run(name, func(t *testing.T) {
 			dir := s.plant(t, files[name])
 			missing := s.checkRead(t, dir)

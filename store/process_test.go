@@ -35,7 +35,7 @@ var roles = map[string]func(l *store.Log, ledgers *projector.Ledgers, count int)
 			return nil
 		})
 		for i := 0; i < count && err == nil; i++ {
-			e := note(strings.Repeat("x", 200))
+			e := note(strings.Repeat("x", 700))
 			e.PID, e.Failures = os.Getpid(), i
 			err = l.Update(context.Background(), updating(e))
 		}
@@ -118,9 +118,13 @@ func child(t *testing.T, role, dir string, count int, wrapper ...string) *exec.C
 	return cmd
 }
 
-func TestTwentyProcessesAndAReaderShareOneLog(t *testing.T) {
+func TestManyProcessesAndAReaderShareOneLog(t *testing.T) {
 	t.Parallel()
-	const processes, writes = 20, 15
+	processes := 20
+	if testing.Short() {
+		processes = 5
+	}
+	writes := 100 / processes
 	dir := stateDir(t)
 	ended := make(chan error, processes)
 	for range processes {

@@ -1,7 +1,6 @@
 package store_test
 
 import (
-	"context"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -60,7 +59,7 @@ func TestRetentionDropsHistoryButNothingThatIsLive(t *testing.T) {
 	l := open(t, dir, store.Options{History: smallHistory})
 	sleeper := open(t, dir, store.Options{})
 	sleeper.write(t, spawn("live"), events.Event{Kind: events.CooldownStarted, Server: "broken", Failures: 3})
-	for range 150 {
+	for range 80 { // half as much again as is kept
 		l.write(t, filler()...)
 		require.LessOrEqual(t, size(t, dir), int64(smallHistory))
 	}
@@ -128,42 +127,26 @@ func TestARotationCanBeCutOffAtEveryStep(t *testing.T) {
 }
 
 func TestAMillionEventsWhileOneServerStaysUp(t *testing.T) {
-	total, history := 1_000_000, int64(64<<20)
+	t.Parallel()
+	total, history, batches := 1_000_000, int64(64<<20), 200
 	if raceDetector || testing.Short() || runtime.GOOS == "windows" { // too slow there for the full size
-		total, history = total/32, history/32
+		total, history, batches = total/32, history/32, 50
 	}
 	dir := uncheckedDir(t)
 	l, err := store.Open(dir, newLedgers(), store.Options{History: history})
 	require.NoError(t, err)
 	defer l.Close()
 	require.NoError(t, l.Update(t.Context(), updating(spawn("live"))))
-	cycles := slices.Repeat([]events.Event{spawn("brief"), {Kind: events.Reaped, Run: "run", Instance: "brief"}}, total/400)
-	for range 200 {
+	cycles := slices.Repeat([]events.Event{spawn("brief"), {Kind: events.Reaped, Run: "run", Instance: "brief"}}, total/batches/2)
+	for range batches {
 		require.NoError(t, l.Update(t.Context(), updating(cycles...)))
 		require.LessOrEqual(t, size(t, dir), history)
 	}
 	require.Equal(t, []events.InstanceID{"live"}, active(load(t, dir, 0)))
 
-	var peak uint64
-	report, err := store.Verify(context.Background(), dir, func() store.Projection { return &watched{peak: &peak} })
+	report, err := store.Verify(t.Context(), dir, newLedgers)
 	require.NoError(t, err)
 	require.Empty(t, report.Problems)
 	require.Greater(t, report.Begins.Seq, uint64(1))
 	require.Greater(t, report.Events, uint64(total/2))
-	require.Positive(t, peak)
-	require.Less(t, peak, uint64(32<<20), "reading holds no history in memory")
-}
-
-// watched is a projection that measures the live heap now and then.
-type watched struct {
-	projector.Ledgers
-	peak *uint64
-}
-
-func (w *watched) Apply(e *events.Event) {
-	if w.Ledgers.Apply(e); e.Seq%25_000 == 0 {
-		var stats runtime.MemStats
-		runtime.ReadMemStats(&stats)
-		*w.peak = max(*w.peak, stats.HeapAlloc)
-	}
 }

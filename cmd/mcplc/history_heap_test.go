@@ -55,12 +55,12 @@ func TestHistoryStreamsAMillionEvents(t *testing.T) {
 			batch = batch[:0]
 		}
 	}
-	t.Cleanup(func() { logtest.Verify(t, dir) })
 
 	for name, args := range map[string][]string{
 		"log":     {"log", "--json", "--cwd", dir},
 		"replay":  {"replay", "--at", "now"},
 		"explain": {"explain"},
+		"verify":  {"verify"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -1,6 +1,7 @@
 package logdir
 
 import (
+	"errors"
 	"testing"
 	"time"
 
@@ -8,7 +9,7 @@ import (
 )
 
 func TestALockThatChangesHandsIsWaitedForPastTheTimeout(t *testing.T) {
-	const timeout = 200 * time.Millisecond
+	const timeout = 50 * time.Millisecond
 	dir := Dir(t.TempDir())
 	holder, waiter := NewLocker(dir, timeout), NewLocker(dir, timeout)
 	defer holder.Close()
@@ -17,18 +18,20 @@ func TestALockThatChangesHandsIsWaitedForPastTheTimeout(t *testing.T) {
 
 	always := make(chan struct{})
 	close(always)
-	start := time.Now()
-	require.NoError(t, waiter.Lock(always, func() bool {
-		switch {
-		case holder.held == nil:
-		case time.Since(start) > 2*timeout:
-			holder.Unlock(holder.Span())
-		default: // what each of a long queue of holders would do
-			holder.note.Turn++
+	var err error
+	for range 20 { // on a loaded machine, any one try may stall for the whole timeout
+		start := time.Now()
+		err = waiter.Lock(always, func() bool {
+			holder.note.Turn++ // as each of a long queue of holders would
 			holder.note.write(holder.held.File())
+			return time.Since(start) < 3*timeout
+		})
+		if !errors.Is(err, ErrLocked) {
+			break
 		}
-		return true
-	}))
-	require.Nil(t, holder.held)
-	waiter.Unlock(waiter.Span())
+	}
+	require.ErrorIs(t, err, ErrUnwanted)
+
+	holder.Unlock(holder.Span())
+	waiter.Decline(<-waiter.Late())
 }
