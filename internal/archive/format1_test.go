@@ -58,15 +58,25 @@ func TestEveryEventOfFormat1DecodesAsRecorded(t *testing.T) {
 	lines := strings.Split(strings.TrimSpace(string(recorded)), "\n")
 	all := logtest.Events(t, format1(t))
 	require.Len(t, all, len(lines))
+	kinds := map[events.Kind]bool{}
 	for i, e := range all {
 		require.True(t, e.Kind.Known(), e.Kind)
+		kinds[e.Kind] = true
 		decoded, err := json.Marshal(e)
 		require.NoError(t, err)
 		require.JSONEq(t, lines[i], string(decoded))
 	}
+	require.Len(t, kinds, 23, "every kind that format 1 began with")
 }
 
-func TestFormat1ReplaysWithAndWithoutItsRotatedFile(t *testing.T) {
+// The log holds every field but this, which takes a cgroup with the memory controller.
+func TestFormat1MarksAnOOMKillInField30(t *testing.T) {
+	var e events.Event
+	require.NoError(t, events.Decode([]byte("\xa2\x03\x66exited\x18\x1e\xf5"), &e))
+	require.True(t, e.OOM)
+}
+
+func TestFormat1ReplaysWithAndWithoutItsRotatedFiles(t *testing.T) {
 	dir := format1(t)
 	for _, path := range []string{dir, filepath.Join(dir, "events.db")} {
 		m, err := replay.At(t.Context(), path, replay.Point{})
@@ -88,6 +98,7 @@ func TestFormat1IsExplained(t *testing.T) {
 	require.Equal(t, map[string]replay.Outcome{
 		"files": "closed_by_client", "stubborn": "closed_by_client", "login": "closed_by_client",
 		"editor": "closed_by_client", "verbose": "closed_by_client", "search": "stopped",
+		"confined": "closed_by_client", "boxed": "closed_by_client", "foreign": "closed_by_client", "scarred": "closed_by_client",
 		"missing": "start_failed", "silent": "failed", "db": "crashed", "browser": "crashed",
 		"indexer": "owner_died", "legacy": "owner_died", "notes": "owner_died", "memory": "running",
 	}, outcomes)

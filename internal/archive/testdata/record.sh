@@ -1,14 +1,14 @@
 #!/bin/bash
 # Records a history from real runs, as OUT.tar.gz and as the JSON lines OUT.jsonl.gz.
-# It needs root on Linux, and works in namespaces of its own, so that the log holds
-# nothing of the machine.
+# It needs root on Linux, podman and crun, and works in namespaces of its own, so that
+# the log holds nothing of the machine.
 #
 #   go build -trimpath -o BIN/ ./cmd/mcplc ./internal/archive/testdata/gateway
 #   record.sh BIN OUT
 set -u
 if [ $$ != 1 ]; then
 	exec env -i PATH=/usr/local/bin:/usr/bin:/bin:/usr/sbin HOME=/srv/gateway TZ=UTC \
-		unshare --uts --mount --pid --fork --mount-proc --kill-child bash "$0" "$@"
+		unshare --uts --net --mount --pid --fork --mount-proc --kill-child bash "$0" "$@"
 fi
 out=$(realpath "$2")
 set -e
@@ -22,6 +22,7 @@ echo 00000000-0000-4000-8000-000000000001 >/srv/boot
 mount --bind /srv/boot /proc/sys/kernel/random/boot_id
 echo 00000000000040008000000000000002 >/srv/machine
 [ ! -e /etc/machine-id ] || mount --bind /srv/machine /etc/machine-id
+for dir in /run /dev/shm /var/lib; do mount -t tmpfs none $dir; done
 cd /srv/gateway
 set +e
 export MCPLC_DIR=/srv/gateway/state MCPLC_HISTORY=1MiB
@@ -79,6 +80,23 @@ gateway
 await notes reaped
 mcplc reap
 
+echo "$hello" | mcplc run --name confined --no-default-spare -- sh -c "$greet; cat" >/dev/null
+
+# A container behind a service is no descendant of its command, and outlives it.
+mount -t cgroup2 none /sys/fs/cgroup # which fails where it is there already
+mkdir /run/root
+podman --root /run/store --runroot /run/state --storage-driver vfs --cgroup-manager cgroupfs \
+	--events-backend none --runtime crun system service --time=0 unix:///run/podman.sock &
+until [ -S /run/podman.sock ]; do sleep 0.05; done
+echo "$hello" | CONTAINER_HOST=unix:///run/podman.sock run --name boxed -- podman run -i --rm --network none \
+	--cgroups disabled --ulimit nofile=1024:1024 --ulimit nproc=1024:1024 -v /usr:/usr:ro -v /lib:/lib:ro \
+	-v /lib64:/lib64:ro --rootfs /run/root /usr/bin/sh -c "$greet; exec /usr/bin/sleep 600"
+
+# A server of another user cannot be ended without the right to signal it.
+echo "$hello" | setpriv --bounding-set -kill mcplc run --no-cgroup --grace 300ms --name foreign -- \
+	setpriv --reuid 65534 sh -c "$greet; exec sleep 600" >/dev/null
+mcplc reap
+
 # The log rotates under a live instance, which is still open when the history is taken.
 serve memory
 until ls state/events-*.db >/dev/null 2>&1; do
@@ -87,6 +105,15 @@ done
 for _ in 1 2 3 4 5; do
 	run --name verbose -- sh -c 'cat; seq 2000 >&2' </dev/null 2>/dev/null
 done
+
+# Damage to an event and a meta page: the next writer repairs the file, and the live run restates itself.
+run --name scarred -- sh -c 'cat; echo "$0" last words >&2' its </dev/null 2>/dev/null
+grep -abo 'its last words' state/events.db | while IFS=: read -r at _; do
+	printf X | dd of=state/events.db bs=1 seek="$at" conv=notrunc status=none
+done
+printf X | dd of=state/events.db bs=1 seek=16 conv=notrunc status=none
+mcplc reap
+until mcplc log --json --server memory | grep -q '"restated"'; do sleep 0.05; done
 
 mcplc verify || exit
 mcplc log --json | gzip -9n >"$out.jsonl.gz"
