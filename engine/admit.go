@@ -60,7 +60,7 @@ func (l *launch) foresee(ctx context.Context, check func() error) (refusal error
 // What survives has been reported, and does not bar the new copy.
 func (l *launch) clearWay(ctx context.Context) {
 	l.wayCleared = true
-	_, _ = l.eng.reap(ctx, ReapOptions{Filter: Filter{Scope: &l.scope, Server: l.name}})
+	_, _ = l.eng.reap(ctx, context.Background(), ReapOptions{Filter: Filter{Scope: &l.scope, Server: l.name}})
 }
 
 // awaitOwner waits, within a limit, for a live owner to end an instance whose leader
@@ -69,7 +69,7 @@ func (e *Engine) awaitOwner(ctx context.Context, run projector.Run, in projector
 	ctx, cancel := context.WithTimeout(ctx, in.Cleanup.Grace+platform.KillLimit)
 	defer cancel()
 	if in.Run == e.Run() {
-		for _, s := range e.find(func(s *Server) bool { return s.id == in.ID }) {
+		if s := e.server(in.ID); s != nil {
 			select {
 			case <-s.done:
 			case <-ctx.Done():

@@ -56,7 +56,7 @@ type Engine struct {
 	mu       sync.Mutex
 	closed   bool
 	key      []byte
-	servers  map[*Server]bool
+	servers  map[events.InstanceID]*Server
 	stuck    []*Server
 	scopes   map[string]bool
 	tracking map[tracking]bool
@@ -96,7 +96,7 @@ func open(ctx context.Context, opts Options, sys system, openLog func(*projector
 	e := &Engine{
 		opts: opts, sys: sys, ledgers: &projector.Ledgers{}, redactor: redact.New(os.Environ(), os.Args),
 		startSlots: make(chan struct{}, 32), endRun: func(bool) {}, hurry: newSignal(),
-		servers: map[*Server]bool{}, scopes: map[string]bool{}, tracking: map[tracking]bool{},
+		servers: map[events.InstanceID]*Server{}, scopes: map[string]bool{}, tracking: map[tracking]bool{},
 		tasks: map[*task]bool{}, subs: map[*Subscription]bool{},
 	}
 	// The log may call back before openLog has returned, as when it repairs damage.
@@ -117,9 +117,9 @@ func open(ctx context.Context, opts Options, sys system, openLog func(*projector
 	}
 	switch {
 	case opts.Recovery == RecoverAtOpen && ctx.Err() == nil:
-		e.recoverAll(ctx, false) // also if the log cannot be written: that never holds up a clean-up
+		e.recoverAll(ctx, context.Background()) // also if the log cannot be written: that never holds up a clean-up
 	case opts.Recovery == RecoverInBackground && err == nil:
-		e.calls.Go(func() { e.recoverAll(e.hurry, true) })
+		e.calls.Go(func() { e.recoverAll(e.hurry, e.life) })
 	}
 	if err != nil {
 		_ = e.Close() // it would repeat err
@@ -194,10 +194,7 @@ func (e *Engine) Ledgers(ctx context.Context) (projector.View, error) {
 		return projector.View{}, err
 	}
 	defer e.calls.Done()
-	return e.view(ctx)
-}
-
-func (e *Engine) view(ctx context.Context) (view projector.View, err error) {
+	var view projector.View
 	if err := e.log.View(ctx, func() { view = e.ledgers.View() }); err != nil {
 		return projector.View{}, logError(err)
 	}

@@ -91,7 +91,7 @@ func statusOf(sys system, r *roll) Status {
 	all := make([]InstanceStatus, len(r.entries))
 	var surveys sync.WaitGroup // at once, so that they share their scans
 	for i, in := range r.entries {
-		surveys.Go(func() { all[i] = in.status(sys) })
+		surveys.Go(func() { all[i], _ = in.status(sys) }) // it is Unverified then
 	}
 	surveys.Wait()
 	for _, in := range all {
@@ -104,11 +104,15 @@ func statusOf(sys system, r *roll) Status {
 	return status
 }
 
-func (in entry) status(sys system) InstanceStatus {
-	members, err := in.members(sys)
+func (in entry) status(sys system) (_ InstanceStatus, err error) {
+	var members platform.Members
+	visible := in.run.Place.SamePIDs(sys.place())
+	if visible {
+		members, err = treeOf(sys, in.run, in.Instance).Members()
+	}
 	s := InstanceStatus{
 		Instance: in.Instance, Owner: in.fate, Client: in.run.Client, Abandoned: in.abandoned(),
-		Unverified: err != nil || !in.run.Place.SamePIDs(sys.place()),
+		Unverified: err != nil || !visible,
 		Count:      len(members), Age: max(0, time.Since(in.Time)),
 	}
 	s.Processes = members.Processes()
@@ -116,12 +120,5 @@ func (in entry) status(sys system) InstanceStatus {
 	if in.fate == Dead && !s.State.Orphan() {
 		s.State = projector.Orphaned
 	}
-	return s
-}
-
-func (in entry) members(sys system) (platform.Members, error) {
-	if !in.run.Place.SamePIDs(sys.place()) {
-		return nil, nil
-	}
-	return treeOf(sys, in.run, in.Instance).Members()
+	return s, err
 }

@@ -18,13 +18,7 @@ func (e *Engine) StopInstances(ctx context.Context, ids ...events.InstanceID) ([
 		return nil, err
 	}
 	defer e.calls.Done()
-	r, err := e.takeRoll(ctx)
-	if err != nil {
-		return nil, err
-	}
-	defer e.recordCrashes(r)()
-	chosen := slices.DeleteFunc(r.entries, func(in entry) bool { return !slices.Contains(ids, in.ID) })
-	return each(chosen, func(in entry) (Reaping, error) { return e.endInstance(ctx, in) })
+	return e.endWhere(ctx, func(in entry) bool { return slices.Contains(ids, in.ID) })
 }
 
 // stopOthers stops an instance of a live run. The reason is committed first, so that

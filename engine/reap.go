@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"slices"
 	"sync"
 
 	"github.com/mcplc/mcplc/events"
@@ -30,8 +31,6 @@ type ReapOptions struct {
 	Active bool
 	// DryRun only reports: it signals nothing and records nothing.
 	DryRun bool
-
-	background bool
 }
 
 // Reap ends what dead runs left, and what earlier attempts could not. Without
@@ -42,12 +41,12 @@ func (e *Engine) Reap(ctx context.Context, opts ReapOptions) ([]Reaping, error) 
 		return nil, err
 	}
 	defer e.calls.Done()
-	return e.reap(ctx, opts)
+	return e.reap(ctx, context.Background(), opts)
 }
 
-func (e *Engine) recoverAll(ctx context.Context, background bool) {
+func (e *Engine) recoverAll(ctx, interest context.Context) {
 	// Survivors have been warned of one by one.
-	if _, err := e.reap(ctx, ReapOptions{background: background}); errors.Is(err, ErrLog) {
+	if _, err := e.reap(ctx, interest, ReapOptions{}); errors.Is(err, ErrLog) {
 		e.notices.say(slog.LevelWarn, "recovery: "+err.Error())
 	}
 }
@@ -61,44 +60,60 @@ func (e *Engine) takeRoll(ctx context.Context) (r *roll, err error) {
 	return r, nil
 }
 
-func (e *Engine) reap(ctx context.Context, opts ReapOptions) ([]Reaping, error) {
+// reap takes an interest as [reaper.recover] does.
+func (e *Engine) reap(ctx, interest context.Context, opts ReapOptions) ([]Reaping, error) {
 	r, err := e.takeRoll(ctx)
 	if err != nil {
 		return nil, err
 	}
-	var chosen, ending []entry
+	var chosen []entry
+	var owners sync.WaitGroup
 	for _, in := range r.entries {
 		switch {
 		case !opts.matches(in.Scope, in.Server):
 		case in.abandoned(), opts.Active && in.Run == e.Run():
 			chosen = append(chosen, in)
-		case in.fate == Live && leaderless(in.Instance):
-			ending = append(ending, in)
-		}
-	}
-	if opts.DryRun {
-		return each(chosen, e.preview)
-	}
-	crashes := e.recordCrashes(r)
-	var owners sync.WaitGroup
-	for _, in := range ending {
-		// Only a caller that names the server needs it gone, rather than on its way.
-		if opts.Server != "" {
+		case in.fate == Live && leaderless(in.Instance) && opts.Server != "" && !opts.DryRun:
+			// Only a caller that names the server needs it gone, rather than on its way.
 			owners.Go(func() { e.awaitOwner(ctx, in.run, in.Instance) })
 		}
 	}
-	reapings, err := each(chosen, func(in entry) (Reaping, error) {
-		if opts.background {
-			return e.newReaper(in, events.ActorRecovery).recover(ctx, e.life)
-		}
-		return e.endInstance(ctx, in)
-	})
+	if opts.DryRun {
+		return each(chosen, func(in entry) (Reaping, error) {
+			status, err := in.status(e.sys)
+			return status.DryRun(), err
+		})
+	}
+	reapings, err := e.endAll(ctx, interest, r, chosen)
 	owners.Wait()
-	crashes()
 	if opts.Filter == (Filter{}) {
 		e.tidy(r)
 	}
 	return reapings, err
+}
+
+// endWhere ends the open instances that match.
+func (e *Engine) endWhere(ctx context.Context, matches func(entry) bool) ([]Reaping, error) {
+	r, err := e.takeRoll(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return e.endAll(ctx, context.Background(), r, slices.DeleteFunc(r.entries, func(in entry) bool { return !matches(in) }))
+}
+
+// endAll ends instances at once, whoever owns them, and records the crashes that the
+// roll has found.
+func (e *Engine) endAll(ctx, interest context.Context, r *roll, chosen []entry) ([]Reaping, error) {
+	defer e.recordCrashes(r)()
+	return each(chosen, func(in entry) (Reaping, error) {
+		switch {
+		case in.abandoned():
+			return e.newReaper(in, events.ActorRecovery).recover(ctx, interest)
+		case in.Run == e.Run():
+			return e.stopOwn(ctx, in)
+		}
+		return e.newReaper(in, events.ActorOutside).stopOthers(ctx)
+	})
 }
 
 // recordCrashes posts the crash of each dead run, and returns a function that waits
@@ -168,36 +183,14 @@ func each(entries []entry, do func(entry) (Reaping, error)) ([]Reaping, error) {
 	return reapings, errors.Join(errs...)
 }
 
-func (e *Engine) preview(in entry) (Reaping, error) {
-	reaping := in.reaping()
-	members, err := in.members(e.sys)
-	for _, p := range members.Processes() {
-		if p.Spared == "" {
-			reaping.Processes = append(reaping.Processes, p)
-		}
-	}
-	return reaping, err
-}
-
-// endInstance ends an instance, whoever owns it.
-func (e *Engine) endInstance(ctx context.Context, in entry) (Reaping, error) {
-	switch {
-	case in.abandoned():
-		return e.newReaper(in, events.ActorRecovery).recover(ctx, context.Background())
-	case in.Run == e.Run():
-		return e.stopOwn(ctx, in)
-	}
-	return e.newReaper(in, events.ActorOutside).stopOthers(ctx)
-}
-
 func (e *Engine) stopOwn(ctx context.Context, in entry) (Reaping, error) {
-	servers := e.find(func(s *Server) bool { return s.id == in.ID })
-	err := stopAll(ctx, servers, StopRequest{Cause: events.CauseRequested})
-	reaping := in.reaping()
-	for _, s := range servers {
-		for _, step := range s.story() {
-			reaping.note(step)
-		}
+	reaping, s := reapingOf(in.Instance), e.server(in.ID)
+	if s == nil {
+		return reaping, nil
+	}
+	err := s.Stop(ctx)
+	for _, step := range s.story() {
+		reaping.note(step)
 	}
 	return reaping, err
 }

@@ -21,7 +21,7 @@ type reaper struct {
 }
 
 func (e *Engine) newReaper(in entry, actor events.Actor) *reaper {
-	return &reaper{entry: in, eng: e, actor: actor, result: in.reaping()}
+	return &reaper{entry: in, eng: e, actor: actor, result: reapingOf(in.Instance)}
 }
 
 // ladderLimit is the longest that somebody's whole ladder should take.

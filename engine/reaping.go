@@ -1,6 +1,9 @@
 package engine
 
-import "github.com/mcplc/mcplc/events"
+import (
+	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/projector"
+)
 
 // Reaping is what became of one instance, or in a dry run what would be ended.
 type Reaping struct {
@@ -20,8 +23,20 @@ type Reaping struct {
 	Survivors []events.Process `json:"survivors,omitempty"`
 }
 
-func (in entry) reaping() Reaping {
+func reapingOf(in projector.Instance) Reaping {
 	return Reaping{Instance: in.ID, Run: in.Run, Scope: in.Scope, Server: in.Server}
+}
+
+// DryRun says what a reap that took the instance would end. Unlike [ReapOptions.DryRun]
+// it needs no engine, and so adds no run to the log.
+func (s InstanceStatus) DryRun() Reaping {
+	reaping := reapingOf(s.Instance)
+	for _, p := range s.Processes {
+		if p.Spared == "" {
+			reaping.Processes = append(reaping.Processes, p)
+		}
+	}
+	return reaping
 }
 
 // note takes in a step of the ladder.

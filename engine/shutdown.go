@@ -5,9 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"slices"
-	"sync"
-	"time"
 
 	"github.com/mcplc/mcplc/events"
 	"github.com/mcplc/mcplc/platform"
@@ -42,7 +39,10 @@ func (e *Engine) shutdown(ctx context.Context, scopes map[string]bool) error {
 	defer cancel()
 
 	reaped := make(chan error, 1)
-	e.calls.Go(func() { reaped <- e.reapWhere(hurry, func(in entry) bool { return scopes[in.Scope] }) })
+	e.calls.Go(func() {
+		_, err := e.endWhere(hurry, func(in entry) bool { return in.abandoned() && scopes[in.Scope] })
+		reaped <- err
+	})
 	errs := []error{stopBy(hurry, deadline, e.find(func(s *Server) bool { return scopes[s.scope] }))}
 	select {
 	case err := <-reaped:
@@ -53,7 +53,7 @@ func (e *Engine) shutdown(ctx context.Context, scopes map[string]bool) error {
 
 	e.mu.Lock()
 	maps.DeleteFunc(e.scopes, func(scope string, _ bool) bool { return scopes[scope] })
-	for s := range e.servers {
+	for _, s := range e.servers {
 		e.scopes[s.scope] = true
 	}
 	e.mu.Unlock()
@@ -78,29 +78,6 @@ func (e *Engine) shutdownClock(ctx context.Context) (hurry, deadline context.Con
 	return hurry, deadline, func() { cancelHurry(); cancelDeadline() }
 }
 
-// retry makes a last attempt at this engine's servers that could not be ended before.
-func (e *Engine) retry(ctx context.Context, stuck []*Server) error {
-	if len(stuck) == 0 {
-		return nil
-	}
-	return e.reapWhere(ctx, func(in entry) bool {
-		return slices.ContainsFunc(stuck, func(s *Server) bool { return s.id == in.ID })
-	})
-}
-
-func (e *Engine) reapWhere(ctx context.Context, matches func(entry) bool) error {
-	r, err := e.takeRoll(ctx)
-	if err != nil {
-		return err
-	}
-	chosen := slices.DeleteFunc(r.entries, func(in entry) bool { return !matches(in) || !in.abandoned() })
-	if len(chosen) > 0 {
-		defer e.recordCrashes(r)()
-	}
-	_, err = each(chosen, func(in entry) (Reaping, error) { return e.endInstance(ctx, in) })
-	return err
-}
-
 // stopBy stops servers, and names those that are not done by the deadline.
 func stopBy(hurry, deadline context.Context, servers []*Server) error {
 	for _, s := range servers {
@@ -120,59 +97,4 @@ func stopBy(hurry, deadline context.Context, servers []*Server) error {
 		}
 	}
 	return errors.Join(errs...)
-}
-
-// Close stops what is left, cancels the engine's tasks and waits up to 3 s for them,
-// ends the run and closes the log. It leaves cooldowns in force. The error names
-// servers that survived, tasks that ignored it, and records that could not be written.
-// Repeating it waits for the first call and returns the same.
-func (e *Engine) Close() error {
-	e.mu.Lock()
-	e.closed = true
-	e.mu.Unlock()
-	return e.close()
-}
-
-// CloseIfIdle closes the engine only if no server is running or starting, and reports
-// whether it is closed. A concurrent Spawn either keeps it open or gets [ErrClosed].
-func (e *Engine) CloseIfIdle() (closed bool, err error) {
-	e.mu.Lock()
-	e.closed = e.closed || len(e.servers) == 0 && len(e.tracking) == 0
-	closed = e.closed
-	e.mu.Unlock()
-	if !closed {
-		return false, nil
-	}
-	return true, e.close()
-}
-
-func (e *Engine) finish() error {
-	e.end()
-	var tasksErr error
-	var draining sync.WaitGroup
-	draining.Go(func() { tasksErr = e.drainTasks() })
-	hurry, deadline, cancel := e.shutdownClock(context.Background())
-	defer cancel()
-	context.AfterFunc(hurry, e.hurry.give)
-	e.mu.Lock()
-	stuck := slices.Clone(e.stuck)
-	e.mu.Unlock()
-	var stuckErr error
-	draining.Go(func() { stuckErr = e.retry(hurry, stuck) })
-	e.drainTracking()
-	stopErr := stopBy(hurry, deadline, e.find(everyServer))
-	draining.Wait()
-	e.calls.Wait()
-
-	ended := events.Event{Kind: events.RunEnded, Time: time.Now(), Run: e.Run()}
-	e.log.Post(func(emit store.Emit) { emit(ended) })
-	logErr := e.log.Close()
-	// A run whose end is not on record leaves its lock, free, to be found dead by.
-	e.endRun(logErr == nil)
-	if logErr != nil {
-		logErr = logError(logErr)
-	}
-	e.closeSubscriptions()
-	e.notices.close()
-	return errors.Join(stopErr, stuckErr, tasksErr, logErr)
 }

@@ -73,13 +73,10 @@ func Abandoned(status engine.Status) []engine.InstanceStatus {
 	return where(status.Orphans, func(in engine.InstanceStatus) bool { return in.Abandoned })
 }
 
-// Doomed says what a reap would end, without the run that a dry run of an engine starts.
+// Doomed says what a reap would end.
 func Doomed(status engine.Status) (doomed []engine.Reaping) {
 	for _, in := range Abandoned(status) {
-		doomed = append(doomed, engine.Reaping{
-			Instance: in.ID, Run: in.Run, Scope: in.Scope, Server: in.Server,
-			Processes: slices.DeleteFunc(in.Processes, func(p events.Process) bool { return p.Spared != "" }),
-		})
+		doomed = append(doomed, in.DryRun())
 	}
 	return doomed
 }
