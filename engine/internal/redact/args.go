@@ -6,21 +6,37 @@ import "strings"
 func inArgument(args []string, i int) []span {
 	arg := args[i]
 	found := inWord(arg)
-	if i == 0 || strings.HasPrefix(arg, "--") || harmless(arg) {
+	if i == 0 || harmless(arg) {
 		return found
 	}
-	before := args[i-1]
+	flag, before := arg[:min(len(arg), 2)], args[i-1]
 	switch {
+	case strings.HasPrefix(arg, "--user="):
+		return append(found, afterUser(arg, len("--user=")))
+	case flag == "--":
 	case takesSecret(before) && (len(arg) != 2 || arg[0] != '-'),
 		i > 1 && oneOf(args[i-2], "-H", "--header", "--headers") && all(before, inName) && judge(before) != innocent:
-		found = append(found, span{afterScheme(arg, 0), len(arg)})
+		return append(found, span{afterScheme(arg, 0), len(arg)})
 	case before == "-u" || before == "--user":
-		// curl's user:password, but not a container's uid:gid.
-		if user, password, ok := strings.Cut(arg, ":"); ok && user != password && !all(password, digit) && at(password, 0) != '/' {
-			found = append(found, span{len(user) + 1, len(arg)})
-		}
+		return append(found, afterUser(arg, 0))
+	case flag == "-u":
+		return append(found, afterUser(arg, len(flag)))
+	case shortFlag(flag) && shortSecret(args[:i], flag, arg[2:], false):
+		return append(found, span{len(flag), len(arg)})
+	case shortFlag(before) && shortSecret(args[:i-1], before, arg, true):
+		return append(found, span{0, len(arg)})
 	}
 	return found
+}
+
+// afterUser returns the password in curl's user:password, which begins at from, or an
+// empty span. A container's uid:gid has none.
+func afterUser(arg string, from int) span {
+	user, password, ok := strings.Cut(arg[from:], ":")
+	if !ok || user == password || all(password, digit) || password[0] == '/' || strings.Contains(user, "=") {
+		return span{}
+	}
+	return span{len(arg) - len(password), len(arg)}
 }
 
 // takesSecret reports whether a word is a flag whose value is the next word, and secret.

@@ -38,6 +38,8 @@ var texts = []string{
 	`GET https://example.com/mcp?profile=a&api_key=«abc»&x=1#top`,
 	`bad «ghp_` + body + `», «sk-ant-api03-` + body + `». line\n«AKIA` + strings.Repeat("Z", 16) + `» «eyJ` + body + `.e30.sig»`,
 	`https://hooks.slack.com/services/«T0/B0/x» failed, as did https://discord.com/api/webhooks/«1/x»`,
+	`Command failed: /usr/bin/mysqldump -P3306 -uroot -p«hunter» shop; sshpass -p '«a b»' ssh -p 22 host; redis-cli -a «pw»`,
+	`mysql -p«topsecret» «shop»`, // it reads as the name of a flag too
 	"-----BEGIN RSA PRIVATE KEY-----«\nProc-Type: 4\nMIIE\n»-----END RSA PRIVATE KEY----- is bad",
 	"«IIE\nabc=\n»-----END PRIVATE KEY-----",
 	"-----BEGIN PRIVATE KEY-----«\nMIIE»",
@@ -49,6 +51,7 @@ var texts = []string{
 	`npm_config_user_agent sk-learn-model-server task-` + body,
 	`http://localhost:3000/@scope/x git@example.com:a/b.git ssh://git@example.com http://[::1]:80/a@b`,
 	`TOKEN=$GITHUB_TOKEN KEY="${KEY}" AUTH=false PWD=/tmp TOKEN_FILE=t --key ./tls.pem --no-auth serve`,
+	"mysql -p shop failed\nmkdir -pv x; docker run --name mysql -p3306:3306 x; sqlcmd -P is required",
 	"-----BEGIN CERTIFICATE-----\nMIIE\n-----END CERTIFICATE----- no PRIVATE KEY found",
 }
 
@@ -83,6 +86,15 @@ func TestArgs(t *testing.T) {
 		`npx|mcp-remote|--header|Authorization: Bearer «x»|--header|X-Api-Key:«abc»|-H|X-Token|«y»|-u|me:«pw»`,
 		`sh|-c|cd /srv && TOKEN=«abc» exec server --secret '«d e»'`,
 		`server|--config|{"auth":{"token":"«abcdef»"},"port":1}|/data/«abcdef»`,
+		`mysql|-uroot|-p«123456»|-P3306|shop`,
+		`docker|exec|-i|db|C:\bin\mariadb-dump.exe|-p«a b»`,
+		`sh|-c|mysql -u root -p'«a b»' && server`,
+		`sshpass|-p|«secret»|ssh|-p|2222|-pq|host`,
+		`redis-cli|-p|6379|-a|«secret»`,
+		`server|-p«S3cretly»|-p«open!sesame»|-ume:«pw»|--user=me:«pw»|-u1000:1000`,
+		`mysql|-p|shop|-port|3306`,
+		`docker|run|--name|mysql|-p8080:80|-p127.0.0.1:53:53/udp|-p[::1]:80:80|-p$PORT|-p|3306:3306`,
+		`mysql-mcp-server|-p3306|-port|-python3.12|-pluginPath|-profile=Dev1|-p/opt/App2/lib|-p2p|-url=http://a:b`,
 		`server|--auth|--verbose|--no-auth|dir|--token-file|t|--max-tokens|9|@scope/auth-server:1.2`,
 	} {
 		input, want := marked(sample)

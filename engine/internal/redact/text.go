@@ -15,6 +15,9 @@ func inText(s string) []span {
 			continue
 		}
 		found = appendTokens(found, s, span{from, to})
+		if password := afterShortFlag(s, span{from, to}); password.to > password.from {
+			found = append(found, password)
+		}
 		value := valueAfter(s, span{from, to})
 		if value.to > value.from && !harmless(s[value.from:value.to]) {
 			found = append(found, value)
@@ -47,7 +50,7 @@ func valueAfter(s string, word span) span {
 			return valueAt(s, from, false)
 		}
 	case sign > closed && c != '-' && takesSecret(name):
-		if value := valueAt(s, sign, false); !oneOf(s[value.from:value.to], "is", "or", "and", "must", "flag", "option", "argument") {
+		if value := valueAt(s, sign, false); !prose(s[value.from:value.to]) {
 			return value
 		}
 	case sign > word.to && oneOf(name, "bearer", "basic"):
@@ -56,6 +59,11 @@ func valueAfter(s string, word span) span {
 		}
 	}
 	return span{}
+}
+
+// prose reports whether the word after a flag shows that the text is about the flag.
+func prose(word string) bool {
+	return oneOf(word, "is", "or", "and", "must", "flag", "option", "argument")
 }
 
 // labelled returns the secret in "name: value". Prose has that form too, so it
