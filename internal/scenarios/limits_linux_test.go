@@ -2,6 +2,7 @@ package scenarios
 
 import (
 	"os"
+	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -50,17 +51,23 @@ func TestEveryStrayOfAHugeTreeIsRecovered(t *testing.T) {
 	o := r.Owner()
 	in := o.MustSpawn(engine.Spec{Name: "many", Command: "sh", Args: []string{"-c",
 		"for i in $(seq " + strconv.Itoa(strays) + "); do setsid -f env -i sleep 600; done; exec sleep 601"}})
+	gone := func(p events.Process) bool {
+		now, err := platform.Reread(platform.Local(), p.Identity)
+		return err != nil || now.Ended
+	}
 	var seen []events.Process
 	r.Until("all strays are on record", func() bool {
+		// Until the loop is over, a sample may hold a setsid in place of a stray.
+		leader, err := platform.Lookup(platform.Local(), in.PID)
+		require.NoError(t, err)
 		seen = r.Log().Ledgers().Active[0].Processes
-		return len(seen) == strays+1 && seen[0].Name == "sleep"
+		return leader.Name == "sleep" && len(seen) == strays+1 && !slices.ContainsFunc(seen, gone)
 	})
 	r.KillWithKeeper(o, in.ID)
 
 	r.Recover()
 	for _, p := range seen {
-		now, err := platform.Reread(platform.Local(), p.Identity)
-		assert.True(t, err != nil || now.Ended, "pid %d", p.PID)
+		assert.True(t, gone(p), "pid %d", p.PID)
 	}
 }
 
