@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"sync"
 	"time"
 
 	"github.com/mcplc/mcplc/events"
@@ -18,12 +19,26 @@ func (s *Server) limits(spec Spec) (enforcers []func()) {
 	}
 	if limit := spec.IdleTimeout; limit > 0 {
 		enforcers = append(enforcers, func() {
-			s.stopAfter(limit, s.frames.LastActivity, StopRequest{Cause: events.CauseIdle, Reason: "unused for " + limit.String()})
+			s.stopAfter(limit, s.LastActivity, StopRequest{Cause: events.CauseIdle, Reason: "unused for " + limit.String()})
 		})
 	}
 	if limit := spec.MaxLifetime; limit > 0 {
+		// A start that used up the lifetime would leave none for the call that waits for it.
+		firstReply := sync.OnceValue(time.Now)
+		since := func() time.Time {
+			if isClosed(s.frames.Ready()) {
+				return firstReply()
+			}
+			return s.born
+		}
 		enforcers = append(enforcers, func() {
-			s.stopAfter(limit, func() time.Time { return s.born }, StopRequest{Cause: events.CauseLifetime, Reason: "older than " + limit.String()})
+			select {
+			case <-s.frames.Ready():
+				firstReply()
+			case <-s.stopping:
+			}
+		}, func() {
+			s.stopAfter(limit, since, StopRequest{Cause: events.CauseLifetime, Reason: "older than " + limit.String()})
 		})
 	}
 	return enforcers

@@ -11,8 +11,8 @@ type stdin struct {
 	server *Server
 	pipe   io.WriteCloser // nil if adopted
 
-	// mu orders writes against an idle stop, so that a request is either seen in
-	// flight or refused unsent.
+	// mu orders writes and touches against an idle stop, so that a request is either
+	// seen in flight or refused unsent.
 	mu sync.Mutex
 	// dismissed is set if the caller closed stdin while the server was still there.
 	dismissed bool

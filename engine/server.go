@@ -5,6 +5,7 @@ import (
 	"context"
 	"io"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/mcplc/mcplc/engine/internal/redact"
@@ -39,6 +40,9 @@ type Server struct {
 	done     chan struct{} // the tree is gone, or was given up; err is final
 	// terminate skips the ladder's first rung, and hurry all but its last.
 	terminate, hurry signal
+
+	released sync.Once
+	touched  atomic.Pointer[time.Time]
 
 	mu   sync.Mutex
 	stop StopRequest // the first; its Cause is empty if there was none
@@ -100,7 +104,21 @@ func (s *Server) InFlight() []events.Request { return s.frames.InFlight() }
 func (s *Server) Quiet() <-chan struct{} { return s.frames.Quiet() }
 
 // LastActivity returns when the server was last used. A liveness probe is no use.
-func (s *Server) LastActivity() time.Time { return s.frames.LastActivity() }
+func (s *Server) LastActivity() time.Time {
+	last := s.frames.LastActivity()
+	if touched := s.touched.Load(); touched != nil && touched.After(last) {
+		return *touched
+	}
+	return last
+}
+
+// Touch counts as use, for a caller that is about to send a request. Unless
+// [Server.Stopping] is closed afterwards, a whole [Spec.IdleTimeout] lies ahead.
+func (s *Server) Touch() {
+	s.stdin.mu.Lock()
+	defer s.stdin.mu.Unlock()
+	s.touched.Store(new(time.Now()))
+}
 
 // Stopping is closed when a stop begins or the leader ends.
 func (s *Server) Stopping() <-chan struct{} { return s.stopping }

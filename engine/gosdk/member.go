@@ -22,14 +22,17 @@ type member struct {
 	err     error
 }
 
-func (m *member) stopping() bool {
+// lend counts as use, so that no idle stop comes between the asking and the call. It
+// reports whether it came in time.
+func (m *member) lend() bool {
+	m.conn.config.Server.Touch()
 	select {
 	case <-m.conn.config.Server.Stopping():
-		return true
-	case <-m.conn.closing:
-		return true
-	default:
 		return false
+	case <-m.conn.closing:
+		return false
+	default:
+		return true
 	}
 }
 

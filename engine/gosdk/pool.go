@@ -65,8 +65,9 @@ func NewPool(eng *engine.Engine, client *mcp.Client, options *PoolOptions) *Pool
 
 // Session returns the session with the server of spec's scope and name, and starts
 // that server if it is not running: on first use, or after a crash or an idle stop.
-// Ask before every call rather than keeping the result. A stop can still come between
-// the two; a call whose error matches [engine.ErrStopped] was not sent, so ask again.
+// Ask before every call rather than keeping the result. Asking counts as use, so no idle
+// stop comes between the two. Another kind of stop can; a call whose error matches
+// [engine.ErrStopped] was not sent, so ask again.
 //
 // All who ask share one start and one session. The context bounds only this caller's
 // wait; the handshake has spec.ReadyTimeout, or else a minute. The rest of spec
@@ -95,7 +96,7 @@ func (p *Pool) Session(ctx context.Context, spec engine.Spec) (*mcp.ClientSessio
 			if !reached(ctx, time.After(cooldown.Left)) {
 				return nil, fmt.Errorf("%w: %w", ctx.Err(), m.err)
 			}
-		case m.err == nil && found && m.stopping():
+		case m.err == nil && !m.lend() && found:
 			// The old tree may hold locks that its successor needs.
 			reached(ctx, m.gone)
 		default:

@@ -93,6 +93,15 @@ func TestAskersShareOneStartThatOutlivesTheFirst(t *testing.T) {
 	assert.Len(t, h.logged(events.SpawnRequested), 1)
 }
 
+func TestAskingForASessionCountsAsUse(t *testing.T) {
+	pool, spec := newHost(t, engine.Options{}).pool(gosdk.PoolOptions{}), sdkSpec(legacy)
+	ask(t, pool, spec)
+	used := pool.Server(spec).LastActivity()
+	require.True(t, fixture.Eventually(func() bool { return time.Now().After(used) })) // some clocks are coarse
+	ask(t, pool, spec)
+	assert.True(t, pool.Server(spec).LastActivity().After(used))
+}
+
 func TestCrashFailsCallsInFlightAndTheNextAskRestarts(t *testing.T) {
 	h := newHost(t, shortCooldown)
 	pool := h.pool(gosdk.PoolOptions{})

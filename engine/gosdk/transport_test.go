@@ -96,9 +96,6 @@ func TestServerThatClosesStdoutIsEnded(t *testing.T) {
 	if runtime.GOOS == "windows" && os.Getenv("WINECONFIGDIR") != "" {
 		t.Skip("Wine's console host inherits the server's stdout, and keeps it open")
 	}
-	if runtime.GOOS == "windows" {
-		t.Skip("under Wine the pipe does not end before the server does")
-	}
 	h := newHost(t, engine.Options{})
 	session := connect(t, &gosdk.Transport{Server: h.spawn(sdkSpec(modern))})
 	_, err := try(t.Context(), session, "hang-up", "")
