@@ -131,6 +131,20 @@ func TestAllowEnvPassesOnlyWhatItNames(t *testing.T) {
 	}
 }
 
+func TestAMendedAllowEnvEndsTheCooldown(t *testing.T) {
+	t.Setenv("NEEDED_COLOUR", "teal")
+	r := newRig(t, engine.Options{Cooldown: longCooldowns})
+	for _, spec := range []engine.Spec{
+		{AllowEnv: []string{"PATH"}},
+		{AllowEnv: []string{"PATH", "NEEDED_*"}},
+		{AllowEnv: []string{"PATH"}, Env: []string{"NEEDED_COLOUR=teal"}},
+	} {
+		spec.Name, spec.Command = "x", "no-such-mcp-server"
+		require.NotErrorIs(t, errOf(r.Spawn(t.Context(), spec)), engine.ErrCooldown, "%+v", spec)
+		require.ErrorIs(t, errOf(r.Spawn(t.Context(), spec)), engine.ErrCooldown)
+	}
+}
+
 func TestUptimeResetsTheCountOfFailures(t *testing.T) {
 	t.Parallel()
 	service := filepath.Join(t.TempDir(), "up")

@@ -47,7 +47,8 @@ type Spec struct {
 	ReadyTimeout time.Duration
 	// IdleTimeout stops the server when it has been unused for so long.
 	IdleTimeout time.Duration
-	// MaxLifetime stops the server at that age, once no request is in flight.
+	// MaxLifetime stops the server that long after its first reply, or after its start
+	// if there is none, once no request is in flight.
 	MaxLifetime time.Duration
 	// Max refuses the spawn if so many copies of the server run, in all processes
 	// that share the state directory.
@@ -101,8 +102,12 @@ func (s Spec) environ(id events.InstanceID) []string {
 	return cmd.Environ() // without duplicates: the host may be a server itself
 }
 
-// explicitEnv returns the variables that the server does not simply inherit, sorted.
+// explicitEnv returns what the spec says about the environment, sorted: the allowlist,
+// and the variables that the server does not simply inherit.
 func (s Spec) explicitEnv() []string {
+	if s.AllowEnv != nil {
+		return slices.Sorted(slices.Values(slices.Concat(s.AllowEnv, s.Env)))
+	}
 	explicit := slices.DeleteFunc(slices.Clone(s.Env), func(entry string) bool {
 		name, value, _ := strings.Cut(entry, "=")
 		own, set := os.LookupEnv(name)
