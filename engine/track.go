@@ -6,10 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strings"
 	"time"
-
-	"github.com/mcplc/mcplc/platform"
 )
 
 // TrackOptions say which of the children that appear are servers.
@@ -18,7 +15,8 @@ type TrackOptions struct {
 	Spec Spec
 	// Match must accept a child for it to be adopted, and so to be killed one day. It
 	// gets the child's arguments, the program's name first. Be strict: other
-	// goroutines may start children at the same time.
+	// goroutines may start children at the same time. It runs on another goroutine while
+	// Track's function does, and is asked again about a child that it has refused.
 	Match func(pid int, args []string) bool
 	// Skip lists markers of children that are never servers. A child is skipped if an
 	// argument after its name contains one, in any case. Nil means [DefaultSkip].
@@ -38,12 +36,14 @@ func DefaultSkip() []string {
 // which of two started it.
 var trackTurn = make(chan struct{}, 1)
 
-// Track runs start, which uses some other library to start servers, and then adopts
-// the direct children that appeared meanwhile, from any thread, if Match accepts them.
-// It does so also if start fails, since that is when servers leak, and returns them
-// with the error. It skips zombies, children that it cannot read, and those that
-// belong to an engine. One Track runs at a time, so start must not call another.
-// Close waits up to 3 s for it.
+// Track runs start, which uses some other library to start servers, and adopts the
+// direct children that appear meanwhile, from any thread, if Match accepts them. It
+// looks for them at least every 250 ms, and once more at the end, also if start fails,
+// since that is when servers leak. It returns them, ended or not, with start's error.
+//
+// It skips zombies, children that it cannot read, those that belong to an engine, and
+// those with the host's own command line, as each has between fork and exec. One Track
+// runs at a time, so start must not call another. Close waits up to 3 s for it.
 func (e *Engine) Track(ctx context.Context, opts TrackOptions, start func() error) ([]*Server, error) {
 	if opts.Match == nil || start == nil {
 		return nil, fmt.Errorf("%w: Track needs a Match and a function to run", ErrInvalid)
@@ -65,25 +65,15 @@ func (e *Engine) Track(ctx context.Context, opts TrackOptions, start func() erro
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
-	before, err := e.children()
+	census, err := e.sys.table().Scan()
 	if err != nil {
 		return nil, err
 	}
-	errs := []error{start()}
-	after, err := e.children()
-	var adopted []*Server
-	for _, child := range after {
-		old := slices.ContainsFunc(before, func(p platform.Info) bool { return p.Same(child.Identity) })
-		if old || !e.accepts(opts, child) {
-			continue
-		}
-		if s, err := e.adopt(context.WithoutCancel(ctx), child, opts.Spec, t); err == nil {
-			adopted = append(adopted, s)
-		} else {
-			errs = append(errs, fmt.Errorf("pid %d is not adopted, and still yours to end: %w", child.PID, err))
-		}
-	}
-	return adopted, errors.Join(append(errs, err)...)
+	l := newLookout(e, opts, t, census)
+	ctx = context.WithoutCancel(ctx)
+	startErr := l.during(ctx, start)
+	lookErr := l.look(ctx)
+	return l.adopted, errors.Join(startErr, lookErr)
 }
 
 // tracking is a Track under way. It is closed at its end.
@@ -119,31 +109,4 @@ func (e *Engine) drainTracking() {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	clear(e.tracking)
-}
-
-func (e *Engine) children() (found []platform.Info, err error) {
-	census, err := e.sys.table().Scan()
-	if err != nil {
-		return nil, err
-	}
-	for _, listed := range census.Children(e.started.Owner.PID) {
-		if p, err := platform.Reread(e.sys.table(), listed.Identity); err == nil && e.isChild(p) {
-			found = append(found, p)
-		}
-	}
-	slices.SortFunc(found, func(a, b platform.Info) int { return a.PID - b.PID })
-	return slices.CompactFunc(found, func(a, b platform.Info) bool { return a.PID == b.PID }), nil
-}
-
-func (e *Engine) accepts(opts TrackOptions, child platform.Info) bool {
-	if family.knows(child.Identity) {
-		return false
-	}
-	args := e.sys.table().Program(child.PID).Args
-	if len(args) == 0 {
-		return false
-	}
-	rest := strings.ToLower(strings.Join(args[1:], "\x00"))
-	marked := slices.ContainsFunc(opts.Skip, func(marker string) bool { return strings.Contains(rest, strings.ToLower(marker)) })
-	return !marked && opts.Match(child.PID, args)
 }
