@@ -58,6 +58,10 @@ func (e *Engine) finish() error {
 	e.endRun(logErr == nil)
 	if logErr != nil {
 		logErr = logError(logErr)
+	} else {
+		for _, s := range e.stuckServers() {
+			s.release() // its survivors are on record by now
+		}
 	}
 	e.closeSubscriptions()
 	e.notices.close()

@@ -31,10 +31,11 @@ func (l *launch) startFailed(ctx context.Context, cause error) error {
 		l.tree = platform.NewTree(l.eng.sys.table(), l.claim(), nil)
 		if closing := l.endTree(); closing.Kind == events.ReapFailed {
 			l.err = survivorsError(l.scope, l.name, closing.Reason)
-			_ = l.eng.settle(l.conclude(closing)) // the log keeps trying
+			l.releaseAfter(closing, l.conclude(closing))
 			return errors.Join(startError(l.spec.Command, cause), l.err)
 		}
 	}
+	defer l.release()
 	if ctx.Err() != nil {
 		_ = l.eng.settle(l.conclude(events.Event{Kind: events.SpawnFailed, Reason: "called off: " + context.Cause(ctx).Error()}))
 		return ctx.Err()

@@ -168,7 +168,6 @@ func (l *launch) start(ctx context.Context) (err error) {
 		return l.leader.Identity
 	})
 	if err != nil {
-		defer l.child.Release()
 		return l.startFailed(ctx, err)
 	}
 	return nil

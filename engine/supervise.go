@@ -10,6 +10,7 @@ import (
 	"github.com/mcplc/mcplc/events"
 	"github.com/mcplc/mcplc/internal/frames"
 	"github.com/mcplc/mcplc/platform"
+	"github.com/mcplc/mcplc/store"
 )
 
 // supervise takes over a leader that has just started or been adopted, and sees the
@@ -113,15 +114,38 @@ func (s *Server) finish(closing events.Event, watchers *sync.WaitGroup) {
 		s.leader.Stdout.Finish()
 		s.leader.Stderr.Finish()
 	}
-	_ = s.eng.settle(posted) // the log keeps trying
-	if s.child != nil {
-		s.child.Release()
-	}
+	s.releaseAfter(closing, posted)
 	within(sinkPatience, s.stderr.flushed)
 	watchers.Wait()
 	if closing.Kind == events.ReapFailed {
 		s.retire(survivorsError(s.scope, s.name, closing.Reason))
 	} else {
 		s.retire(nil)
+	}
+}
+
+// releaseAfter lets the keeper go once the closing event is posted. One that holds
+// survivors may be the only proof of them, so it stays until they are on record. If
+// Close cannot record them either, it stays for a reaper, or takes over when the host ends.
+func (s *Server) releaseAfter(closing events.Event, posted <-chan error) {
+	e := s.eng
+	if e.settle(posted) == nil || closing.Kind != events.ReapFailed || s.cleanup.Keeper.PID == 0 {
+		s.release()
+		return
+	}
+	go func() {
+		// An update succeeds only after all that was posted before it.
+		for e.log.Update(e.life, func(store.Emit) error { return nil }) != nil {
+			if within(time.Second, e.life.Done()) {
+				return
+			}
+		}
+		s.release()
+	}()
+}
+
+func (s *Server) release() {
+	if s.child != nil {
+		s.released.Do(s.child.Release)
 	}
 }

@@ -1,0 +1,125 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"os"
+	"os/exec"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/internal/fixture"
+	"github.com/mcplc/mcplc/internal/logtest"
+	"github.com/mcplc/mcplc/platform"
+	"github.com/mcplc/mcplc/projector"
+	"github.com/mcplc/mcplc/store"
+)
+
+// tampered is the real machine, seen through another process table.
+type tampered struct {
+	system
+	processes platform.Table
+}
+
+func (s tampered) table() platform.Table { return s.processes }
+
+func openOn(t *testing.T, table platform.Table) *Engine {
+	opts, err := Options{Dir: t.TempDir(), Grace: 50 * time.Millisecond, NoCgroup: true, LockTimeout: 200 * time.Millisecond}.withDefaults()
+	require.NoError(t, err)
+	machine, err := newLocal(opts.Dir)
+	require.NoError(t, err)
+	eng, err := open(t.Context(), opts, tampered{machine, table}, func(l *projector.Ledgers, o store.Options) (journal, error) {
+		return store.Open(opts.Dir, l, o)
+	})
+	require.NoError(t, err)
+	t.Cleanup(func() {
+		_ = eng.Close() // tests that care have looked
+		logtest.Verify(t, opts.Dir)
+	})
+	return eng
+}
+
+// powerless may send no signal while denied is set.
+type powerless struct {
+	platform.Table
+	denied *atomic.Bool
+}
+
+type powerlessHandle struct{ platform.Handle }
+
+func (powerless) KillGroup(int) error { return errors.ErrUnsupported }
+
+func (p powerless) Pin(pid int) (platform.Handle, error) {
+	h, err := p.Table.Pin(pid)
+	if err == nil && p.denied.Load() {
+		h = powerlessHandle{h}
+	}
+	return h, err
+}
+
+func (powerlessHandle) Signal(events.Signal) error { return platform.ErrDenied }
+
+// lockLog holds the log's lock until the returned function is called.
+func lockLog(t *testing.T, dir string) (unlock func()) {
+	log, err := store.Open(dir, new(projector.Ledgers), store.Options{LockTimeout: fixture.Patience})
+	require.NoError(t, err)
+	held := make(chan struct{})
+	holding, release := context.WithCancel(t.Context())
+	log.Post(func(store.Emit) {
+		close(held)
+		<-holding.Done()
+	})
+	<-held
+	return func() {
+		release()
+		require.NoError(t, log.Close())
+	}
+}
+
+func TestAKeeperStaysUntilItsSurvivorsAreOnRecord(t *testing.T) {
+	t.Parallel()
+	denied := new(atomic.Bool)
+	eng := openOn(t, powerless{platform.Local(), denied})
+	tree := fixture.NewTree(t)
+	command, args := tree.Command(fixture.Daemon)
+	srv, err := eng.Spawn(t.Context(), Spec{Name: "x", Command: "sh", Args: append([]string{"-c", `read go; exec "$@"`, "sh", command}, args...)})
+	require.NoError(t, err)
+
+	// The daemon is born when no sample of it can be recorded.
+	unlock := lockLog(t, eng.opts.Dir)
+	_, err = srv.Stdin().Write([]byte("\n"))
+	require.NoError(t, err)
+	tree.Await(2)
+	denied.Store(true)
+	require.ErrorIs(t, srv.Stop(t.Context()), ErrSurvivors)
+	keeper, err := platform.Reread(platform.Local(), srv.cleanup.Keeper)
+	require.NoError(t, err, "the only proof of the daemon is gone")
+	require.False(t, keeper.Ended)
+
+	unlock()
+	patience, cancel := context.WithTimeout(t.Context(), fixture.Patience)
+	defer cancel()
+	require.NoError(t, platform.Await(patience, keeper.Identity))
+	denied.Store(false)
+	require.NoError(t, eng.Close())
+	require.Empty(t, tree.Alive())
+}
+
+// justForked shows every process as a child of the host looks before its exec.
+type justForked struct{ platform.Table }
+
+func (f justForked) Program(int) platform.Program { return f.Table.Program(os.Getpid()) }
+
+func TestTrackWaitsForAChildToShowWhatItIs(t *testing.T) {
+	child := exec.Command("sleep", "60")
+	anyChild := TrackOptions{Spec: Spec{Name: "x"}, Match: func(int, []string) bool { return true }}
+	adopted, err := openOn(t, justForked{platform.Local()}).Track(t.Context(), anyChild, child.Start)
+	require.NoError(t, err)
+	require.NoError(t, child.Process.Kill())
+	require.Error(t, child.Wait())
+	require.Empty(t, adopted)
+}
