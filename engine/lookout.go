@@ -86,8 +86,8 @@ func (l *lookout) look(ctx context.Context) error {
 func (l *lookout) accepts(pid int) bool {
 	table := l.eng.sys.table()
 	args := table.Program(pid).Args
-	// Until its exec, a child does not show what it will be.
-	if len(args) == 0 || slices.Equal(args, table.Program(l.eng.started.Owner.PID).Args) {
+	// Until its exec a child shows the host's arguments, and a reading across it a mix of both.
+	if len(args) == 0 || slices.Equal(args, table.Program(l.eng.started.Owner.PID).Args) || !slices.Equal(args, table.Program(pid).Args) {
 		return false
 	}
 	rest := strings.ToLower(strings.Join(args[1:], "\x00"))

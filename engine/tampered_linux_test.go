@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"os"
 	"os/exec"
@@ -109,17 +110,30 @@ func TestAKeeperStaysUntilItsSurvivorsAreOnRecord(t *testing.T) {
 	require.Empty(t, tree.Alive())
 }
 
-// justForked shows every process as a child of the host looks before its exec.
-type justForked struct{ platform.Table }
+// unsettled shows made-up arguments for every process but this one.
+type unsettled struct {
+	platform.Table
+	args func() []string
+}
 
-func (f justForked) Program(int) platform.Program { return f.Table.Program(os.Getpid()) }
+func (u unsettled) Program(pid int) platform.Program {
+	if pid == os.Getpid() {
+		return u.Table.Program(pid)
+	}
+	return platform.Program{Args: u.args()}
+}
 
 func TestTrackWaitsForAChildToShowWhatItIs(t *testing.T) {
-	child := exec.Command("sleep", "60")
-	anyChild := TrackOptions{Spec: Spec{Name: "x"}, Match: func(int, []string) bool { return true }}
-	adopted, err := openOn(t, justForked{platform.Local()}).Track(t.Context(), anyChild, child.Start)
-	require.NoError(t, err)
-	require.NoError(t, child.Process.Kill())
-	require.Error(t, child.Wait())
-	require.Empty(t, adopted)
+	for when, args := range map[string]func() []string{
+		"before its exec": func() []string { return platform.Local().Program(os.Getpid()).Args },
+		"during its exec": func() []string { return []string{rand.Text()} },
+	} {
+		child := exec.Command("sleep", "60")
+		anyChild := TrackOptions{Spec: Spec{Name: "x"}, Match: func(int, []string) bool { return true }}
+		adopted, err := openOn(t, unsettled{platform.Local(), args}).Track(t.Context(), anyChild, child.Start)
+		require.NoError(t, err)
+		require.NoError(t, child.Process.Kill())
+		require.Error(t, child.Wait())
+		require.Empty(t, adopted, when)
+	}
 }
