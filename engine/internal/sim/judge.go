@@ -51,7 +51,6 @@ func (h *Host) send(p *process, sig events.Signal) {
 	switch {
 	case p.ended:
 	case p.keeps != nil:
-		p.keeps.takenOver = p.keeps.takenOver || sig == events.SIGKILL
 		if !p.keeps.over() || sig != events.SIGCONT && !p.dying && len(p.keeps.owed(p.keeps.lookedSince())) > 0 {
 			m.breach(NothingLeft, "%v sent %s to %v, which was still needed", h, sig, p)
 		}

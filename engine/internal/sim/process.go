@@ -20,6 +20,7 @@ type process struct {
 	parent, group, session *process
 	marker                 events.InstanceID
 	adopts                 bool
+	waited                 uint64 // how many children it has collected
 
 	// of is the tree that it really belongs to, and keeps the one that it is keeper of.
 	of, keeps *Instance
@@ -59,7 +60,7 @@ func (p *process) String() string {
 func (p *process) running() bool { return !p.ended && !p.dying && !p.stopped }
 
 func (p *process) info() platform.Info {
-	info := platform.Info{Identity: p.Identity, PGID: p.group.PID, SID: p.session.PID, Name: p.name, Ended: p.ended, Exiting: p.dying || p.ended}
+	info := platform.Info{Identity: p.Identity, PGID: p.group.PID, SID: p.session.PID, Name: p.name, Ended: p.ended, Exiting: p.dying || p.ended, Waited: p.waited}
 	if p.parent != nil {
 		info.PPID = p.parent.PID
 	}
@@ -168,6 +169,7 @@ func (m *Machine) offer(p *process) {
 func (m *Machine) collect(p *process) {
 	if p.ended && !p.collected {
 		p.collected = true
+		p.parent.waited++
 		m.procs = slices.DeleteFunc(m.procs, func(q *process) bool { return q == p })
 		m.freed = append(m.freed, freedPID{p.PID, p.Start})
 	}

@@ -18,8 +18,6 @@ type Instance struct {
 	// kept says that it was given a keeper and nobody but the product has killed that,
 	// and frozen that somebody has stopped the keeper.
 	kept, frozen, boxed bool
-	// takenOver says that a reaper has gone over the keeper's head.
-	takenOver bool
 	// doomed says that somebody asked for its end.
 	doomed bool
 	// What the log says of it.
@@ -56,11 +54,8 @@ func (p *process) killable() bool { return p.of != nil && !p.spared && !p.stuck 
 func (in *Instance) owed(since time.Duration) []*process {
 	alive := in.alive()
 	proven := in.provable(alive, since)
-	// A keeper cannot say that it is empty beside something spared, nor to a reaper. Then
-	// scans decide, and what is born during them can slip through.
-	vouches := !in.takenOver && !slices.ContainsFunc(alive, func(p *process) bool { return p.spared })
 	return slices.DeleteFunc(alive, func(p *process) bool {
-		kept := in.kept && (p.killable() || !in.child.keeper.Dead()) && (vouches || p.moved < since)
+		kept := in.kept && (p.killable() || !in.child.keeper.Dead())
 		return p.spared || !in.boxed && !kept && !slices.Contains(proven, p)
 	})
 }

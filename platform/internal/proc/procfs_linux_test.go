@@ -16,7 +16,7 @@ import (
 )
 
 func statLine(name, state string, flags, threads, exitSignal int) []byte {
-	return fmt.Appendf(nil, "42 (%s) %s 7 8 9 0 -1 %d 1 0 0 0 30 20 0 0 20 0 %d 0 123456 1000 3 "+
+	return fmt.Appendf(nil, "42 (%s) %s 7 8 9 0 -1 %d 1 77 0 0 30 20 0 0 20 0 %d 0 123456 1000 3 "+
 		"18446744073709551615 0 0 0 0 0 0 0 0 0 0 0 0 %d 1 0 0 0 0 0\n", name, state, flags, threads, exitSignal)
 }
 
@@ -26,7 +26,7 @@ func TestParseStat(t *testing.T) {
 		require.NoError(t, err)
 		assert.Equal(t, tree.Info{
 			Identity: events.Identity{PID: 42, Start: 123456}, PPID: 7, PGID: 8, SID: 9, Name: name,
-			Memory: 3 * uint64(os.Getpagesize()), CPU: 500 * time.Millisecond,
+			Memory: 3 * uint64(os.Getpagesize()), CPU: 500 * time.Millisecond, Waited: 77,
 		}, got)
 	}
 }

@@ -55,7 +55,16 @@ func (t *Tree) surveyOnce(list func(*survey) (*Census, error)) *survey {
 	return s
 }
 
-func (t *Tree) scan(*survey) (*Census, error) { return t.table.Scan() }
+// scan also notices a process that forks and exits too quickly to be listed. Below an
+// adopting keeper it leaves a zombie, which the scan lists unless the keeper collects it.
+func (t *Tree) scan(s *survey) (*Census, error) {
+	census, err := t.table.Scan()
+	if s.adoptingKeeper() {
+		now, ok := s.read(Reread(t.table, s.keeper.Identity))
+		s.restless = !ok || now.Waited != s.keeper.Waited
+	}
+	return census, err
+}
 
 // read notes any error but a process's being gone.
 func (s *survey) read(info Info, err error) (Info, bool) {

@@ -29,6 +29,8 @@ type Info struct {
 	Exiting bool
 	Memory  uint64
 	CPU     time.Duration
+	// Waited grows whenever the process collects a child that has ended, where that shows.
+	Waited uint64
 }
 
 // Process returns the reading as events list it.

@@ -1,0 +1,74 @@
+package tree
+
+import (
+	"testing"
+	"testing/synctest"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/mcplc/mcplc/events"
+)
+
+// Each runaway here beats every means of the last rung but one.
+
+func TestTheGroupKillEndsWhatDodgesEverySignalByPID(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		m, _ := newMachine()
+		m.beforeSignal = func(p *process) {
+			if p.PID != keeperPID {
+				m.hop(p)
+			}
+		}
+		assert.Equal(t, events.Reaped, m.end().Kind)
+		assert.Empty(t, m.below())
+	})
+}
+
+func TestTheChaseEndsWhatNoScanSees(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		m, hopper := newMachine()
+		m.duringScan = func() { hopper = m.hop(hopper).setsid() }
+		assert.Equal(t, events.Reaped, m.end().Kind)
+		assert.Empty(t, m.below())
+	})
+}
+
+func TestTheFreezeEndsALoopThatReplacesEachDeath(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		const limit = 8 // of processes that the user may have
+		m, _ := newMachine()
+		m.afterKill = func() {
+			for _, p := range m.below() {
+				for !p.stopped && len(m.below()) < limit {
+					m.fork(p).setsid()
+				}
+			}
+		}
+		m.afterKill()
+		assert.Equal(t, events.Reaped, m.end().Kind)
+		assert.Empty(t, m.below())
+	})
+}
+
+// A keeper with a spared child never says that it is empty.
+func TestWhatNoScanSeesCannotHideBesideASparedProcess(t *testing.T) {
+	for name, want := range map[string]events.Kind{"caught": events.Reaped, "reported": events.ReapFailed} {
+		t.Run(name, func(t *testing.T) {
+			synctest.Test(t, func(t *testing.T) {
+				m, hopper := newMachine()
+				browser := m.fork(hopper)
+				browser.Name = "firefox"
+				hopper = m.hop(hopper)
+				m.duringScan = func() { hopper = m.hop(hopper) }
+				m.hidesNewest = want == events.ReapFailed
+
+				assert.Equal(t, want, m.end().Kind)
+				if m.hidesNewest {
+					assert.Equal(t, []*process{browser, hopper}, m.below())
+				} else {
+					assert.Equal(t, []*process{browser}, m.below())
+				}
+			})
+		})
+	}
+}
