@@ -40,7 +40,7 @@ func Prepare(plan Plan) (Child, error) {
 		c.box = proc.BoxName(plan.Instance)
 	}
 	if !plan.NoKeeper {
-		c.keeper, c.noKeeper = startKeeper(plan.KeeperPath, c.theirs)
+		c.keeper, c.noKeeper = startKeeper(plan.KeeperPath)
 	}
 	return c, nil
 }
@@ -54,7 +54,7 @@ func (c *child) Holders() (keeper events.Identity, box string) {
 
 func (c *child) Start(ctx context.Context, order Order) (*Leader, error) {
 	if c.keeper != nil {
-		if c.noKeeper = c.keeper.awaitHello(ctx); c.noKeeper != nil {
+		if c.noKeeper = c.keeper.greet(ctx, c.theirs); c.noKeeper != nil {
 			c.keeper.abort()
 			c.keeper = nil
 		}

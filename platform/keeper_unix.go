@@ -38,7 +38,7 @@ type keeperLink struct {
 	steps     chan [][]byte
 }
 
-func startKeeper(path string, stdio []*os.File) (*keeperLink, error) {
+func startKeeper(path string) (*keeperLink, error) {
 	path, err := keeperExecutable(path)
 	if err != nil {
 		return nil, err
@@ -59,7 +59,7 @@ func startKeeper(path string, stdio []*os.File) (*keeperLink, error) {
 	// environment, with the order.
 	env := append([]string{"GOMAXPROCS=1"}, os.Environ()...)
 	command := Command{Path: path, Args: []string{keeper.Name, keeper.KeepFlag}, Env: env}
-	p, _, err := proc.Start(command, append([]*os.File{null, null, null, theirs}, stdio...), "")
+	p, _, err := proc.Start(command, []*os.File{null, null, null, theirs}, "")
 	if err != nil {
 		_ = ours.Close() // nothing was written
 		return nil, fmt.Errorf("start %s: %w", path, err)
@@ -84,7 +84,8 @@ func (k *keeperLink) receive(ctx context.Context, limit time.Duration) (r keeper
 	return r, err
 }
 
-func (k *keeperLink) awaitHello(ctx context.Context) error {
+// greet waits for the keeper's hello, and answers with the leader's descriptors.
+func (k *keeperLink) greet(ctx context.Context, stdio []*os.File) error {
 	switch r, err := k.receive(ctx, helloLimit); {
 	case errors.Is(err, os.ErrDeadlineExceeded):
 		return fmt.Errorf("the keeper did not answer within %s; set KeeperPath to an mcplc binary", helloLimit)
@@ -93,7 +94,7 @@ func (k *keeperLink) awaitHello(ctx context.Context) error {
 	case r.Hello != keeper.Protocol:
 		return fmt.Errorf("the keeper speaks protocol %d, not %d; use an mcplc of this version", r.Hello, keeper.Protocol)
 	}
-	return nil
+	return keeper.SendFiles(k.socket, stdio)
 }
 
 func (k *keeperLink) start(order Order) (*Leader, error) {

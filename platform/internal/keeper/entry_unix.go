@@ -9,7 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// A keeper's descriptors: the socket, then the leader's stdin, stdout and stderr.
+// socketFD is a keeper's end of the socket to its owner.
 const socketFD = 3
 
 func init() {

@@ -42,11 +42,12 @@ func keep(owner *os.File) int {
 		k.emptied = make(chan struct{})
 	}
 	k.tell(Report{Hello: Protocol})
+	files, err := receiveFiles()
 	orders := codec.NewDecoder(owner)
-	if orders.Decode(&k.order) != nil {
+	if err != nil || orders.Decode(&k.order) != nil {
 		return 0 // the owner changed its mind, or died, before anything was started
 	}
-	if !k.start() {
+	if !k.start(files) {
 		return 0
 	}
 	kept := tree.New(proc.Table, k.order.Claim, k.emptied)
@@ -71,15 +72,10 @@ func (k *keeper) tell(r Report) {
 	}
 }
 
-func (k *keeper) start() bool {
-	var stdio []*os.File
-	for fd := socketFD + 1; fd <= socketFD+3; fd++ {
-		unix.CloseOnExec(fd)
-		stdio = append(stdio, os.NewFile(uintptr(fd), "pipe"))
-	}
+func (k *keeper) start(files []*os.File) bool {
 	k.started = time.Now()
-	leader, boxed, err := proc.Start(k.order.Command, stdio, k.order.Claim.Cleanup.Box)
-	for _, f := range stdio {
+	leader, boxed, err := proc.Start(k.order.Command, files, k.order.Claim.Cleanup.Box)
+	for _, f := range files {
 		_ = f.Close() // nothing was written
 	}
 	if err != nil {

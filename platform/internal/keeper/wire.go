@@ -27,8 +27,8 @@ const (
 	recordFlag = "--mcplc-record"
 )
 
-// Order tells a keeper what to start. It is the owner's first message. Each later one
-// is an [Instruction], and the end of the stream means that the owner is dead.
+// Order tells a keeper what to start. It follows the leader's descriptors. Each later
+// message is an [Instruction], and the end of the stream means that the owner is dead.
 type Order struct {
 	Command proc.Command
 	Claim   tree.Claim
