@@ -3,6 +3,7 @@ package proc
 import (
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strconv"
 	"testing"
@@ -98,4 +99,13 @@ func TestACgroupKnowsOfAnOOMKillOnlyFromItsCounter(t *testing.T) {
 		require.NoError(t, os.WriteFile(filepath.Join(dir, "memory.events"), []byte("max 7\noom 3\noom_kill "+kills+"\noom_group_kill 0\n"), 0o600))
 		assert.Equal(t, want, cgroup(dir).OOM())
 	}
+}
+
+func TestCollectingAChildShowsInItsParent(t *testing.T) {
+	before, err := readStat(os.Getpid())
+	require.NoError(t, err)
+	require.NoError(t, exec.Command("/bin/sh", "-c", ":").Run())
+	after, err := readStat(os.Getpid())
+	require.NoError(t, err)
+	assert.Greater(t, after.Waited, before.Waited)
 }
