@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strconv"
 	"testing"
 	"time"
@@ -108,4 +109,22 @@ func TestCollectingAChildShowsInItsParent(t *testing.T) {
 	after, err := readStat(os.Getpid())
 	require.NoError(t, err)
 	assert.Greater(t, after.Waited, before.Waited)
+}
+
+func TestAScanFollowsWhatChangesItsPIDWhileTheReaderIsHeldUp(t *testing.T) {
+	for name, c := range map[string]struct{ hopsInScan, hopsInReading int }{
+		"during the scan and after it":   {5, 300},
+		"to a pid that did not show yet": {0, 0},
+	} {
+		hopper := 100 + c.hopsInScan
+		born, err := bornSince(100, func() int { return hopper }, func(pids []int) (found []tree.Info, err error) {
+			hopper, c.hopsInReading = hopper+c.hopsInReading, 0
+			if slices.Contains(pids, hopper) {
+				found = append(found, tree.Info{Identity: events.Identity{PID: hopper}})
+			}
+			return found, nil
+		})
+		require.NoError(t, err)
+		assert.Contains(t, born, tree.Info{Identity: events.Identity{PID: hopper}}, name)
+	}
 }

@@ -20,6 +20,8 @@ const (
 	// maxProbes is how many pids are tried one by one, in one window, before a scan
 	// is the cheaper way.
 	maxProbes = 256
+	// bornRounds ends a scan on a machine that never stops forking.
+	bornRounds = 4
 )
 
 func (t *linux) Scan() (*tree.Census, error) { return t.scanner.Scan() }
@@ -34,15 +36,26 @@ func (t *linux) readAll() (*tree.Census, error) {
 	if err != nil {
 		return nil, err
 	}
-	// What was born meanwhile may be the child of something that was gone by its turn.
-	if now := t.Newest(); now > newest {
-		born, err := readStats(between(max(newest, now-maxProbes), now))
-		if err != nil {
-			return nil, err
-		}
-		all = append(all, born...)
+	born, err := bornSince(newest, t.Newest, readStats)
+	if err != nil {
+		return nil, err
 	}
-	return tree.NewCensus(newest, all), nil
+	return tree.NewCensus(newest, append(all, born...)), nil
+}
+
+// bornSince reads what was born during a scan, which may be the child of something that
+// was gone by its turn. The same can happen to this reading, so it goes on until nothing
+// more is born. Each round takes the last pid again: it is handed out before it shows.
+func bornSince(last int, newest func() int, read func([]int) ([]tree.Info, error)) (all []tree.Info, err error) {
+	for range bornRounds {
+		now := newest()
+		born, err := read(between(max(last-1, now-maxProbes), now))
+		if all = append(all, born...); err != nil || now == last {
+			return all, err
+		}
+		last = now
+	}
+	return all, nil
 }
 
 func numbersIn(path string) ([]int, error) {
