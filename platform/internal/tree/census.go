@@ -12,8 +12,8 @@ import (
 // Census is a list of processes that many trees may search at once. It only suggests
 // candidates: it is not read in one instant, so proof always takes a fresh reading.
 type Census struct {
-	// Newest is the pid that had been handed out last when the listing began.
-	Newest int
+	// newest is the pid that had been handed out last when the listing began.
+	newest int
 
 	byParent  map[int][]Info
 	bySession map[int][]Info
@@ -25,7 +25,7 @@ type Census struct {
 // NewCensus indexes a listing.
 func NewCensus(newest int, all []Info) *Census {
 	c := &Census{
-		Newest:    newest,
+		newest:    newest,
 		byParent:  map[int][]Info{},
 		bySession: map[int][]Info{},
 		marked:    map[int]*marks{},

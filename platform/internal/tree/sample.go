@@ -68,7 +68,7 @@ func (t *Tree) glance(s *survey) (*Census, error) {
 	}
 	census, err := t.table.Glance(roots, s.adoptingKeeper(), t.glanced[0])
 	if err == nil {
-		t.glanced = [2]int{t.glanced[1], census.Newest}
+		t.glanced = [2]int{t.glanced[1], census.newest}
 	}
 	return census, err
 }
