@@ -38,6 +38,10 @@ func TestWrappedText(t *testing.T) {
 			`{"mcp": {"servers": {"command": ["x"]}}}`,
 			`{"mcp": {"servers": {"command": [MCPLC, "run", "--name", "servers", "--or-exec", "--", "x"]}}}`,
 		},
+		"a path that only begins like a launcher's": {
+			`{"servers": {"a": {"command": "C:\\Python 3.12\\python.exe", "args": []}}}`,
+			`{"servers": {"a": {"command": MCPLC, "args": [RUN, "--", "C:\\Python 3.12\\python.exe"]}}}`,
+		},
 		"odd names": {
 			`{"mcp": {"servers": {"-a": {"command": "x", "args": []}, "${B}": {"command": "x", "args": []}}}}`,
 			`{"mcp": {"servers": {"-a": {"command": MCPLC, "args": ["run", "--name=-a", "--or-exec", "--", "x"]}, "${B}": {"command": MCPLC, "args": ["run", "--name", "_{B}", "--or-exec", "--", "x"]}}}}`,
@@ -85,7 +89,15 @@ func TestUnwrapAfterAnotherProgramWroteTheFile(t *testing.T) {
 }
 
 func TestUnwrapLosesNothing(t *testing.T) {
-	for args, reason := range map[string]error{`"run", /* why */ "--", "x"`: errComment, `"run", "x"`: errNoDashes} {
+	for args, reason := range map[string]error{
+		`"run", /* why */ "--", "x"`:                errComment,
+		`"run", "x"`:                                errNoDashes,
+		`"run", "npm", "exec", "--", "x"`:           errNoDashes,
+		`"run", "--name", "a", "x", "--", "y"`:      errNoDashes,
+		`"run", "--name=a", "x", "--", "y"`:         errNoDashes,
+		`"run", "--restart", "x", "--", "y"`:        errNoDashes,
+		`"run", "--no-keeper", "x", "-y", "--", ""`: errNoDashes,
+	} {
 		file := reread(t, []byte(`{"servers": {"a": {"command": "mcplc", "args": [`+args+`]}}}`))
 		change := file.Unwrap()
 		require.ErrorIs(t, change.Results[0].Reason, reason)

@@ -32,7 +32,7 @@ func isCommandLine(command string) bool {
 	if len(words) < 2 {
 		return false
 	}
-	if strings.ContainsAny(command[:1], `"'`) || slices.Contains(launchers(), programName(words[0])) {
+	if strings.ContainsAny(command[:1], `"'`) || !strings.ContainsAny(words[0], `/\`) && slices.Contains(launchers(), programName(words[0])) {
 		return true
 	}
 	if _, err := exec.LookPath(command); err == nil {

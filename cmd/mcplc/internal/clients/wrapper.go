@@ -41,13 +41,27 @@ func wrapperOf(words []string) (wrapper []string, wrapped bool) {
 	if len(words) < 3 || words[1] != "run" {
 		return nil, false
 	}
-	if end := slices.Index(words, "--"); end > 0 && end < len(words)-1 {
+	if end := slices.Index(words, "--"); end > 0 && end < len(words)-1 && onlyFlags(words[2:end]) {
 		wrapper = words[:end+1]
 	}
 	if programName(words[0]) != "mcplc" && !slices.Contains(wrapper, "--or-exec") {
 		return nil, false
 	}
 	return wrapper, true
+}
+
+// onlyFlags tells run's own "--" from a server's, as in "mcplc run npm exec -- server".
+func onlyFlags(words []string) bool {
+	for i := 0; i < len(words); i++ {
+		flag := words[i]
+		if !strings.HasPrefix(flag, "--") {
+			return false
+		}
+		if flag != "--or-exec" && flag != "--restart" && !strings.HasPrefix(flag, "--no-") && !strings.Contains(flag, "=") {
+			i++ // its value
+		}
+	}
+	return true
 }
 
 // programName and isFullPath understand the paths of every system, since files travel.
