@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"strconv"
@@ -76,7 +77,9 @@ func newCooldownClearCommand() *cobra.Command {
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		filter := engine.Filter{Scope: ifGiven(cmd, "scope", *scope)}
 		if len(args) > 0 {
-			filter.Server = args[0]
+			if filter.Server = args[0]; filter.Server == "" {
+				return wrongCall(errors.New("the name is empty; give a server's, or none to lift every cooldown"))
+			}
 		}
 		return withEngine(cmd, func(ctx context.Context, eng *engine.Engine) error {
 			lifted, err := eng.ClearCooldowns(ctx, filter)
