@@ -1,6 +1,8 @@
 package main
 
 import (
+	"errors"
+
 	"github.com/spf13/cobra"
 
 	"github.com/mcplc/mcplc/internal/statedir"
@@ -34,6 +36,13 @@ func newRootCommand() *cobra.Command {
 	)
 	for _, newCommand := range commands {
 		root.AddCommand(newCommand())
+	}
+	root.InitDefaultCompletionCmd()
+	if completion, _, err := root.Find([]string{"completion"}); err == nil {
+		// Left alone it prints its help and succeeds, into a file that a shell then reads.
+		completion.RunE = func(*cobra.Command, []string) error {
+			return wrongCall(errors.New("completions for which shell? give bash, zsh, fish or powershell"))
+		}
 	}
 	markFailures(root)
 	return root

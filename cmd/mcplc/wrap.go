@@ -1,7 +1,6 @@
 package main
 
 import (
-	"path/filepath"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -44,7 +43,7 @@ of an entry that is already wrapped; with none, it keeps those it has.`,
 		if dir := cmd.Flag("dir").Value.String(); dir != "" {
 			// The client starts mcplc in another directory. A variable is the client's to expand.
 			if !strings.ContainsAny(dir[:1], "${") {
-				if dir, err = filepath.Abs(dir); err != nil {
+				if dir, err = stateDir(cmd); err != nil {
 					return err
 				}
 			}

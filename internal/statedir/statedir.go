@@ -13,11 +13,13 @@ import (
 // XDG_STATE_HOME is not read: most MCP clients strip it from a server's
 // environment, which would split the history in two.
 func Resolve(dir string) (string, error) {
-	if dir = cmp.Or(dir, os.Getenv("MCPLC_DIR")); dir != "" {
-		return filepath.Abs(dir)
-	}
 	home, below := os.UserHomeDir, ".local/state/mcplc"
-	if runtime.GOOS == "windows" {
+	switch dir = cmp.Or(dir, os.Getenv("MCPLC_DIR")); {
+	case len(dir) > 1 && dir[0] == '~' && os.IsPathSeparator(dir[1]):
+		below = dir[2:] // no shell has seen a client's file, or expands --dir=~/x
+	case dir != "":
+		return filepath.Abs(dir)
+	case runtime.GOOS == "windows":
 		home, below = os.UserCacheDir, "mcplc" // %LOCALAPPDATA%
 	}
 	base, err := home()
