@@ -129,12 +129,14 @@ func (c *checkCall) targets(cmd *cobra.Command, args []string) (targets []check.
 	case dash == 0:
 		return []check.Target{check.Command(args)}, nil
 	}
-	if _, err := os.Stat(args[0]); err != nil {
-		if _, err := exec.LookPath(args[0]); err == nil {
-			return nil, wrongCall(fmt.Errorf("%s is a program, not a client's file; use: mcplc check -- %s", args[0], plain.Command(args...)))
-		}
+	_, notProgram := exec.LookPath(args[0])
+	if _, notFile := os.Stat(args[0]); notFile != nil && notProgram == nil {
+		return nil, wrongCall(fmt.Errorf("%s is a program, not a client's file; use: mcplc check -- %s", args[0], plain.Command(args...)))
 	}
 	files, failure := loadClientFiles(cmd, args)
+	if len(files) == 0 && notProgram == nil { // on some file systems every file is executable
+		return nil, fmt.Errorf("if %s is a server, use: mcplc check -- %s", args[0], plain.Command(args...))
+	}
 	var names []string
 	for _, file := range files {
 		for _, server := range file.Servers {

@@ -15,8 +15,8 @@ import (
 	"github.com/mcplc/mcplc/internal/version"
 )
 
-// Scope holds every checked server, so that none counts toward a real client's cap.
-const Scope = "mcplc-check"
+// scope holds every checked server, so that none counts toward a real client's cap.
+const scope = "mcplc-check"
 
 // legacyVersion is the last revision of MCP that begins with initialize.
 const legacyVersion = "2025-11-25"
@@ -85,7 +85,7 @@ type trial struct {
 func (c *Checker) try(ctx context.Context, target Target, protocol string) (trial, error) {
 	t := trial{Report: newReport(target)}
 	spec := target.spec
-	spec.Scope, spec.Spare, spec.Stderr = Scope, c.Spare, c.Stderr
+	spec.Scope, spec.Spare, spec.Stderr = scope, c.Spare, c.Stderr
 	subscription := c.engine.Subscribe()
 	defer subscription.Close()
 

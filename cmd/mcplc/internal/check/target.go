@@ -1,6 +1,8 @@
 package check
 
 import (
+	"cmp"
+	"fmt"
 	"os/exec"
 	"path/filepath"
 	"strings"
@@ -37,29 +39,42 @@ func Entry(file *clients.File, server clients.Server) Target {
 	case !server.Enabled:
 		target.Skip = "disabled"
 	default:
-		var launch clients.Launch
-		launch, target.Problem = file.Resolve(server)
-		target.spec = engine.Spec{Name: launch.Name, Command: locate(launch), Args: launch.Args, Env: launch.Environ(), Dir: launch.Dir}
-		if launch.Name == "" && launch.Command != "" {
-			target.spec.Name = naming.Server(append([]string{launch.Command}, launch.Args...))
-		}
+		target.spec, target.Problem = entrySpec(file, server)
 	}
 	return target
 }
 
-// locate looks for the command on the entry's own PATH, as its client would. The
-// engine looks only on this process's.
-func locate(launch clients.Launch) string {
+func entrySpec(file *clients.File, server clients.Server) (engine.Spec, error) {
+	launch, err := file.Resolve(server)
+	if err != nil {
+		return engine.Spec{}, err
+	}
+	name := cmp.Or(launch.Name, naming.Server(append([]string{launch.Command}, launch.Args...)))
+	command, err := locate(launch)
+	return engine.Spec{Name: name, Command: command, Args: launch.Args, Env: launch.Environ(), Dir: launch.Dir}, err
+}
+
+// locate looks for the command on the entry's own PATH, if it has one, as its client
+// would. The engine looks only on this process's.
+func locate(launch clients.Launch) (string, error) {
 	var dirs []string
 	for _, entry := range launch.Env {
-		if path, ok := strings.CutPrefix(entry, "PATH="); ok && filepath.Base(launch.Command) == launch.Command {
+		if path, ok := strings.CutPrefix(entry, "PATH="); ok {
 			dirs = filepath.SplitList(path)
 		}
 	}
+	if len(dirs) == 0 || filepath.Base(launch.Command) != launch.Command {
+		return launch.Command, nil
+	}
 	for _, dir := range dirs {
-		if found, err := exec.LookPath(filepath.Join(dir, launch.Command)); err == nil && filepath.IsAbs(dir) {
-			return found
+		if !filepath.IsAbs(dir) {
+			dir = filepath.Join(launch.Dir, dir)
+		}
+		if path, err := filepath.Abs(filepath.Join(dir, launch.Command)); err == nil {
+			if found, err := exec.LookPath(path); err == nil {
+				return found, nil
+			}
 		}
 	}
-	return launch.Command
+	return "", fmt.Errorf("%q is not on the PATH that the entry sets; add its folder there, or give its full path", launch.Command)
 }
