@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
+	"runtime"
 	"syscall"
 	"time"
 
@@ -34,6 +35,9 @@ const (
 	helper   Part = "helper"
 )
 
+// catchesDaemons is false where a hider could escape, and the demo would leak.
+const catchesDaemons = runtime.GOOS == "linux" || runtime.GOOS == "windows"
+
 func (p Part) args() []string { return []string{"demo", "--" + PlayFlag, string(p)} }
 
 // Play plays a part. The gateways use the state directory dir.
@@ -45,7 +49,11 @@ func Play(part Part, dir string) error {
 		return playGateway(engine.Options{Dir: dir, NoKeeper: true},
 			role{"database", flaky}, role{"files", launcher}, role{"search", stubborn}, role{"browser", litterer})
 	case keptGateway:
-		return playGateway(engine.Options{Dir: dir}, role{"files", launcher}, role{"indexer", hider})
+		indexer := role{"indexer", litterer}
+		if catchesDaemons {
+			indexer.part = hider
+		}
+		return playGateway(engine.Options{Dir: dir}, role{"files", launcher}, indexer)
 	case stubborn, helper:
 		signal.Notify(make(chan os.Signal, 1), syscall.SIGTERM, os.Interrupt, syscall.SIGHUP)
 		fallthrough

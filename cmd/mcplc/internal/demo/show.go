@@ -84,7 +84,11 @@ func (s Show) recoverByReplay(ctx context.Context) error {
 }
 
 func (s Show) recoverByKeeper(ctx context.Context) error {
-	s.say("4. Again, with keepers, as by default. The indexer hides a daemon that no scan could tie to it.")
+	act := "4. Again, with keepers, as by default."
+	if catchesDaemons {
+		act += " The indexer hides a daemon that no scan could tie to it."
+	}
+	s.say("%s", act)
 	running, err := s.crash(ctx, keptGateway)
 	if err != nil {
 		return err
