@@ -3,11 +3,12 @@ package main
 import (
 	"bufio"
 	"encoding/json"
-	"io"
+	"fmt"
 	"os"
 	"runtime"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/rogpeppe/go-internal/testscript"
@@ -24,20 +25,16 @@ func init() {
 	programs["check-server"] = playFixture
 	// brittle-server is the same, but exits unless its first request is initialize.
 	programs["brittle-server"] = func() {
-		stdin := bufio.NewReader(os.Stdin)
-		first, _ := stdin.ReadString('\n')
-		if !strings.Contains(first, `"initialize"`) {
-			fixture.Exit(1)
-		}
-		r, w, err := os.Pipe()
-		fixture.Must(err)
-		os.Stdin = r
-		go func() {
-			defer w.Close()
-			_, _ = io.Copy(w, io.MultiReader(strings.NewReader(first), stdin))
-		}()
-		playFixture()
+		greeted := false
+		playFixtureBehind(func(line string) string {
+			if greeted = greeted || strings.Contains(line, `"initialize"`); !greeted {
+				fixture.Exit(1)
+			}
+			return line
+		})
 	}
+	// modern-server refuses initialize, which check tries on a server that is slow to start.
+	programs["modern-server"] = func() { playFixtureBehind(strings.NewReplacer(`"initialize"`, `"unknown"`).Replace) }
 	// check-logged N KIND counts the events of a kind.
 	scriptCommands["check-logged"] = func(ts *testscript.TestScript, _ bool, args []string) {
 		ts.Check(ts.Exec("mcplc", "log", "--json"))
@@ -52,10 +49,29 @@ func playFixture() {
 	fixture.Main()
 }
 
+// playFixtureBehind passes each line of stdin through filter.
+func playFixtureBehind(filter func(line string) string) {
+	lines := bufio.NewScanner(os.Stdin)
+	r, w, err := os.Pipe()
+	fixture.Must(err)
+	os.Stdin = r
+	go func() {
+		defer w.Close()
+		for lines.Scan() {
+			fmt.Fprintln(w, filter(lines.Text()))
+		}
+	}()
+	playFixture()
+}
+
 func TestCheckJudgesEveryShape(t *testing.T) {
 	if runtime.GOOS == "windows" {
 		t.Skip("the shapes differ by signals, which Windows lacks")
 	}
+	t.Parallel()
+	// They mostly wait, so all run at once, with a grace that a busy machine can meet.
+	var checks sync.WaitGroup
+	defer checks.Wait()
 	leaks := []check.Kind{check.Leaks, check.IgnoresTerm}
 	for shape, want := range map[fixture.Shape]struct {
 		rung     check.Rung
@@ -70,14 +86,17 @@ func TestCheckJudgesEveryShape(t *testing.T) {
 		fixture.Setsid:     {check.RungKill, 1, leaks},
 		fixture.Daemon:     {check.RungKill, 1, leaks},
 	} {
-		t.Run(string(shape), func(t *testing.T) {
+		judge := func(t *testing.T) {
 			if shape == fixture.Daemon && runtime.GOOS != "linux" {
 				t.Skip("only a Linux keeper is sure to find it")
 			}
-			t.Parallel()
 			site := newRunSite(t)
 			command, args := site.tree.Command(shape)
-			cmd := site.command("mcplc", append([]string{"check", "--json", "--grace=1s", "--", command}, args...)...)
+			grace := "--grace=3s"
+			if shape == fixture.Stubborn { // which meets none
+				grace = "--grace=100ms"
+			}
+			cmd := site.command("mcplc", append([]string{"check", "--json", grace, "--", command}, args...)...)
 			out, _ := cmd.Output()
 			assert.Empty(t, site.tree.Alive())
 			assert.Equal(t, min(1, len(want.findings)), cmd.ProcessState.ExitCode())
@@ -96,7 +115,8 @@ func TestCheckJudgesEveryShape(t *testing.T) {
 			assert.Equal(t, shape.Size(), report.Processes)
 			assert.Equal(t, site.events(events.Ready)[0].Duration, report.Ready)
 			assert.Greater(t, report.Memory, uint64(1<<20))
-		})
+		}
+		checks.Go(func() { t.Run(string(shape), judge) })
 	}
 }
 

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"bufio"
 	"io"
 	"os"
 	"regexp"
@@ -12,15 +11,36 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/mcplc/mcplc/internal/fixture"
 	"github.com/mcplc/mcplc/platform"
 )
 
+func init() {
+	// interrupted-mcplc gets Ctrl-C as it prints $INTERRUPT_AT. Sent by the test, it could come too late.
+	programs["interrupted-mcplc"] = func() {
+		root := newRootCommand()
+		root.SetOut(interrupter{})
+		os.Exit(exitStatus(root.Execute(), os.Stderr))
+	}
+}
+
+type interrupter struct{}
+
+func (interrupter) Write(p []byte) (int, error) {
+	if strings.Contains(string(p), os.Getenv("INTERRUPT_AT")) {
+		self, err := os.FindProcess(os.Getpid())
+		fixture.Must(err)
+		fixture.Must(self.Signal(os.Interrupt))
+	}
+	return os.Stdout.Write(p)
+}
+
 // startDemo starts the demo with a temporary directory of its own.
-func startDemo(t *testing.T) (w *runWrapper, tmp string) {
+func startDemo(t *testing.T, program string, env ...string) (w *runWrapper, tmp string) {
 	s := newRunSite(t)
 	tmp = t.TempDir()
-	cmd := s.command("mcplc", "demo")
-	cmd.Env = append(cmd.Env, "TMPDIR="+tmp, "TMP="+tmp)
+	cmd := s.command(program, "demo")
+	cmd.Env = append(append(cmd.Env, env...), "TMPDIR="+tmp, "TMP="+tmp)
 	t.Cleanup(func() { require.NoDirExists(t, s.dir, "the demo keeps out of the person's log") })
 	return s.start(cmd), tmp
 }
@@ -40,7 +60,7 @@ func requireDemoLeftNothing(t *testing.T, shown, tmp string) {
 
 func TestDemo(t *testing.T) {
 	t.Parallel()
-	w, tmp := startDemo(t)
+	w, tmp := startDemo(t, "mcplc")
 	out, err := io.ReadAll(w.stdout)
 	require.NoError(t, err)
 	w.exits(0)
@@ -56,16 +76,13 @@ func TestDemoCleansUpOnCtrlC(t *testing.T) {
 	if runtime.GOOS == "windows" {
 		t.Skip("a test cannot send Ctrl-C to one process")
 	}
-	for _, act := range []string{"2. ", "4. "} {
-		w, tmp := startDemo(t)
-		var shown strings.Builder
-		for lines := bufio.NewScanner(w.stdout); lines.Scan(); {
-			if shown.WriteString(lines.Text() + "\n"); strings.HasPrefix(lines.Text(), act) {
-				require.NoError(t, w.cmd.Process.Signal(os.Interrupt))
-			}
-		}
+	// With orphans that only the log knows of, and with keepers at work.
+	for _, text := range []string{"live on as orphans", " indexer  - "} {
+		w, tmp := startDemo(t, "interrupted-mcplc", "INTERRUPT_AT="+text)
+		out, err := io.ReadAll(w.stdout)
+		require.NoError(t, err)
 		w.exits(1)
 		require.Equal(t, "mcplc: interrupted\n", w.stderr.String())
-		requireDemoLeftNothing(t, shown.String(), tmp)
+		requireDemoLeftNothing(t, string(out), tmp)
 	}
 }

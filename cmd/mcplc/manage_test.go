@@ -76,7 +76,8 @@ func TestStopAsksWhichOfSeveralOwners(t *testing.T) {
 	for _, scope := range []string{"a", "b", "c", "c"} {
 		wrappers = append(wrappers, s.run([]string{"--restart", "--scope=" + scope}, fixture.Stubborn).greeted())
 	}
-	first := s.await(4, events.Spawned)[0].Instance
+	first := s.events(events.SpawnRequested)[0].Instance // only intents are sure to be in order
+	s.await(4, events.Spawned)
 
 	require.Regexp(t, `(?s)(fixture.*){4}--all`, s.mcplc(2, "stop", "fixture"))
 	require.Contains(t, s.mcplc(1, "stop", "fixtrue"), `did you mean "fixture"?`)
