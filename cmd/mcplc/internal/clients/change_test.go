@@ -88,6 +88,14 @@ func TestUnwrapAfterAnotherProgramWroteTheFile(t *testing.T) {
 	}
 }
 
+func TestDirMayComeBeforeRun(t *testing.T) {
+	for _, dir := range []string{`"--dir", "/log"`, `"--dir=/log"`} {
+		file := reread(t, []byte(`{"servers": {"a": {"command": "mcplc", "args": [`+dir+`, "run", "--", "x", "run"]}}}`))
+		require.True(t, file.Wrap(testWrapping).Empty())
+		require.JSONEq(t, `{"servers": {"a": {"command": "x", "args": ["run"]}}}`, rereadAfter(t, file.Unwrap()).doc.Text)
+	}
+}
+
 func TestUnwrapLosesNothing(t *testing.T) {
 	for args, reason := range map[string]error{
 		`"run", /* why */ "--", "x"`:                errComment,

@@ -38,10 +38,11 @@ func nameFlag(name string) []string {
 // name, or under any name by its --or-exec. A line written by hand without "--" is
 // wrapped, but has no wrapper that could be told from the rest.
 func wrapperOf(words []string) (wrapper []string, wrapped bool) {
-	if len(words) < 3 || words[1] != "run" {
+	run := slices.Index(words, "run")
+	if run < 1 || run == len(words)-1 || !onlyFlags(words[1:run]) { // --dir may come first
 		return nil, false
 	}
-	if end := slices.Index(words, "--"); end > 0 && end < len(words)-1 && onlyFlags(words[2:end]) {
+	if end := slices.Index(words, "--"); end > run && end < len(words)-1 && onlyFlags(words[run+1:end]) {
 		wrapper = words[:end+1]
 	}
 	if programName(words[0]) != "mcplc" && !slices.Contains(wrapper, "--or-exec") {
