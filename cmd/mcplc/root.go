@@ -44,6 +44,14 @@ func newRootCommand() *cobra.Command {
 			return wrongCall(errors.New("completions for which shell? give bash, zsh, fish or powershell"))
 		}
 	}
+	root.InitDefaultHelpCmd()
+	if help, _, err := root.Find([]string{"help"}); err == nil {
+		// Left alone it succeeds for a command that does not exist.
+		help.Args = func(_ *cobra.Command, topic []string) error {
+			_, _, err := root.Find(topic)
+			return err
+		}
+	}
 	markFailures(root)
 	return root
 }
