@@ -13,8 +13,8 @@ import (
 	"github.com/mcplc/mcplc/store"
 )
 
-// follow follows a log up to the event "end". Between two reads it runs the next of
-// the steps: the first after the event "start", each other after a report of damage.
+// follow follows a log up to the event "end". It runs the next of the steps on the
+// event "start" and on each report of damage, so no read falls within a step.
 func follow(t *testing.T, dir string, steps ...func()) (got []events.Event, reports []error) {
 	ctx, cancel := context.WithTimeout(t.Context(), patience)
 	defer cancel()
@@ -122,6 +122,20 @@ func TestFollowGoesOnFromDamage(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestFollowThatBeganOnALostHeadNoticesNewNumbers(t *testing.T) {
+	t.Parallel()
+	dir := stateDir(t)
+	logtest.Write(t, dir, note("a"))
+	overwrite(t, current(dir), 0, make([]byte, 2*pageSize))
+	got, reports := follow(t, dir, func() {
+		require.NoError(t, os.Truncate(current(dir), 0))
+		require.NoError(t, os.Remove(filepath.Join(dir, "events.lock")))
+		logtest.Write(t, dir, note("end"))
+	})
+	require.Equal(t, logtest.Events(t, dir), got[1:])
+	require.Len(t, reports, 2)
 }
 
 func TestFollowReportsLastingDamageOnce(t *testing.T) {
