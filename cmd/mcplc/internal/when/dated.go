@@ -30,7 +30,7 @@ func dated(text, s string, zone *time.Location) (time.Time, error) {
 	switch {
 	case s != "" && strings.Trim(s, digits) == "":
 		return time.Time{}, fmt.Errorf("%q is ambiguous without a unit; write %[2]sm, %[2]sh or %[2]sd", text, s)
-	case strings.Count(s, "/") > 0:
+	case strings.Contains(s[:min(3, len(s))], "/"):
 		return time.Time{}, fmt.Errorf("%q is ambiguous, since day and month can be in either order; write the date as YYYY-MM-DD", text)
 	}
 	return time.Time{}, fmt.Errorf("%q is not a time; write it like %s", text, Forms)

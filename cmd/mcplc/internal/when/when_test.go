@@ -54,6 +54,7 @@ func TestParseNamesTheCause(t *testing.T) {
 		"10":                   "write 10m, 10h or 10d",
 		"2026-02-30":           "is not a time",
 		"25:00":                "is not a time",
+		"2026/03/01":           "is not a time",
 		"-10m":                 "is not a time",
 		"999999d":              "is not a time",
 		"nand":                 "is not a time",
