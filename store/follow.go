@@ -62,7 +62,10 @@ func (f *follower) advance(ctx context.Context, h *history) error {
 	} else {
 		head := h.current.file.Head
 		if at := resumeAt(f.seen, head); at <= f.seen.Last && at < f.next {
-			h.blame(h.current.name, fmt.Errorf("it was replaced, and the numbers from %d on are used again", at))
+			cause := fmt.Sprintf("%s: it was replaced, and the numbers from %d on are used again", h.current.name, at)
+			if err := f.damaged(&damageError{causes: []string{cause}}); err != nil {
+				return err
+			}
 			f.next = at
 		}
 		f.seen = head
