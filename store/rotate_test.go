@@ -128,17 +128,17 @@ func TestARotationCanBeCutOffAtEveryStep(t *testing.T) {
 
 func TestAMillionEventsWhileOneServerStaysUp(t *testing.T) {
 	t.Parallel()
-	total, history, batches := 1_000_000, int64(64<<20), 200
+	total, history := 1_000_000, int64(64<<20)
 	if raceDetector || testing.Short() || runtime.GOOS == "windows" { // too slow there for the full size
-		total, history, batches = total/32, history/32, 50
+		total, history = total/32, history/32
 	}
 	dir := uncheckedDir(t)
 	l, err := store.Open(dir, newLedgers(), store.Options{History: history})
 	require.NoError(t, err)
 	defer l.Close()
 	require.NoError(t, l.Update(t.Context(), updating(spawn("live"))))
-	cycles := slices.Repeat([]events.Event{spawn("brief"), {Kind: events.Reaped, Run: "run", Instance: "brief"}}, total/batches/2)
-	for range batches {
+	cycles := slices.Repeat([]events.Event{spawn("brief"), {Kind: events.Reaped, Run: "run", Instance: "brief"}}, total/400)
+	for range 200 {
 		require.NoError(t, l.Update(t.Context(), updating(cycles...)))
 		require.LessOrEqual(t, size(t, dir), history)
 	}
