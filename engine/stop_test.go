@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -115,9 +116,10 @@ func TestAnotherEngineStopsAnInstanceWithoutACooldown(t *testing.T) {
 	require.Equal(t, other.Run(), owner.events(events.StopRequested)[0].By)
 	require.Empty(t, owner.events(events.CooldownStarted))
 	require.Len(t, owner.events(events.Reaped), 1)
-	terminators := map[events.Actor]bool{}
+	exited := owner.events(events.Exited)[0].Time
 	for _, e := range owner.events(events.KillSent) {
-		terminators[e.Actor] = terminators[e.Actor] || e.Signal == events.SIGTERM
+		if e.Actor == events.ActorOwner && e.Signal == events.SIGTERM {
+			require.GreaterOrEqual(t, e.Time.Sub(exited), 500*time.Millisecond, "only an owner that waited in vain for the log repeats the SIGTERM")
+		}
 	}
-	require.False(t, terminators[events.ActorOwner], "one SIGTERM is enough")
 }
