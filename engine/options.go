@@ -10,7 +10,7 @@ import (
 // Options configure an engine. The zero value works.
 type Options struct {
 	// Dir is the state directory: by default $MCPLC_DIR, else ~/.local/state/mcplc
-	// (%LOCALAPPDATA%\mcplc on Windows). Many processes may share it.
+	// (%LOCALAPPDATA%\mcplc on Windows). A leading ~/ is expanded. Many processes may share it.
 	Dir string
 	// Grace is how long each rung of the stop ladder waits. The default is 2 s.
 	Grace time.Duration
