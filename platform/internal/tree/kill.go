@@ -34,7 +34,8 @@ func (l *ladder) kill(ctx context.Context) events.Event {
 		if emptied {
 			return closing
 		}
-		if round > 0 && l.hopeless(s.members.targets()) || ctx.Err() != nil {
+		// What cannot be killed may not be all that is left, unless the survey was quiet.
+		if round > 0 && !s.restless && l.hopeless(s.members.targets()) || ctx.Err() != nil {
 			return l.failure(s)
 		}
 		l.noteOrphans(s)

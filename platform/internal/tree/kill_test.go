@@ -3,6 +3,7 @@ package tree
 import (
 	"testing"
 	"testing/synctest"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 
@@ -71,4 +72,22 @@ func TestWhatNoScanSeesCannotHideBesideASparedProcess(t *testing.T) {
 			})
 		})
 	}
+}
+
+func TestAProcessThatCannotBeKilledIsNoReasonToGiveUpOnOneThatCan(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		m, hopper := newMachine()
+		roots := m.fork(hopper)
+		roots.denied, m.hidesNewest = true, true
+		hops := 10
+		m.duringScan = func() {
+			if hops--; hops >= 0 {
+				hopper = m.hop(hopper).setsid()
+			}
+		}
+		began := time.Now()
+		assert.Equal(t, events.ReapFailed, m.end().Kind)
+		assert.Equal(t, []*process{roots}, m.below())
+		assert.Less(t, time.Since(began), KillLimit)
+	})
 }

@@ -29,7 +29,7 @@ type machine struct {
 
 type process struct {
 	Info
-	stopped bool
+	stopped, denied bool
 }
 
 // newMachine returns a machine, and the leader that its keeper has started.
@@ -129,7 +129,7 @@ func (m *machine) Scan() (*Census, error) {
 
 func (m *machine) KillGroup(pgid int) error {
 	for _, p := range m.below() {
-		if p.PGID == pgid {
+		if p.PGID == pgid && !p.denied {
 			m.exit(p)
 		}
 	}
@@ -156,6 +156,9 @@ func (pinned) Close()       {}
 func (h pinned) Signal(sig events.Signal) error {
 	if h.on.beforeSignal(h.p); h.on.live[h.p.PID] == nil {
 		return ErrGone
+	}
+	if h.p.denied {
+		return ErrDenied
 	}
 	if h.p.stopped = sig == sigstop; sig == events.SIGKILL {
 		h.on.exit(h.p)
