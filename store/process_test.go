@@ -93,7 +93,7 @@ func play(role, dir, count string) error {
 	if err != nil {
 		return err
 	}
-	var ledgers projector.Ledgers
+	var ledgers pinning
 	l, err := store.Open(dir, &ledgers, store.Options{History: smallHistory, LockTimeout: patience})
 	if err != nil {
 		return err
@@ -102,10 +102,19 @@ func play(role, dir, count string) error {
 	if err := <-l.Post(func(store.Emit) { runtime.LockOSThread() }); err != nil {
 		return err
 	}
-	if err := roles[role](l, &ledgers, n); err != nil {
+	if err := roles[role](l, &ledgers.Ledgers, n); err != nil {
 		return err
 	}
 	return l.Close()
+}
+
+// pinning keeps the Log's goroutine to its thread also in a repair, which comes before
+// any decision and begins with a snapshot.
+type pinning struct{ projector.Ledgers }
+
+func (p *pinning) Snapshot() ([]byte, error) {
+	runtime.LockOSThread()
+	return p.Ledgers.Snapshot()
 }
 
 // child returns the command for a role, behind any words that wrap it.
