@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -28,7 +29,18 @@ type sample struct {
 	branch, freelist int // page numbers
 }
 
-func newSample(t testing.TB) sample {
+// shared is the one sample, which no test changes.
+var shared struct {
+	sync.Once
+	sample
+}
+
+func soundSample(t testing.TB) sample {
+	shared.Do(func() { shared.sample = writeSample(t) })
+	return shared.sample
+}
+
+func writeSample(t testing.TB) sample {
 	dir := stateDir(t)
 	l := open(t, dir, store.Options{})
 	for i := range 30 {
@@ -141,7 +153,7 @@ func (s sample) checkWrite(t testing.TB, dir string, missing int) (repaired bool
 
 func TestNoDamageCrashesALogOrMakesItLie(t *testing.T) {
 	t.Parallel()
-	s := newSample(t)
+	s := soundSample(t)
 	random := rand.New(rand.NewPCG(1, 2))
 	files := map[string][]byte{}
 	for page := range len(s.file) / pageSize {
@@ -171,8 +183,11 @@ func TestNoDamageCrashesALogOrMakesItLie(t *testing.T) {
 }
 
 func TestBrokenStructureIsRepairedWithoutLoss(t *testing.T) {
+	if testing.Short() {
+		t.Skip("pages are read in the same way on every system")
+	}
 	t.Parallel()
-	s := newSample(t)
+	s := soundSample(t)
 	id := func(n int) []byte { return binary.NativeEndian.AppendUint64(nil, uint64(n)) }
 	branch, freelist := s.branch*pageSize, s.freelist*pageSize
 	lastChild := branch + 16*int(binary.NativeEndian.Uint16(s.file[branch+10:])) + 8
@@ -201,7 +216,7 @@ func TestBrokenStructureIsRepairedWithoutLoss(t *testing.T) {
 }
 
 func TestAFileThatIsNoLogIsSetAside(t *testing.T) {
-	s := newSample(t)
+	s := soundSample(t)
 	other := filepath.Join(t.TempDir(), "other.db")
 	inBolt(t, other, func(db *bolt.DB) error {
 		return db.Update(func(tx *bolt.Tx) error { _, err := tx.CreateBucket([]byte("users")); return err })
@@ -218,7 +233,7 @@ func TestAFileThatIsNoLogIsSetAside(t *testing.T) {
 }
 
 func TestACopyThatIsCutShortGivesWhatIsLeft(t *testing.T) {
-	s := newSample(t)
+	s := soundSample(t)
 	path := filepath.Join(t.TempDir(), "copy.db")
 	require.NoError(t, os.WriteFile(path, s.file[:len(s.file)/2], 0o400))
 	r, err := store.NewReader(path)
@@ -258,7 +273,7 @@ func TestARepairIgnoresWhatAFailedCommitLeftBehind(t *testing.T) {
 }
 
 func FuzzDamagedFile(f *testing.F) {
-	s := newSample(f)
+	s := soundSample(f)
 	f.Add(uint16(0), uint16(0), []byte{1})
 	f.Add(uint16(s.branch), uint16(24), []byte{2, 0, 0, 0})
 	f.Fuzz(func(t *testing.T, page, offset uint16, data []byte) {

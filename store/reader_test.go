@@ -35,7 +35,11 @@ func TestADirectoryWithoutALogIsAnEmptyHistory(t *testing.T) {
 }
 
 func TestALogBeingCreatedNeverLooksDamaged(t *testing.T) {
-	for range 30 {
+	tries := 30
+	if testing.Short() {
+		tries = 8
+	}
+	for range tries {
 		dir := stateDir(t)
 		written := open(t, dir, store.Options{}).Post(emitting(note("first")))
 		for len(logtest.Events(t, dir)) == 0 {
