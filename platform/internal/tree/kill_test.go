@@ -1,6 +1,7 @@
 package tree
 
 import (
+	"errors"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -10,7 +11,7 @@ import (
 	"github.com/mcplc/mcplc/events"
 )
 
-// Each runaway here beats every means of the last rung but one.
+// Each of the first three runaways beats every means of the last rung but one.
 
 func TestTheGroupKillEndsWhatDodgesEverySignalByPID(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
@@ -89,5 +90,40 @@ func TestAProcessThatCannotBeKilledIsNoReasonToGiveUpOnOneThatCan(t *testing.T) 
 		assert.Equal(t, events.ReapFailed, m.end().Kind)
 		assert.Equal(t, []*process{roots}, m.below())
 		assert.Less(t, time.Since(began), KillLimit)
+	})
+}
+
+// mistaken shows the program of a stranger's browser that has just taken the leader's
+// child's pid, and then fails the reading that would have told.
+type mistaken struct {
+	*machine
+	child   *process
+	misread bool
+}
+
+func (m *mistaken) Program(pid int) Program {
+	if m.live[pid] != m.child {
+		return m.machine.Program(pid)
+	}
+	m.exit(m.child)
+	m.misread = true
+	return Program{Path: "firefox", Args: []string{"firefox"}}
+}
+
+func (m *mistaken) Pin(pid int) (Handle, error) {
+	if m.misread {
+		m.misread = false
+		return nil, errors.New("too many open files")
+	}
+	return m.machine.Pin(pid)
+}
+
+func TestWhatIsSparedInDoubtIsJudgedAgain(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		m, leader := newMachine()
+		child := m.fork(leader)
+		m.fork(child)
+		assert.Equal(t, events.Reaped, m.endThrough(&mistaken{machine: m, child: child}).Kind)
+		assert.Empty(t, m.below())
 	})
 }

@@ -90,12 +90,14 @@ func (m *machine) below() (all []*process) {
 }
 
 // end climbs the ladder as the owner does, and returns the closing event.
-func (m *machine) end() events.Event {
+func (m *machine) end() events.Event { return m.endThrough(m) }
+
+func (m *machine) endThrough(table Table) events.Event {
 	claim := Claim{
 		Instance: "ID", Cleanup: events.Cleanup{Keeper: identity(keeperPID), Grace: time.Second},
 		Leader: events.Process{Identity: identity(leaderPID), SID: leaderPID},
 	}
-	return New(m, claim, m.emptied).End(context.Background(), false, func(events.Event) {})
+	return New(table, claim, m.emptied).End(context.Background(), false, func(events.Event) {})
 }
 
 func (*machine) Adopts() bool    { return true }

@@ -2,6 +2,7 @@ package tree
 
 import (
 	"errors"
+	"maps"
 	"path/filepath"
 	"slices"
 	"strconv"
@@ -55,8 +56,12 @@ func (s *survey) fromPane(m Member) bool {
 }
 
 // gone is false in doubt, so that a failed reading does not cost a browser its life.
+// What is spared by such a guess is spared only in this survey.
 func (s *survey) gone(p Info) bool {
 	_, err := Reread(s.table, p.Identity)
+	if err != nil && !errors.Is(err, ErrGone) && s.beforeGuess == nil {
+		s.err, s.beforeGuess = err, maps.Clone(s.known)
+	}
 	return errors.Is(err, ErrGone)
 }
 

@@ -22,6 +22,8 @@ type survey struct {
 	// restless is set if something of the tree ended unseen, and so may have forked unseen.
 	restless bool
 	err      error
+	// beforeGuess, if set, is what the tree is to remember of its members.
+	beforeGuess map[int]Member
 }
 
 // survey rereads the known members and proves new ones among the candidates that
@@ -51,6 +53,7 @@ func (t *Tree) surveyOnce(list func(*survey) (*Census, error)) *survey {
 	s.markSpared()
 	s.markProtected()
 	s.members = t.sorted()
+	maps.Copy(t.known, s.beforeGuess)
 	s.forgetSessions()
 	return s
 }
