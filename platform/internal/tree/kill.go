@@ -58,9 +58,7 @@ func (l *ladder) kill(ctx context.Context) events.Event {
 			laterAt = at
 		}
 		// One that is stuck in the kernel must not use up the time for those born since.
-		patience, cancel := context.WithTimeout(ctx, firstRound<<min(round, 4))
-		l.await(patience, hit)
-		cancel()
+		l.await(ctx, time.Now().Add(firstRound<<min(round, 4)), hit)
 	}
 }
 

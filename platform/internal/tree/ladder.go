@@ -68,8 +68,7 @@ func (t *Tree) End(ctx context.Context, ownerDied bool, record Record) events.Ev
 
 // terminate sends SIGTERM once to each member, also to those that turn up meanwhile.
 func (l *ladder) terminate(ctx context.Context) (closing events.Event, emptied bool) {
-	grace, cancel := context.WithTimeout(ctx, l.claim.Cleanup.Grace)
-	defer cancel()
+	var deadline time.Time
 	asked := map[events.Identity]bool{}
 	for {
 		s, closing, emptied := l.look()
@@ -85,7 +84,13 @@ func (l *ladder) terminate(ctx context.Context) (closing events.Event, emptied b
 		for _, m := range fresh {
 			asked[m.Identity] = true
 		}
-		if !l.ask(fresh, events.SIGTERM) || l.hopeless(targets) || !l.await(grace, targets) {
+		if !l.ask(fresh, events.SIGTERM) || l.hopeless(targets) {
+			return events.Event{}, false
+		}
+		if deadline.IsZero() { // a slow first look must not be at the tree's expense
+			deadline = time.Now().Add(l.claim.Cleanup.Grace)
+		}
+		if !l.await(ctx, deadline, targets) {
 			return events.Event{}, false
 		}
 	}
@@ -107,7 +112,9 @@ func (l *ladder) ask(targets Members, sig events.Signal) (supported bool) {
 
 // await waits for the members to end, and reports whether there is time left. With
 // none to wait for, it leaves the keeper a moment to speak.
-func (l *ladder) await(ctx context.Context, members Members) bool {
+func (l *ladder) await(ctx context.Context, deadline time.Time, members Members) bool {
+	ctx, cancel := context.WithDeadline(ctx, deadline)
+	defer cancel()
 	// A member that cannot be read cannot be waited for, and must not make us spin.
 	cutShort := slices.ContainsFunc(members, func(m Member) bool { return Await(ctx, l.table, m.Identity) != nil })
 	if l.emptied != nil || len(members) == 0 || cutShort {

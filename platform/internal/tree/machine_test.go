@@ -9,7 +9,10 @@ import (
 	"github.com/mcplc/mcplc/events"
 )
 
-const keeperPID, leaderPID = 10, 11
+const (
+	keeperPID, leaderPID = 10, 11
+	grace                = time.Second
+)
 
 // machine is a table with a keeper on it, for one goroutine in a synctest bubble. Its
 // processes yield only to SIGKILL and SIGSTOP, and move only when a hook has them.
@@ -94,7 +97,7 @@ func (m *machine) end() events.Event { return m.endThrough(m) }
 
 func (m *machine) endThrough(table Table) events.Event {
 	claim := Claim{
-		Instance: "ID", Cleanup: events.Cleanup{Keeper: identity(keeperPID), Grace: time.Second},
+		Instance: "ID", Cleanup: events.Cleanup{Keeper: identity(keeperPID), Grace: grace},
 		Leader: events.Process{Identity: identity(leaderPID), SID: leaderPID},
 	}
 	return New(table, claim, m.emptied).End(context.Background(), false, func(events.Event) {})
