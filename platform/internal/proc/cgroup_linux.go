@@ -5,6 +5,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -28,20 +29,24 @@ var ownCgroup = sync.OnceValue(func() string {
 	return dir
 })
 
-func findCgroup(groups, mounts string) string {
+func findCgroup(groups, mounts string) (dir string) {
 	_, path, found := strings.Cut("\n"+groups, "\n0::")
 	path, _, _ = strings.Cut(path, "\n")
 	if !found || strings.Contains(path, "/..") {
 		return ""
 	}
-	for line := range strings.Lines(mounts) {
-		if fields := strings.Fields(line); len(fields) > 4 && strings.Contains(line, " - cgroup2 ") {
-			if below, err := filepath.Rel(fields[3], path); err == nil && filepath.IsLocal(below) {
-				return filepath.Join(fields[4], below)
-			}
+	covered := map[string]bool{} // a mount hides the earlier ones at its place
+	for _, line := range slices.Backward(strings.Split(mounts, "\n")) {
+		fields := strings.Fields(line)
+		if len(fields) < 5 || covered[fields[4]] {
+			continue
+		}
+		covered[fields[4]] = true
+		if below, err := filepath.Rel(fields[3], path); err == nil && filepath.IsLocal(below) && strings.Contains(line, " - cgroup2 ") {
+			dir = filepath.Join(fields[4], below)
 		}
 	}
-	return ""
+	return dir
 }
 
 // BoxName returns the path that an instance's cgroup would have, or "" if the caller

@@ -70,6 +70,7 @@ func TestFindCgroup(t *testing.T) {
 		"hybrid":                  {"10:cpu:/a\n0::/\n", mount("/", "/sys/fs/cgroup/unified"), "/sys/fs/cgroup/unified"},
 		"a subtree is mounted":    {"0::/pod/box\n", mount("/pod", "/cg"), "/cg/box"},
 		"the second mount has it": {"0::/pod/box\n", mount("/other", "/x") + mount("/pod", "/cg"), "/cg/box"},
+		"the first is covered":    {"0::/pod/box\n", mount("/", "/cg") + mount("/pod", "/cg"), "/cg/box"},
 		"a sibling is mounted":    {"0::/pod2\n", mount("/pod", "/cg"), ""},
 		"outside the namespace":   {"0::/../other\n", mount("/", "/cg"), ""},
 		"version 1 only":          {"10::/a\n", mount("/", "/cg"), ""},
