@@ -88,7 +88,7 @@ func andMore(n int) string {
 
 func (n *notices) committed(e events.Event) {
 	if e.Kind == events.LogDamaged {
-		n.say(slog.LevelWarn, fmt.Sprintf("the log lost %d events: %s", e.Lost, e.Reason), slog.String("set_aside", e.File))
+		n.say(slog.LevelWarn, fmt.Sprintf("the log lost %d of its events: %s", e.Lost, e.Reason), slog.String("set_aside", e.File))
 	}
 	if n.logger != nil && n.logger.Enabled(context.Background(), slog.LevelDebug) {
 		n.say(slog.LevelDebug, string(e.Kind), slog.Uint64("seq", e.Seq),
