@@ -90,10 +90,9 @@ func (s *runSite) events(kind events.Kind) []events.Event {
 	return slices.DeleteFunc(logtest.Events(s.t, s.dir), func(e events.Event) bool { return e.Kind != kind })
 }
 
-func (s *runSite) await(n int, kind events.Kind) []events.Event {
+func (s *runSite) await(n int, kind events.Kind) {
 	s.t.Helper()
 	require.True(s.t, fixture.Eventually(func() bool { return len(s.events(kind)) >= n }), "waiting for %d of %s", n, kind)
-	return s.events(kind)
 }
 
 // runWrapper is a started mcplc run, seen from its client.

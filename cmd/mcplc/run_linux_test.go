@@ -76,8 +76,8 @@ func TestRunLooksPastALauncherForItsClient(t *testing.T) {
 	w := s.start(s.shell(`exec 3<&0 </dev/null; (exec env sh -c '"$@"; exit' launcher "$@" <&3); exit`)).greeted()
 	assert.Equal(t, "sh", s.events(events.RunStarted)[0].Client)
 	w.signal(syscall.SIGKILL)
-	assert.Equal(t, events.CauseClientDied, s.await(1, events.StopRequested)[0].Cause)
 	s.await(1, events.RunEnded)
+	assert.Equal(t, events.CauseClientDied, s.events(events.StopRequested)[0].Cause)
 	assert.Empty(t, s.tree.Alive())
 	_ = w.cmd.Wait()
 }

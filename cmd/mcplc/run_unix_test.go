@@ -79,7 +79,8 @@ func TestRunUnderEachClientsWayOfEndingAServer(t *testing.T) {
 			s.tree.AwaitGone()
 
 			s.start(s.command("mcplc", "run", "--name=other", "cat")).hangUp().exits(0)
-			assert.Len(t, s.await(2, events.Reaped), 2, "the next wrapper closes the record")
+			s.await(2, events.Reaped)
+			assert.Len(t, s.events(events.Reaped), 2, "the next wrapper closes the record")
 			assert.Empty(t, s.events(events.CooldownStarted))
 		})
 	}
