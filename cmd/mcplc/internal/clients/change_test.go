@@ -67,6 +67,8 @@ func TestARefusedEntryStaysAndOthersAreWrapped(t *testing.T) {
 		"{command: x, args: [[y]]}":     "word 2",
 		"{args: [y]}":                   "no command",
 		"{command: npx some-server}":    "seems to hold arguments",
+		"{command: ~/bin/uvx server}":   "seems to hold arguments",
+		"{command: /no/node src/a.js}":  "seems to hold arguments",
 		"{command: /no/serve --stdio}":  "seems to hold arguments",
 		"\n    ? command\n    :    x\n": "cannot edit without changing",
 	} {

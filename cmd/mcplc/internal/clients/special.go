@@ -32,7 +32,9 @@ func isCommandLine(command string) bool {
 	if len(words) < 2 {
 		return false
 	}
-	if strings.ContainsAny(command[:1], `"'`) || !strings.ContainsAny(words[0], `/\`) && slices.Contains(launchers(), programName(words[0])) {
+	// As in C:\Python 3.12\python.exe, but not in /usr/bin/python src/server.py.
+	pathGoesOn := isFullPath(words[0]) && strings.ContainsAny(words[1], `/\`) && words[1][0] >= '0' && words[1][0] <= '9'
+	if strings.ContainsAny(command[:1], `"'`) || !pathGoesOn && slices.Contains(launchers(), programName(words[0])) {
 		return true
 	}
 	if _, err := exec.LookPath(command); err == nil {
