@@ -57,18 +57,13 @@ type follower struct {
 }
 
 func (f *follower) advance(ctx context.Context, h *history) error {
-	if f.headless = h.current.remains != nil; f.headless {
-		f.seen.Last = max(f.seen.Last, h.current.Last)
+	if h.current.remains != nil {
+		f.seen.Last, f.headless = max(f.seen.Last, h.current.Last), true
 	} else {
-		head := h.current.file.Head
-		if at := resumeAt(f.seen, head); at <= f.seen.Last && at < f.next {
-			cause := fmt.Sprintf("%s: it was replaced, and the numbers from %d on are used again", h.current.name, at)
-			if err := f.damaged(&damageError{causes: []string{cause}}); err != nil {
-				return err
-			}
-			f.next = at
+		if err := f.noticeReplacement(h.current); err != nil {
+			return err
 		}
-		f.seen = head
+		f.seen, f.headless = h.current.file.Head, false
 	}
 	h.resumed = f.resumed
 	if err := h.scan(ctx, f.next, func(_ segment.Record, e *events.Event) error { return f.visit(e) }); err != nil {
@@ -80,6 +75,24 @@ func (f *follower) advance(ctx context.Context, h *history) error {
 		return f.damaged(h.err())
 	}
 	return nil
+}
+
+// noticeReplacement reports numbers that are used again, and goes back to them if it is
+// known where they begin.
+func (f *follower) noticeReplacement(current *part) error {
+	var reused string
+	if at := resumeAt(f.seen, current.file.Head); at <= f.seen.Last && at < f.next {
+		reused, f.next = fmt.Sprintf("the numbers from %d on", at), at
+	} else if !f.headless && current.file.Epoch == f.seen.Epoch {
+		// A backup may have grown past us unseen. What cannot be read is the scan's to report.
+		if same, err := continued(f.seen, current.file); !same && err == nil {
+			reused = fmt.Sprintf("some numbers up to %d", f.seen.Last)
+		}
+	}
+	if reused == "" {
+		return nil
+	}
+	return f.damaged(&damageError{causes: []string{fmt.Sprintf("%s: it was replaced, and %s are used again", current.name, reused)}})
 }
 
 // resumeAt returns the first event under a new head that is news to one who has read

@@ -138,6 +138,23 @@ func TestFollowThatBeganOnALostHeadNoticesNewNumbers(t *testing.T) {
 	require.Len(t, reports, 2)
 }
 
+func TestFollowNoticesABackupThatHasGrownPastIt(t *testing.T) {
+	t.Parallel()
+	dir := stateDir(t)
+	logtest.Write(t, dir, note("a"))
+	backup := read(t, current(dir))
+	logtest.Write(t, dir, note("start"))
+	got, reports := follow(t, dir, func() {
+		require.NoError(t, os.Remove(current(dir)))
+		require.NoError(t, os.Remove(filepath.Join(dir, "events.lock")))
+		require.NoError(t, os.WriteFile(current(dir), backup, 0o600))
+		logtest.Write(t, dir, note("unseen"), note("end"))
+	})
+	require.Equal(t, []string{"a", "start", "end"}, each(got, func(e events.Event) string { return e.Reason }))
+	require.Len(t, reports, 1)
+	require.ErrorContains(t, reports[0], "some numbers up to 2 are used again")
+}
+
 func TestFollowReportsLastingDamageOnce(t *testing.T) {
 	dir := uncheckedDir(t)
 	logtest.Write(t, dir, note("a"))

@@ -42,7 +42,7 @@ func (t *tail) catchUp(h *history) error {
 		}
 		return h.err()
 	}
-	continues, err := t.continuedBy(f)
+	continues, err := continued(t.at, f)
 	if err != nil {
 		return err
 	}
@@ -67,20 +67,20 @@ func (t *tail) catchUp(h *history) error {
 	})
 }
 
-// continuedBy reports whether the log still holds all that was seen of it.
-func (t *tail) continuedBy(f *segment.File) (same bool, err error) {
+// continued reports whether the log still holds all that was seen of it.
+func continued(seen segment.Head, f *segment.File) (same bool, err error) {
 	switch {
-	case t.at.Epoch == 0:
+	case seen.Epoch == 0:
 		return true, nil
-	case f.Epoch != t.at.Epoch || f.Last < t.at.Last:
+	case f.Epoch != seen.Epoch || f.Last < seen.Last:
 		return false, nil
-	case f.Last == t.at.Last:
-		return f.Sum == t.at.Sum, nil
-	case f.First > t.at.Last+1:
+	case f.Last == seen.Last:
+		return f.Sum == seen.Sum, nil
+	case f.First > seen.Last+1:
 		return true, nil
 	}
-	err = f.Records(t.at.Last+1, t.at.Last+1, func(r segment.Record, _ *events.Event) error {
-		same = r.Prev == t.at.Sum
+	err = f.Records(seen.Last+1, seen.Last+1, func(r segment.Record, _ *events.Event) error {
+		same = r.Prev == seen.Sum
 		return nil
 	})
 	return same, err
