@@ -6,6 +6,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mcplc/mcplc/cmd/mcplc/internal/clients"
+	"github.com/mcplc/mcplc/internal/statedir"
 )
 
 func init() { commands = append(commands, newWrapCommand) }
@@ -41,8 +42,10 @@ of an entry that is already wrapped; with none, it keeps those it has.`,
 		}
 		w := clients.Wrapping{Binary: *binary, Chosen: *binary != "", Flags: run.args()}
 		if dir := cmd.Flag("dir").Value.String(); dir != "" {
-			// The client starts mcplc in another directory. A variable is the client's to expand.
-			if !strings.ContainsAny(dir[:1], "${") {
+			// The client starts mcplc in another directory. A variable is the client's to expand,
+			// and in a file that a team shares, ~ is each member's own home.
+			asWritten := strings.ContainsAny(dir[:1], "${") || w.Chosen && statedir.FromHome(dir)
+			if !asWritten {
 				if dir, err = stateDir(cmd); err != nil {
 					return err
 				}

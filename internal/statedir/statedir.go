@@ -15,8 +15,8 @@ import (
 func Resolve(dir string) (string, error) {
 	home, below := os.UserHomeDir, ".local/state/mcplc"
 	switch dir = cmp.Or(dir, os.Getenv("MCPLC_DIR")); {
-	case len(dir) > 1 && dir[0] == '~' && os.IsPathSeparator(dir[1]):
-		below = dir[2:] // no shell has seen a client's file, or expands --dir=~/x
+	case FromHome(dir):
+		below = dir[1:] // no shell has seen a client's file, or expands --dir=~/x
 	case dir != "":
 		return filepath.Abs(dir)
 	case runtime.GOOS == "windows":
@@ -27,4 +27,9 @@ func Resolve(dir string) (string, error) {
 		return "", fmt.Errorf("no state directory: %w; name one with --dir or MCPLC_DIR", err)
 	}
 	return filepath.Abs(filepath.Join(base, below))
+}
+
+// FromHome reports whether dir begins with the ~ that stands for the home directory.
+func FromHome(dir string) bool {
+	return dir == "~" || len(dir) > 1 && dir[0] == '~' && os.IsPathSeparator(dir[1])
 }

@@ -58,6 +58,9 @@ func (f *File) rewrapEdits(s *Server, wrapper []string) ([]syntax.Edit, error) {
 		edits = append(edits, syntax.Replace(words[0], syntax.Quote(wrapper[0])))
 	}
 	if !slices.Equal(wrapper[1:], s.wrapper[1:]) {
+		if s.wrapper[1] != "run" {
+			return nil, errors.New(`it has a flag before "run"; move that behind it`)
+		}
 		outside := len(words) - len(list.Items)
 		flags, err := f.doc.ReplaceBetween(list, 1-outside, len(s.wrapper)-1-outside, quoteAll(wrapper[2:len(wrapper)-1]))
 		if err != nil {
