@@ -88,7 +88,11 @@ func andMore(n int) string {
 
 func (n *notices) committed(e events.Event) {
 	if e.Kind == events.LogDamaged {
-		n.say(slog.LevelWarn, fmt.Sprintf("the log lost %d of its events: %s", e.Lost, e.Reason), slog.String("set_aside", e.File))
+		message := "the log was repaired"
+		if e.Lost > 0 {
+			message += fmt.Sprintf(" and lost %d of its events", e.Lost)
+		}
+		n.say(slog.LevelWarn, message+": "+e.Reason, slog.String("set_aside", e.File))
 	}
 	if n.logger != nil && n.logger.Enabled(context.Background(), slog.LevelDebug) {
 		n.say(slog.LevelDebug, string(e.Kind), slog.Uint64("seq", e.Seq),

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/spf13/pflag"
+
+	"github.com/mcplc/mcplc/cmd/mcplc/internal/launch"
 )
 
 // runFlags are the flags of run that wrap passes on. Zero leaves a limit to the engine.
@@ -38,7 +40,7 @@ func (f *runFlags) addTo(set *pflag.FlagSet) {
 	f.own.BoolVar(&f.noDefaultSpare, "no-default-spare", false, "also end the browsers, tmux servers and agents that the server started")
 	f.own.BoolVar(&f.noContainerLabel, "no-container-label", false, "do not label the container of a docker or podman command")
 	f.own.IntVar(&f.max, "max", 0, "refuse to start when `N` copies of the server run (default no limit)")
-	f.own.DurationVar(&f.maxCooldown, "max-cooldown", 0, "longest cooldown after repeated failures")
+	f.own.DurationVar(&f.maxCooldown, "max-cooldown", launch.Patience, "longest cooldown after repeated failures")
 	f.own.DurationVar(&f.readyTimeout, "ready-timeout", 0, "stop a server that has not replied within this time (default no limit)")
 	f.own.BoolVar(&f.restart, "restart", false, "restart the server when it dies, and keep the client connected")
 	f.own.DurationVar(&f.idle, "idle", 0, "stop the server when unused for this long; the next request wakes it")

@@ -152,7 +152,7 @@ func (l *listing) start(ctx context.Context) (from uint64, err error) {
 
 func (l *listing) begins() string {
 	if l.origin.Time.IsZero() {
-		return fmt.Sprintf("begins after event %d; older events are in the state directory's other files", l.last)
+		return fmt.Sprintf("begins after event %d; any older events are in other files", l.last)
 	}
 	return fmt.Sprintf("begins at %s with event %d", when.Format(l.origin.Time, time.Local), l.origin.Seq)
 }
