@@ -15,8 +15,7 @@ type TrackOptions struct {
 	Spec Spec
 	// Match must accept a child for it to be adopted, and so to be killed one day. It
 	// gets the child's arguments, the program's name first. Be strict: other
-	// goroutines may start children at the same time. It runs on another goroutine while
-	// Track's function does, and is asked again about a child that it has refused.
+	// goroutines may start children at the same time.
 	Match func(pid int, args []string) bool
 	// Skip lists markers of children that are never servers. A child is skipped if an
 	// argument after its name contains one, in any case. Nil means [DefaultSkip].
@@ -36,10 +35,11 @@ func DefaultSkip() []string {
 // which of two started it.
 var trackTurn = make(chan struct{}, 1)
 
-// Track runs start, which uses some other library to start servers, and adopts the
-// direct children that appear meanwhile, from any thread, if Match accepts them. It
-// looks for them at least every 250 ms, and once more at the end, also if start fails,
-// since that is when servers leak. It returns them, ended or not, with start's error.
+// Track runs start, which uses some other library to start servers, and then adopts the
+// direct children that appeared meanwhile, from any thread, if Match accepts them. It
+// does so also if start fails, since that is when servers leak, and returns them with
+// the error. A child is judged by what it runs then, not sooner, as a launcher may yet
+// turn into something that is to be skipped. Until then it is not on record.
 //
 // It skips zombies, children that it cannot read, those that belong to an engine, and
 // those with the host's own command line, as each has between fork and exec. One Track
@@ -65,15 +65,22 @@ func (e *Engine) Track(ctx context.Context, opts TrackOptions, start func() erro
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
-	census, err := e.sys.table().Scan()
+	before, err := e.sys.table().Scan()
 	if err != nil {
 		return nil, err
 	}
-	l := newLookout(e, opts, t, census)
-	ctx = context.WithoutCancel(ctx)
-	startErr := l.during(ctx, start)
-	lookErr := l.look(ctx)
-	return l.adopted, errors.Join(startErr, lookErr)
+	startErr := start()
+	children, err := e.newcomers(before, opts)
+	var adopted []*Server
+	errs := []error{startErr, err}
+	for _, child := range children {
+		if s, err := e.adopt(context.WithoutCancel(ctx), child, opts.Spec, t); err == nil {
+			adopted = append(adopted, s)
+		} else {
+			errs = append(errs, fmt.Errorf("pid %d is not adopted, and still yours to end: %w", child.PID, err))
+		}
+	}
+	return adopted, errors.Join(errs...)
 }
 
 // tracking is a Track under way. It is closed at its end.

@@ -6,16 +6,13 @@ import (
 	"os/exec"
 	"runtime"
 	"sync"
-	"sync/atomic"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/mcplc/mcplc/engine"
-	"github.com/mcplc/mcplc/events"
 	"github.com/mcplc/mcplc/internal/fixture"
-	"github.com/mcplc/mcplc/internal/logtest"
 	"github.com/mcplc/mcplc/platform"
 )
 
@@ -42,14 +39,10 @@ func TestTrackAdoptsOnlyNewChildrenThatAreServers(t *testing.T) {
 	var wanted *exec.Cmd
 	var tree *fixture.Tree
 	left := []*fixture.Tree{earlier}
-	var ended atomic.Bool
 	handshake := errors.New("the handshake failed")
 	adopted, err := r.Track(t.Context(), engine.TrackOptions{
-		Spec: engine.Spec{Name: "theirs", Scope: "tracked"},
-		Match: func(_ int, args []string) bool {
-			last := args[len(args)-1]
-			return last != "unmatched" && (last != "zombie" || ended.Load())
-		},
+		Spec:  engine.Spec{Name: "theirs", Scope: "tracked"},
+		Match: func(_ int, args []string) bool { return args[len(args)-1] != "unmatched" },
 	}, func() error {
 		var thread sync.WaitGroup
 		thread.Go(func() {
@@ -67,7 +60,6 @@ func TestTrackAdoptsOnlyNewChildrenThatAreServers(t *testing.T) {
 		if p, err := platform.Lookup(platform.Local(), zombie.Process.Pid); err == nil {
 			require.NoError(t, platform.Await(t.Context(), p.Identity))
 		}
-		ended.Store(true)
 		left = append(left, r.spawn(engine.Spec{}, fixture.Polite).Tree, bare.spawn(engine.Spec{}, fixture.Polite).Tree)
 		return handshake
 	})
@@ -83,19 +75,6 @@ func TestTrackAdoptsOnlyNewChildrenThatAreServers(t *testing.T) {
 	for _, other := range left {
 		require.Len(t, other.Alive(), 1)
 	}
-}
-
-// From then on a crash of the host, as in a slow handshake, does not lose the child.
-func TestTrackRecordsAChildWhileItsFunctionRuns(t *testing.T) {
-	r := newRig(t, engine.Options{})
-	adopted, err := r.Track(t.Context(), engine.TrackOptions{Spec: engine.Spec{Name: "x"}, Match: acceptAll}, func() error {
-		child, _ := startChild(t, fixture.Deaf)
-		logtest.Await(t, r.dir, func(e events.Event) bool { return e.Kind == events.Adopted && e.PID == child.Process.Pid })
-		return nil
-	})
-	require.NoError(t, err)
-	require.Len(t, adopted, 1)
-	require.Len(t, r.events(events.Adopted), 1)
 }
 
 func TestTrackTakesAnotherSkipList(t *testing.T) {

@@ -34,13 +34,13 @@ func newClient(engine events.ContainerEngine, limit time.Duration) (client, erro
 	if program < 0 {
 		return client{}, errors.New("the container engine's program is not on record")
 	}
-	// The caller's own settings must not lead to another engine, nor its marker make
-	// the program look like a member of some tree.
+	// The caller's own settings must not lead to another engine. The program gets a marker
+	// of no instance, so that it is neither taken for a member of a tree nor adopted.
 	dropped := append([]option{{name: tree.MarkerVariable}, {name: noSocket}}, selectors...)
 	env := slices.DeleteFunc(os.Environ(), func(entry string) bool {
 		return slices.ContainsFunc(dropped, func(o option) bool { return sets(entry, o.name) })
 	})
-	return client{engine.Command[program:], append(env, engine.Command[:program]...), limit}, nil
+	return client{engine.Command[program:], slices.Concat(env, engine.Command[:program], []string{tree.MarkerVariable + "=none"}), limit}, nil
 }
 
 func (c client) name() string { return filepath.Base(c.command[0]) }

@@ -127,7 +127,7 @@ func TestTheCallersSettingsDoNotRedirect(t *testing.T) {
 	f := newFake(t, `echo "$DOCKER_HOST,$DOCKER_CONTEXT,$MCPLC_INSTANCE" >seen`)
 	_, err := f.remove(t.Context(), "ID", 0, fixture.Patience)
 	require.NoError(t, err)
-	assert.Equal(t, ",recorded,\n", f.read(t, "seen"))
+	assert.Equal(t, ",recorded,none\n", f.read(t, "seen"))
 }
 
 func TestAHungProgramEndsWithItsHelpers(t *testing.T) {
