@@ -73,6 +73,16 @@ func (e *Engine) retry(ctx context.Context, stuck []*Server) error {
 	if len(stuck) == 0 {
 		return nil
 	}
+	if e.flush(ctx) != nil {
+		var errs []error
+		for _, s := range stuck {
+			errs = append(errs, s.err)
+		}
+		return errors.Join(errs...)
+	}
+	for _, s := range stuck {
+		s.release() // or the reaper would wait for our own keeper
+	}
 	_, err := e.endWhere(ctx, func(in entry) bool {
 		return in.abandoned() && slices.ContainsFunc(stuck, func(s *Server) bool { return s.id == in.ID })
 	})

@@ -49,6 +49,11 @@ func (e *Engine) settle(posted <-chan error) error {
 	return nil
 }
 
+// flush returns nil once all that was posted is on record.
+func (e *Engine) flush(ctx context.Context) error {
+	return e.log.Update(ctx, func(store.Emit) error { return nil })
+}
+
 // emit records one of the server's events from within a decision, and remembers the
 // latest of each kind for restate.
 func (s *Server) emit(emit store.Emit, e events.Event) {

@@ -10,7 +10,6 @@ import (
 	"github.com/mcplc/mcplc/events"
 	"github.com/mcplc/mcplc/internal/frames"
 	"github.com/mcplc/mcplc/platform"
-	"github.com/mcplc/mcplc/store"
 )
 
 // supervise takes over a leader that has just started or been adopted, and sees the
@@ -134,8 +133,7 @@ func (s *Server) releaseAfter(closing events.Event, posted <-chan error) {
 		return
 	}
 	go func() {
-		// An update succeeds only after all that was posted before it.
-		for e.log.Update(e.life, func(store.Emit) error { return nil }) != nil {
+		for e.flush(e.life) != nil {
 			if within(time.Second, e.life.Done()) {
 				return
 			}

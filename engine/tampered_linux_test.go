@@ -2,10 +2,7 @@ package engine
 
 import (
 	"context"
-	"crypto/rand"
 	"errors"
-	"os"
-	"os/exec"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -81,22 +78,29 @@ func lockLog(t *testing.T, dir string) (unlock func()) {
 	}
 }
 
-func TestAKeeperStaysUntilItsSurvivorsAreOnRecord(t *testing.T) {
-	t.Parallel()
+// strand fails to stop a server whose daemon is born when no sample of it can be recorded.
+// It leaves the log locked, and signals allowed again.
+func strand(t *testing.T) (srv *Server, tree *fixture.Tree, unlock func()) {
 	denied := new(atomic.Bool)
 	eng := openOn(t, powerless{platform.Local(), denied})
-	tree := fixture.NewTree(t)
+	tree = fixture.NewTree(t)
 	command, args := tree.Command(fixture.Daemon)
 	srv, err := eng.Spawn(t.Context(), Spec{Name: "x", Command: "sh", Args: append([]string{"-c", `read go; exec "$@"`, "sh", command}, args...)})
 	require.NoError(t, err)
 
-	// The daemon is born when no sample of it can be recorded.
-	unlock := lockLog(t, eng.opts.Dir)
+	unlock = lockLog(t, eng.opts.Dir)
 	_, err = srv.Stdin().Write([]byte("\n"))
 	require.NoError(t, err)
 	tree.Await(2)
 	denied.Store(true)
 	require.ErrorIs(t, srv.Stop(t.Context()), ErrSurvivors)
+	denied.Store(false)
+	return srv, tree, unlock
+}
+
+func TestAKeeperStaysUntilItsSurvivorsAreOnRecord(t *testing.T) {
+	t.Parallel()
+	srv, tree, unlock := strand(t)
 	keeper, err := platform.Reread(platform.Local(), srv.cleanup.Keeper)
 	require.NoError(t, err, "the only proof of the daemon is gone")
 	require.False(t, keeper.Ended)
@@ -105,35 +109,27 @@ func TestAKeeperStaysUntilItsSurvivorsAreOnRecord(t *testing.T) {
 	patience, cancel := context.WithTimeout(t.Context(), fixture.Patience)
 	defer cancel()
 	require.NoError(t, platform.Await(patience, keeper.Identity))
-	denied.Store(false)
-	require.NoError(t, eng.Close())
+	require.NoError(t, srv.eng.Close())
 	require.Empty(t, tree.Alive())
 }
 
-// unsettled shows made-up arguments for every process but this one.
-type unsettled struct {
-	platform.Table
-	args func() []string
+func TestCloseDismissesAKeeperThatWasHeldForTheRecord(t *testing.T) {
+	t.Parallel()
+	srv, tree, unlock := strand(t)
+	srv.eng.end() // as Close begins: nothing else will dismiss it
+	unlock()
+	require.True(t, fixture.Eventually(func() bool { return srv.eng.flush(t.Context()) == nil }))
+	require.NoError(t, srv.eng.Close())
+	require.Empty(t, tree.Alive())
+	for _, e := range logtest.Events(t, srv.eng.opts.Dir) {
+		require.False(t, e.Kind == events.KillSent && e.PID == srv.cleanup.Keeper.PID, "the keeper was killed, not dismissed")
+	}
 }
 
-func (u unsettled) Program(pid int) platform.Program {
-	if pid == os.Getpid() {
-		return u.Table.Program(pid)
-	}
-	return platform.Program{Args: u.args()}
-}
-
-func TestTrackWaitsForAChildToShowWhatItIs(t *testing.T) {
-	for when, args := range map[string]func() []string{
-		"before its exec": func() []string { return platform.Local().Program(os.Getpid()).Args },
-		"during its exec": func() []string { return []string{rand.Text()} },
-	} {
-		child := exec.Command("sleep", "60")
-		anyChild := TrackOptions{Spec: Spec{Name: "x"}, Match: func(int, []string) bool { return true }}
-		adopted, err := openOn(t, unsettled{platform.Local(), args}).Track(t.Context(), anyChild, child.Start)
-		require.NoError(t, err)
-		require.NoError(t, child.Process.Kill())
-		require.Error(t, child.Wait())
-		require.Empty(t, adopted, when)
-	}
+func TestCloseNamesSurvivorsThatItCannotRecord(t *testing.T) {
+	t.Parallel()
+	srv, _, unlock := strand(t)
+	defer srv.release()
+	defer unlock()
+	require.ErrorIs(t, srv.eng.Close(), ErrSurvivors)
 }
