@@ -135,6 +135,8 @@ func TestAMendedAllowEnvEndsTheCooldown(t *testing.T) {
 	t.Setenv("NEEDED_COLOUR", "teal")
 	r := newRig(t, engine.Options{Cooldown: longCooldowns})
 	for _, spec := range []engine.Spec{
+		{AllowEnv: []string{}},
+		{},
 		{AllowEnv: []string{"PATH"}},
 		{AllowEnv: []string{"PATH", "NEEDED_*"}},
 		{AllowEnv: []string{"PATH"}, Env: []string{"NEEDED_COLOUR=teal"}},

@@ -106,7 +106,7 @@ func (s Spec) environ(id events.InstanceID) []string {
 // and the variables that the server does not simply inherit.
 func (s Spec) explicitEnv() []string {
 	if s.AllowEnv != nil {
-		return slices.Sorted(slices.Values(slices.Concat(s.AllowEnv, s.Env)))
+		return slices.Sorted(slices.Values(slices.Concat([]string{""}, s.AllowEnv, s.Env))) // an empty list is not none
 	}
 	explicit := slices.DeleteFunc(slices.Clone(s.Env), func(entry string) bool {
 		name, value, _ := strings.Cut(entry, "=")
