@@ -17,7 +17,7 @@ import (
 
 // Protocol is raised when a keeper and an owner of different versions could
 // misunderstand each other. The owner then goes on without a keeper.
-const Protocol = 1
+const Protocol = 2
 
 // Name is a keeper's argv[0]. Its only argument is a flag, so that a program with no
 // keeper in it stops with a complaint.
