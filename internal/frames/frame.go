@@ -125,6 +125,9 @@ func ParseID(token []byte) ID {
 	if len(token) == 0 || len(token) >= maxToken {
 		return ""
 	}
+	if token[0] != '0' && !bytes.ContainsFunc(token, func(r rune) bool { return r < '0' || r > '9' }) {
+		return ID(token) // as most are
+	}
 	if token[0] == '"' {
 		quoted, _ := json.Marshal(text(token)) // a string always encodes
 		return ID(quoted)

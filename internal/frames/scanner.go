@@ -93,6 +93,10 @@ func (s *Scanner) step(p []byte, found func(Frame)) []byte {
 	case s.state == atLineStart && c == '{', s.state == atValue:
 		s.beginValue(c)
 	case s.state == atKey && c == '"':
+		if key, ok := shortString(p[1:]); ok {
+			s.member, s.state = memberOf(s.level, key), atColon
+			return p[len(key)+2:]
+		}
 		s.state, s.inKey, s.token = inString, true, append(s.token[:0], c)
 	case s.state == atColon && c == ':', s.state == atComma && c == ',' && s.level == inBatch:
 		s.state = atValue

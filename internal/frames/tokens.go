@@ -24,6 +24,17 @@ func (s *Scanner) readString(p []byte) []byte {
 	return p[end+1:]
 }
 
+// shortString returns the rest of a string that ends within a few bytes and has no escape,
+// as most do.
+func shortString(p []byte) (content []byte, ok bool) {
+	for i, c := range p[:min(len(p), 16)] {
+		if c == '"' || c == '\\' {
+			return p[:i], c == '"'
+		}
+	}
+	return nil, false
+}
+
 // closingQuote returns the index of the first quote that is not escaped, or -1.
 // Large messages are mostly long strings, so it jumps from quote to quote and
 // looks back, rather than reading every byte.
@@ -31,6 +42,9 @@ func (s *Scanner) closingQuote(p []byte) int {
 	from := 0
 	if s.escaped {
 		from, s.escaped = 1, false
+	}
+	if content, ok := shortString(p[from:]); ok {
+		return from + len(content)
 	}
 	for next := from; ; {
 		n := bytes.IndexByte(p[next:], '"')
