@@ -7,6 +7,7 @@ import (
 	"os"
 
 	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/internal/pipes"
 	"github.com/mcplc/mcplc/platform/internal/proc"
 )
 
@@ -70,7 +71,8 @@ func (c *child) Start(ctx context.Context, order Order) (*Leader, error) {
 	if err != nil {
 		return nil, err
 	}
-	leader.Stdin, leader.Stdout, leader.Stderr = &input{pipe: c.ours[0]}, &output{pipe: c.ours[1]}, &output{pipe: c.ours[2]}
+	leader.Stdin = pipes.Wrap(c.ours[0])
+	leader.Stdout, leader.Stderr = &output{pipe: pipes.Stdout(c.ours[1])}, &output{pipe: pipes.Wrap(c.ours[2])}
 	c.ours = nil
 	closeAll(&c.theirs)
 	return leader, nil

@@ -7,6 +7,7 @@ import (
 	"golang.org/x/sys/windows"
 
 	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/internal/pipes"
 	"github.com/mcplc/mcplc/platform/internal/proc"
 )
 
@@ -48,7 +49,7 @@ func (c *child) Start(ctx context.Context, order Order) (*Leader, error) {
 	go func() { exited <- started.Wait() }()
 	leader := &Leader{
 		Info: started.Info, Containment: events.ContainedByJob, Exited: exited,
-		Stdin: c.ours[0], Stdout: &output{pipe: c.ours[1]}, Stderr: &output{pipe: c.ours[2]},
+		Stdin: c.ours[0], Stdout: &output{pipe: pipes.Stdout(c.ours[1])}, Stderr: &output{pipe: pipes.Wrap(c.ours[2])},
 	}
 	c.started, c.ours = started, nil
 	return leader, nil

@@ -5,18 +5,15 @@ import (
 	"errors"
 	"os"
 	"sync"
-	"time"
+
+	"github.com/mcplc/mcplc/internal/pipes"
 )
 
-// fullPipe is what a pipe holds to begin with.
-const fullPipe = 64 << 10
-
-// output is an [Output] on a pipe that takes deadlines.
+// output is an [Output] on a pipe.
 type output struct {
-	pipe *os.File
+	pipe pipes.End
 	// wake happens once, lest a second Finish interrupt the draining.
 	wake sync.Once
-	busy sync.Once
 
 	mu       sync.Mutex
 	finished bool
@@ -28,9 +25,6 @@ func (o *output) Read(p []byte) (int, error) {
 	defer o.mu.Unlock()
 	if !o.finished {
 		if n, err := o.pipe.Read(p); !errors.Is(err, os.ErrDeadlineExceeded) {
-			if n >= fullPipe {
-				o.busy.Do(func() { widen(o.pipe) })
-			}
 			return n, err
 		}
 		o.drain()
@@ -39,7 +33,7 @@ func (o *output) Read(p []byte) (int, error) {
 }
 
 func (o *output) Finish() {
-	o.wake.Do(func() { _ = o.pipe.SetReadDeadline(time.Unix(1, 0)) }) // fails if closed already
+	o.wake.Do(o.pipe.Interrupt)
 	o.mu.Lock()
 	defer o.mu.Unlock()
 	if !o.finished {

@@ -10,6 +10,8 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/mcplc/mcplc/internal/pipes"
 )
 
 // heldOutput is a pipe whose writer, like a spared process, never lets go.
@@ -17,7 +19,7 @@ func heldOutput(t *testing.T) (Output, *os.File) {
 	r, w, err := os.Pipe()
 	require.NoError(t, err)
 	t.Cleanup(func() { _, _ = r.Close(), w.Close() })
-	return &output{pipe: r}, w
+	return &output{pipe: pipes.Wrap(r)}, w
 }
 
 func TestFinishKeepsWhatWasInThePipe(t *testing.T) {

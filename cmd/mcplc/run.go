@@ -12,6 +12,7 @@ import (
 	"github.com/mcplc/mcplc/cmd/mcplc/internal/naming"
 	"github.com/mcplc/mcplc/cmd/mcplc/internal/relay"
 	"github.com/mcplc/mcplc/engine"
+	"github.com/mcplc/mcplc/internal/pipes"
 )
 
 func init() { commands = append(commands, newRunCommand) }
@@ -88,8 +89,8 @@ func (c *runCall) run(cmd *cobra.Command, command []string) (status int, err err
 		Warn:   func(message string) { warn(notices, message) },
 	}
 	status, err = relay.Run(relay.Config{
-		Stdin:      os.Stdin,
-		Stdout:     os.Stdout,
+		Stdin:      pipes.Wrap(os.Stdin),
+		Stdout:     pipes.Wrap(os.Stdout),
 		Start:      launcher.Start,
 		Signals:    signals,
 		Departures: lineage.Departures(cmd.Context()),

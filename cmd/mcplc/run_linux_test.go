@@ -157,3 +157,18 @@ func TestRunCarriesAHugeMessageInConstantMemory(t *testing.T) {
 		})
 	}
 }
+
+func TestRunEndsThoughASparedProcessHoldsTheServersStdout(t *testing.T) {
+	t.Parallel()
+	s := newRunSite(t)
+	command, args := s.tree.Command(fixture.Deaf)
+	script := `"$@" </dev/null 2>/dev/null & read line; echo bye`
+	w := s.start(s.command("mcplc", append([]string{"run", "--no-cgroup", "--spare", filepath.Base(command), "--", "sh", "-c", script, "sh", command}, args...)...))
+	s.tree.Await(1)
+	w.send("\n")
+	w.exits(0)
+	output, err := io.ReadAll(w.stdout)
+	require.NoError(t, err)
+	assert.Equal(t, "bye\n", string(output))
+	assert.Len(t, s.tree.Alive(), 1)
+}

@@ -4,6 +4,8 @@ import (
 	"runtime"
 	"runtime/debug"
 	"time"
+
+	"github.com/mcplc/mcplc/internal/pipes"
 )
 
 // startUp is over once the tree's first, frequent samples are.
@@ -12,8 +14,9 @@ const startUp = 4 * time.Second
 // Reside tunes the runtime for a process that runs once per server, all day, and is
 // nearly always idle.
 func Reside() {
-	// Reading stdin occupies one processor. With no other, each reply would wait for the
-	// runtime to take that back; with dozens, each would cost memory.
+	pipes.Attend()
+	// Each direction's read occupies a processor. With one, each message would wait for the
+	// runtime to take it back; with dozens, each would cost memory.
 	runtime.GOMAXPROCS(2)
 	// By default garbage is left to fill 4 MiB. Collecting any sooner would delay the start.
 	time.AfterFunc(startUp, func() {

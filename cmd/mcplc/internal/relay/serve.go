@@ -28,21 +28,6 @@ func (d direct) carry()     { pour(d.client, d.server.Stdout()) }
 func (direct) settle(Exit)  {}
 func (direct) retire() bool { return false }
 
-// pour copies until from ends. It outlasts a failure to write, so that from's
-// writer never blocks and its end is still seen.
-func pour(to io.Writer, from io.Reader) {
-	buffer := make([]byte, 64<<10) // what a pipe holds
-	for {
-		n, err := from.Read(buffer)
-		if n > 0 {
-			_, _ = to.Write(buffer[:n])
-		}
-		if err != nil {
-			return
-		}
-	}
-}
-
 // serve sees one server through to the end of its tree and of its output.
 func (r *relay) serve(server Server, c carrier) (Exit, error) {
 	ctx, cancel := context.WithCancel(context.Background())

@@ -1,4 +1,4 @@
-package platform
+package pipes
 
 import (
 	"os"
@@ -13,8 +13,8 @@ var widened atomic.Int32
 
 // widen enlarges a pipe, which spares a large message most of its context switches.
 func widen(pipe *os.File) {
-	const most, size = 16, 256 << 10
-	if conn, err := pipe.SyscallConn(); err == nil && widened.Add(1) <= most {
-		_ = conn.Control(func(fd uintptr) { _, _ = unix.FcntlInt(fd, unix.F_SETPIPE_SZ, size) }) // it works as it is, too
+	const most = 16
+	if widened.Add(1) <= most {
+		_ = control(pipe, func(fd int) { _, _ = unix.FcntlInt(uintptr(fd), unix.F_SETPIPE_SZ, Wide) }) // it works as it is, too
 	}
 }

@@ -1,0 +1,61 @@
+package pipes
+
+import (
+	"errors"
+	"os"
+	"runtime"
+	"sync/atomic"
+
+	"golang.org/x/sys/unix"
+)
+
+// attended is a pipe that one goroutine at a time reads by blocking its thread.
+type attended struct {
+	growing
+	reader atomic.Int64 // the thread that is in Read, or 0
+}
+
+// attend replaces f with a copy that the poller does not know, if it can.
+func attend(f *os.File) End {
+	fd, err := -1, error(nil)
+	if control(f, func(own int) { fd, err = unix.FcntlInt(uintptr(own), unix.F_DUPFD_CLOEXEC, 0) }) != nil || err != nil {
+		return Wrap(f)
+	}
+	_ = f.Close()                   // nothing was written
+	_ = unix.SetNonblock(fd, false) // else the poller takes it on, which works too
+	return &attended{growing: growing{File: os.NewFile(uintptr(fd), f.Name())}}
+}
+
+func (a *attended) Read(p []byte) (int, error) {
+	runtime.LockOSThread()
+	defer runtime.UnlockOSThread()
+	a.reader.Store(int64(unix.Gettid()))
+	defer a.reader.Store(0)
+	n, err := a.growing.Read(p)
+	if errors.Is(err, unix.EAGAIN) {
+		err = os.ErrDeadlineExceeded
+	}
+	return n, err
+}
+
+// Interrupt has the kernel restart a blocked read, which then finds that it may not
+// block. The runtime takes SIGURG for its own, and tolerates one too many.
+func (a *attended) Interrupt() {
+	_ = control(a.File, func(fd int) { _ = unix.SetNonblock(fd, true) }) // fails if it is closed
+	if thread := a.reader.Load(); thread != 0 {
+		_ = unix.Tgkill(os.Getpid(), int(thread), unix.SIGURG) // it may have finished
+	}
+}
+
+func (a *attended) Close() error {
+	a.Interrupt()
+	return a.File.Close()
+}
+
+func control(f *os.File, use func(fd int)) error {
+	conn, err := f.SyscallConn()
+	if err != nil {
+		return err
+	}
+	return conn.Control(func(fd uintptr) { use(int(fd)) })
+}

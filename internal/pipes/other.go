@@ -1,0 +1,11 @@
+//go:build !linux
+
+package pipes
+
+import "os"
+
+// Only Linux lets a pipe grow, and a blocked read of one be called off.
+
+func widen(*os.File) {}
+
+func attend(f *os.File) End { return Wrap(f) }

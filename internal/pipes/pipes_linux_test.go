@@ -1,0 +1,93 @@
+package pipes
+
+import (
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+	"golang.org/x/sys/unix"
+
+	"github.com/mcplc/mcplc/internal/fixture"
+)
+
+func newPipe(t *testing.T, as func(*os.File) End) (End, *os.File) {
+	r, w, err := os.Pipe()
+	require.NoError(t, err)
+	end := as(r)
+	t.Cleanup(func() { _, _ = end.Close(), w.Close() })
+	return end, w
+}
+
+// blockedRead returns the outcome of a read, once its thread sleeps in the kernel.
+func blockedRead(t *testing.T, end End) <-chan error {
+	outcome := make(chan error, 1)
+	go func() {
+		_, err := end.Read(make([]byte, 1))
+		outcome <- err
+	}()
+	require.True(t, fixture.Eventually(func() bool {
+		stat, _ := os.ReadFile(fmt.Sprintf("/proc/self/task/%d/stat", end.(*attended).reader.Load()))
+		return strings.Contains(string(stat), ") S ")
+	}))
+	return outcome
+}
+
+func TestABlockedReadIsCalledOff(t *testing.T) {
+	end, _ := newPipe(t, attend)
+	outcome := blockedRead(t, end)
+	end.Interrupt()
+	require.ErrorIs(t, <-outcome, os.ErrDeadlineExceeded)
+	_, err := end.Read(make([]byte, 1))
+	require.ErrorIs(t, err, os.ErrDeadlineExceeded)
+
+	end, _ = newPipe(t, attend)
+	outcome = blockedRead(t, end)
+	require.NoError(t, end.Close())
+	require.Error(t, <-outcome)
+}
+
+func TestAnInterruptIsNeverMissed(t *testing.T) {
+	for range 200 {
+		end, w := newPipe(t, attend)
+		go end.Interrupt()
+		_, err := end.Read(make([]byte, 1))
+		require.ErrorIs(t, err, os.ErrDeadlineExceeded)
+		require.NoError(t, end.Close())
+		require.NoError(t, w.Close())
+	}
+}
+
+func TestAnAttendedPipeIsReadToItsEnd(t *testing.T) {
+	end, w := newPipe(t, attend)
+	sent := strings.Repeat("0123456789", Wide)
+	go func() {
+		_, _ = w.WriteString(sent) // the reader compares
+		_ = w.Close()
+	}()
+	got, err := io.ReadAll(end)
+	require.NoError(t, err)
+	require.True(t, sent == string(got))
+}
+
+func TestOnlyABusyPipeIsWidened(t *testing.T) {
+	widened.Store(0)
+	r, w, err := os.Pipe()
+	require.NoError(t, err)
+	defer r.Close()
+	defer w.Close()
+	go func() { _, _ = io.Copy(io.Discard, r) }()
+	holds := func(written int) (size int) {
+		_, err := Wrap(w).Write(make([]byte, written))
+		require.NoError(t, err)
+		require.NoError(t, control(w, func(fd int) { size, _ = unix.FcntlInt(uintptr(fd), unix.F_GETPIPE_SZ, 0) }))
+		return size
+	}
+	if holds(0) != Narrow {
+		t.Skip("pipes begin with another size here")
+	}
+	require.Equal(t, Narrow, holds(Narrow-1))
+	require.Equal(t, Wide, holds(Narrow))
+}
