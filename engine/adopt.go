@@ -37,7 +37,7 @@ func (e *Engine) isChild(p platform.Info) bool {
 	return p.PPID == self.PID && p.Start >= self.Start && !p.Ended
 }
 
-func (e *Engine) adopt(ctx context.Context, child platform.Info, spec Spec, by tracking) (_ *Server, err error) {
+func (e *Engine) adopt(ctx context.Context, child platform.Info, spec Spec, by *tracking) (_ *Server, err error) {
 	s, _, err := e.enlist(spec, by)
 	if err != nil {
 		return nil, err

@@ -13,8 +13,8 @@ import (
 
 // Close stops what is left, cancels the engine's tasks and waits up to 3 s for them,
 // ends the run and closes the log. It leaves cooldowns in force. The error names
-// servers that survived, tasks that ignored it, and records that could not be written.
-// Repeating it waits for the first call and returns the same.
+// servers that survived, tasks and a Track that outlasted it, and records that could not
+// be written. Repeating it waits for the first call and returns the same.
 func (e *Engine) Close() error {
 	e.mu.Lock()
 	e.closed = true
@@ -46,7 +46,7 @@ func (e *Engine) finish() error {
 	stuck := e.stuckServers()
 	var stuckErr error
 	draining.Go(func() { stuckErr = e.retry(hurry, stuck) })
-	e.drainTracking()
+	trackErr := e.drainTracking()
 	stopErr := stopBy(hurry, deadline, e.find(everyServer))
 	draining.Wait()
 	e.calls.Wait()
@@ -65,7 +65,7 @@ func (e *Engine) finish() error {
 	}
 	e.closeSubscriptions()
 	e.notices.close()
-	return errors.Join(stopErr, stuckErr, tasksErr, logErr)
+	return errors.Join(stopErr, stuckErr, tasksErr, trackErr, logErr)
 }
 
 // retry makes a last attempt at this engine's servers that could not be ended before.

@@ -59,7 +59,7 @@ type Engine struct {
 	servers  map[events.InstanceID]*Server
 	stuck    []*Server
 	scopes   map[string]bool
-	tracking map[tracking]bool
+	tracking map[*tracking]bool
 	tasks    map[*task]bool
 	subs     map[*Subscription]bool
 }
@@ -96,7 +96,7 @@ func open(ctx context.Context, opts Options, sys system, openLog func(*projector
 	e := &Engine{
 		opts: opts, sys: sys, ledgers: &projector.Ledgers{}, redactor: redact.New(os.Environ(), os.Args),
 		startSlots: make(chan struct{}, 32), endRun: func(bool) {}, hurry: newSignal(),
-		servers: map[events.InstanceID]*Server{}, scopes: map[string]bool{}, tracking: map[tracking]bool{},
+		servers: map[events.InstanceID]*Server{}, scopes: map[string]bool{}, tracking: map[*tracking]bool{},
 		tasks: map[*task]bool{}, subs: map[*Subscription]bool{},
 	}
 	// The log may call back before openLog has returned, as when it repairs damage.

@@ -10,7 +10,7 @@ import (
 // enlist makes a server known before it starts, so that a shutdown finds it. It also
 // returns the copies of it that were there first. A Track that Close is waiting for
 // may still enlist.
-func (e *Engine) enlist(spec Spec, by tracking) (s *Server, older []*Server, err error) {
+func (e *Engine) enlist(spec Spec, by *tracking) (s *Server, older []*Server, err error) {
 	s = &Server{
 		subject: subject{e.Run(), events.InstanceID(e.sys.newID()), spec.Scope, spec.Name},
 		eng:     e,

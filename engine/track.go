@@ -4,9 +4,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"maps"
-	"slices"
-	"time"
+
+	"github.com/mcplc/mcplc/platform"
 )
 
 // TrackOptions say which of the children that appear are servers.
@@ -43,8 +42,9 @@ var trackTurn = make(chan struct{}, 1)
 //
 // It skips zombies, children that it cannot read, those that belong to an engine, and
 // those with the host's own command line, as each has between fork and exec. One Track
-// runs at a time, so start must not call another. Close waits up to 3 s for it.
-func (e *Engine) Track(ctx context.Context, opts TrackOptions, start func() error) ([]*Server, error) {
+// runs at a time, so start must not call another. Close waits up to 3 s for it, and
+// then calls Match itself, to end the children that there are so far.
+func (e *Engine) Track(ctx context.Context, opts TrackOptions, start func() error) (adopted []*Server, err error) {
 	if opts.Match == nil || start == nil {
 		return nil, fmt.Errorf("%w: Track needs a Match and a function to run", ErrInvalid)
 	}
@@ -69,51 +69,24 @@ func (e *Engine) Track(ctx context.Context, opts TrackOptions, start func() erro
 	if err != nil {
 		return nil, err
 	}
-	startErr := start()
+	t.lookWith(func() ([]*Server, error) { return e.adoptNewcomers(context.WithoutCancel(ctx), before, opts, t) })
+	defer func() { // also if start panics
+		found, lookErr := t.look()
+		t.lookWith(nil) // later children are not its own
+		adopted, err = found, errors.Join(err, lookErr)
+	}()
+	return nil, start()
+}
+
+func (e *Engine) adoptNewcomers(ctx context.Context, before *platform.Census, opts TrackOptions, by *tracking) (adopted []*Server, _ error) {
 	children, err := e.newcomers(before, opts)
-	var adopted []*Server
-	errs := []error{startErr, err}
+	errs := []error{err}
 	for _, child := range children {
-		if s, err := e.adopt(context.WithoutCancel(ctx), child, opts.Spec, t); err == nil {
+		if s, err := e.adopt(ctx, child, opts.Spec, by); err == nil {
 			adopted = append(adopted, s)
 		} else {
 			errs = append(errs, fmt.Errorf("pid %d is not adopted, and still yours to end: %w", child.PID, err))
 		}
 	}
 	return adopted, errors.Join(errs...)
-}
-
-// tracking is a Track under way. It is closed at its end.
-type tracking chan struct{}
-
-func (e *Engine) beginTracking() (tracking, error) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if e.closed {
-		return nil, ErrClosed
-	}
-	t := make(tracking)
-	e.tracking[t] = true
-	return t, nil
-}
-
-func (e *Engine) endTracking(t tracking) {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	delete(e.tracking, t)
-	close(t)
-}
-
-// drainTracking lets each Track under way adopt its children, so that Close ends them.
-func (e *Engine) drainTracking() {
-	e.mu.Lock()
-	all := slices.Collect(maps.Keys(e.tracking))
-	e.mu.Unlock()
-	deadline := time.Now().Add(drainLimit)
-	for _, t := range all {
-		within(time.Until(deadline), t)
-	}
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	clear(e.tracking)
 }

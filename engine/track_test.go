@@ -115,3 +115,30 @@ func TestCloseEndsTheChildrenOfATrackUnderWay(t *testing.T) {
 	require.NoError(t, <-closed)
 	require.Empty(t, tree.Alive())
 }
+
+func TestCloseEndsTheChildrenOfATrackThatOutlastsIt(t *testing.T) {
+	r := newRig(t, engine.Options{})
+	adopted, err := r.Track(t.Context(), engine.TrackOptions{Spec: engine.Spec{Name: "x"}, Match: acceptAll}, func() error {
+		_, tree := startChild(t, fixture.Deaf)
+		tree.Await(1)
+		require.ErrorContains(t, r.Close(), "a Track is still running")
+		require.Empty(t, tree.Alive())
+		return nil
+	})
+	require.NoError(t, err)
+	require.Len(t, adopted, 1)
+}
+
+func TestTrackAdoptsThoughItsFunctionPanics(t *testing.T) {
+	r := newRig(t, engine.Options{})
+	var tree *fixture.Tree
+	require.PanicsWithValue(t, "in the handshake", func() {
+		_, _ = r.Track(t.Context(), engine.TrackOptions{Spec: engine.Spec{Name: "x"}, Match: acceptAll}, func() error {
+			_, tree = startChild(t, fixture.Deaf)
+			tree.Await(1)
+			panic("in the handshake")
+		})
+	})
+	require.NoError(t, r.Close())
+	require.Empty(t, tree.Alive())
+}
