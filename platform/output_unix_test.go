@@ -15,15 +15,32 @@ import (
 )
 
 // heldOutput is a pipe whose writer, like a spared process, never lets go.
-func heldOutput(t *testing.T) (Output, *os.File) {
+func heldOutput(t *testing.T, as func(*os.File) pipes.End) (Output, *os.File) {
 	r, w, err := os.Pipe()
 	require.NoError(t, err)
-	t.Cleanup(func() { _, _ = r.Close(), w.Close() })
-	return &output{pipe: pipes.Wrap(r)}, w
+	out := &output{pipe: as(r)}
+	t.Cleanup(func() { _, _ = out.Close(), w.Close() })
+	return out, w
 }
 
-func TestFinishKeepsWhatWasInThePipe(t *testing.T) {
-	out, w := heldOutput(t)
+func TestFinish(t *testing.T) {
+	pipes.Attend()
+	for kind, as := range map[string]func(*os.File) pipes.End{"polled": pipes.Wrap, "attended": pipes.Stdout} {
+		for name, test := range map[string]func(*testing.T, Output, *os.File){
+			"keeps what was in the pipe":              finishKeepsWhatWasInThePipe,
+			"ends a read under way":                   finishEndsAReadUnderWay,
+			"is not held up by a writer that goes on": finishIsNotHeldUpByAWriterThatGoesOn,
+			"after Close":                             finishAfterClose,
+		} {
+			t.Run(kind+"/"+name, func(t *testing.T) {
+				out, w := heldOutput(t, as)
+				test(t, out, w)
+			})
+		}
+	}
+}
+
+func finishKeepsWhatWasInThePipe(t *testing.T, out Output, w *os.File) {
 	_, err := w.WriteString("last words")
 	require.NoError(t, err)
 	out.Finish()
@@ -34,8 +51,7 @@ func TestFinishKeepsWhatWasInThePipe(t *testing.T) {
 	require.NoError(t, out.Close())
 }
 
-func TestFinishEndsAReadUnderWay(t *testing.T) {
-	out, w := heldOutput(t)
+func finishEndsAReadUnderWay(t *testing.T, out Output, w *os.File) {
 	copied, sink := io.Pipe()
 	go func() {
 		_, err := io.Copy(sink, out)
@@ -53,8 +69,7 @@ func TestFinishEndsAReadUnderWay(t *testing.T) {
 	assert.Equal(t, "2", string(rest))
 }
 
-func TestFinishIsNotHeldUpByAWriterThatGoesOn(t *testing.T) {
-	out, w := heldOutput(t)
+func finishIsNotHeldUpByAWriterThatGoesOn(t *testing.T, out Output, w *os.File) {
 	refused := make(chan error)
 	go func() {
 		var err error
@@ -72,8 +87,7 @@ func TestFinishIsNotHeldUpByAWriterThatGoesOn(t *testing.T) {
 	assert.Less(t, n, int64(2*maxLeftover))
 }
 
-func TestFinishAfterClose(t *testing.T) {
-	out, _ := heldOutput(t)
+func finishAfterClose(t *testing.T, out Output, _ *os.File) {
 	require.NoError(t, out.Close())
 	out.Finish()
 	_, err := out.Read(make([]byte, 1))

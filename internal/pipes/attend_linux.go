@@ -17,6 +17,10 @@ type attended struct {
 
 // attend replaces f with a copy that the poller does not know, if it can.
 func attend(f *os.File) End {
+	var blocked unix.Sigset_t
+	if unix.PthreadSigmask(unix.SIG_BLOCK, nil, &blocked) != nil || blocked.Val[0]>>(unix.SIGURG-1)&1 != 0 {
+		return Wrap(f) // nothing could call a read off
+	}
 	fd, err := -1, error(nil)
 	if control(f, func(own int) { fd, err = unix.FcntlInt(uintptr(own), unix.F_DUPFD_CLOEXEC, 0) }) != nil || err != nil {
 		return Wrap(f)

@@ -25,12 +25,17 @@ type End interface {
 	Interrupt()
 }
 
-// Wrap returns an end that widens its pipe once that is filled at one go.
+// busy is how much must pass in pieces that fill a pipe before it is widened. The pages of
+// all a user's pipes are rationed, and past the ration new ones come out tiny.
+const busy = 1 << 20
+
+// Wrap returns an end that widens its pipe if that proves busy.
 func Wrap(f *os.File) End { return &growing{File: f} }
 
 type growing struct {
 	*os.File
-	busy sync.Once
+	bulk atomic.Int64
+	once sync.Once
 }
 
 func (g *growing) Read(p []byte) (int, error) {
@@ -45,8 +50,8 @@ func (g *growing) Write(p []byte) (int, error) {
 }
 
 func (g *growing) carries(n int) {
-	if n >= Narrow {
-		g.busy.Do(func() { widen(g.File) })
+	if n >= Narrow && g.bulk.Add(int64(n)) >= busy {
+		g.once.Do(func() { widen(g.File) })
 	}
 }
 

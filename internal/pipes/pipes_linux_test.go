@@ -79,15 +79,20 @@ func TestOnlyABusyPipeIsWidened(t *testing.T) {
 	defer r.Close()
 	defer w.Close()
 	go func() { _, _ = io.Copy(io.Discard, r) }()
-	holds := func(written int) (size int) {
+	fcntl := func(command, arg int) (size int) {
+		require.NoError(t, control(w, func(fd int) { size, _ = unix.FcntlInt(uintptr(fd), command, arg) }))
+		return size
+	}
+	holds := func(written int) int {
 		_, err := Wrap(w).Write(make([]byte, written))
 		require.NoError(t, err)
-		require.NoError(t, control(w, func(fd int) { size, _ = unix.FcntlInt(uintptr(fd), unix.F_GETPIPE_SZ, 0) }))
-		return size
+		return fcntl(unix.F_GETPIPE_SZ, 0)
 	}
 	if holds(0) != Narrow {
 		t.Skip("pipes begin with another size here")
 	}
-	require.Equal(t, Narrow, holds(Narrow-1))
-	require.Equal(t, Wide, holds(Narrow))
+	require.Equal(t, Narrow, holds(busy-1))
+	require.Equal(t, Wide, holds(busy))
+	require.Equal(t, 2*Wide, fcntl(unix.F_SETPIPE_SZ, 2*Wide))
+	require.Equal(t, 2*Wide, holds(busy), "a wider one is left as it is")
 }

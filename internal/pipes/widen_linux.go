@@ -7,14 +7,15 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// widened counts the pipes that widen has been tried on. The pages of all a user's pipes
-// are rationed, and past the ration new ones come out tiny, so only a few are widened.
+// widened counts the pipes that this process has widened, which are to stay few.
 var widened atomic.Int32
 
 // widen enlarges a pipe, which spares a large message most of its context switches.
 func widen(pipe *os.File) {
 	const most = 16
-	if widened.Add(1) <= most {
-		_ = control(pipe, func(fd int) { _, _ = unix.FcntlInt(uintptr(fd), unix.F_SETPIPE_SZ, Wide) }) // it works as it is, too
-	}
+	_ = control(pipe, func(fd int) { // it works as it is, too
+		if size, err := unix.FcntlInt(uintptr(fd), unix.F_GETPIPE_SZ, 0); err == nil && size < Wide && widened.Add(1) <= most {
+			_, _ = unix.FcntlInt(uintptr(fd), unix.F_SETPIPE_SZ, Wide)
+		}
+	})
 }
