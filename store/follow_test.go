@@ -145,7 +145,6 @@ func TestFollowNoticesABackupThatHasGrownPastIt(t *testing.T) {
 	backup := read(t, current(dir))
 	logtest.Write(t, dir, note("start"))
 	got, reports := follow(t, dir, func() {
-		require.NoError(t, os.Remove(current(dir)))
 		require.NoError(t, os.Remove(filepath.Join(dir, "events.lock")))
 		require.NoError(t, os.WriteFile(current(dir), backup, 0o600))
 		logtest.Write(t, dir, note("unseen"), note("end"))
