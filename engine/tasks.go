@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"maps"
 	"runtime/debug"
 	"slices"
 	"time"
@@ -13,9 +12,6 @@ import (
 	"github.com/mcplc/mcplc/events"
 	"github.com/mcplc/mcplc/store"
 )
-
-// drainLimit is how long Close waits for the tasks that it has cancelled.
-const drainLimit = 3 * time.Second
 
 type task struct {
 	name string
@@ -61,16 +57,10 @@ func (e *Engine) taskFailed(name, what string, attrs ...slog.Attr) {
 }
 
 func (e *Engine) drainTasks() error {
-	e.mu.Lock()
-	tasks := slices.Collect(maps.Keys(e.tasks))
-	e.mu.Unlock()
-	deadline := time.Now().Add(drainLimit)
 	var deaf []string
-	for _, t := range tasks {
-		if !within(time.Until(deadline), t.done) {
-			deaf = append(deaf, t.name)
-			e.taskFailed(t.name, "ignored Close for "+drainLimit.String())
-		}
+	for _, t := range drain(&e.mu, e.tasks, func(t *task) <-chan struct{} { return t.done }) {
+		deaf = append(deaf, t.name)
+		e.taskFailed(t.name, "ignored Close for "+drainLimit.String())
 	}
 	if len(deaf) == 0 {
 		return nil

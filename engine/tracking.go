@@ -2,10 +2,8 @@ package engine
 
 import (
 	"errors"
-	"maps"
 	"slices"
 	"sync"
-	"time"
 )
 
 // tracking is a Track under way.
@@ -56,16 +54,10 @@ func (e *Engine) endTracking(t *tracking) {
 // drainTracking lets each Track under way adopt its children, so that Close ends them.
 // For one that takes too long, it adopts those that there are.
 func (e *Engine) drainTracking() error {
-	e.mu.Lock()
-	all := slices.Collect(maps.Keys(e.tracking))
-	e.mu.Unlock()
-	deadline := time.Now().Add(drainLimit)
 	var errs []error
-	for _, t := range all {
-		if !within(time.Until(deadline), t.done) {
-			_, err := t.look()
-			errs = append(errs, errors.New("a Track is still running, and any child that it starts from now on is yours to end"), err)
-		}
+	for _, t := range drain(&e.mu, e.tracking, func(t *tracking) <-chan struct{} { return t.done }) {
+		_, err := t.look()
+		errs = append(errs, errors.New("a Track is still running, and any child that it starts from now on is yours to end"), err)
 	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
