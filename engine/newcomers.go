@@ -20,14 +20,14 @@ func (e *Engine) newcomers(before *platform.Census, opts TrackOptions) (found []
 	if err != nil {
 		return nil, err
 	}
-	seen := slices.Clone(before.Children(host))
+	seen, hostArgs := slices.Clone(before.Children(host)), table.Program(host).Args
 	byPID := func(a, b platform.Info) int { return a.PID - b.PID }
 	for _, listed := range slices.SortedFunc(slices.Values(now.Children(host)), byPID) {
 		if slices.ContainsFunc(seen, func(p platform.Info) bool { return p.Same(listed.Identity) }) || family.knows(listed.Identity) {
 			continue
 		}
 		seen = append(seen, listed)
-		args := e.settledArgs(listed)
+		args := settledArgs(table, listed, hostArgs)
 		if len(args) == 0 || helper(table, listed.PID) || opts.skips(args) || !opts.Match(listed.PID, args) {
 			continue
 		}
@@ -41,12 +41,10 @@ func (e *Engine) newcomers(before *platform.Census, opts TrackOptions) (found []
 
 // settledArgs returns a child's own arguments, or none. Until its exec it shows the
 // host's, and during one nothing or a mix.
-func (e *Engine) settledArgs(child platform.Info) []string {
-	table := e.sys.table()
-	hosts := table.Program(e.started.Owner.PID).Args
+func settledArgs(table platform.Table, child platform.Info, hostArgs []string) []string {
 	for range execLooks {
 		args := table.Program(child.PID).Args
-		if len(args) > 0 && !slices.Equal(args, hosts) && slices.Equal(args, table.Program(child.PID).Args) {
+		if len(args) > 0 && !slices.Equal(args, hostArgs) && slices.Equal(args, table.Program(child.PID).Args) {
 			return args
 		}
 		if p, err := platform.Reread(table, child.Identity); err != nil || p.Ended {

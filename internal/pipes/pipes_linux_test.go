@@ -13,10 +13,10 @@ import (
 	"github.com/mcplc/mcplc/internal/fixture"
 )
 
-func newPipe(t *testing.T, as func(*os.File) End) (End, *os.File) {
+func attendedPipe(t *testing.T) (End, *os.File) {
 	r, w, err := os.Pipe()
 	require.NoError(t, err)
-	end := as(r)
+	end := attend(r)
 	t.Cleanup(func() { _, _ = end.Close(), w.Close() })
 	return end, w
 }
@@ -36,14 +36,14 @@ func blockedRead(t *testing.T, end End) <-chan error {
 }
 
 func TestABlockedReadIsCalledOff(t *testing.T) {
-	end, _ := newPipe(t, attend)
+	end, _ := attendedPipe(t)
 	outcome := blockedRead(t, end)
 	end.Interrupt()
 	require.ErrorIs(t, <-outcome, os.ErrDeadlineExceeded)
 	_, err := end.Read(make([]byte, 1))
 	require.ErrorIs(t, err, os.ErrDeadlineExceeded)
 
-	end, _ = newPipe(t, attend)
+	end, _ = attendedPipe(t)
 	outcome = blockedRead(t, end)
 	require.NoError(t, end.Close())
 	require.Error(t, <-outcome)
@@ -51,7 +51,7 @@ func TestABlockedReadIsCalledOff(t *testing.T) {
 
 func TestAnInterruptIsNeverMissed(t *testing.T) {
 	for range 200 {
-		end, w := newPipe(t, attend)
+		end, w := attendedPipe(t)
 		go end.Interrupt()
 		_, err := end.Read(make([]byte, 1))
 		require.ErrorIs(t, err, os.ErrDeadlineExceeded)
@@ -61,7 +61,7 @@ func TestAnInterruptIsNeverMissed(t *testing.T) {
 }
 
 func TestAnAttendedPipeIsReadToItsEnd(t *testing.T) {
-	end, w := newPipe(t, attend)
+	end, w := attendedPipe(t)
 	sent := strings.Repeat("0123456789", Wide)
 	go func() {
 		_, _ = w.WriteString(sent) // the reader compares

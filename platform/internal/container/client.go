@@ -36,7 +36,7 @@ func newClient(engine events.ContainerEngine, limit time.Duration) (client, erro
 	}
 	// The caller's own settings must not lead to another engine. The program gets a marker
 	// of no instance, so that it is neither taken for a member of a tree nor adopted.
-	dropped := append([]option{{name: tree.MarkerVariable}, {name: noSocket}}, selectors...)
+	dropped := append([]option{{name: noSocket}}, selectors...)
 	env := slices.DeleteFunc(os.Environ(), func(entry string) bool {
 		return slices.ContainsFunc(dropped, func(o option) bool { return sets(entry, o.name) })
 	})

@@ -137,7 +137,7 @@ func Status(err error) int {
 // expandHome expands a leading ~/ in a command. Some clients do that for an
 // entry's command but not for its arguments, where a wrapped command stands.
 func expandHome(command string) string {
-	if len(command) < 2 || command[0] != '~' || !os.IsPathSeparator(command[1]) {
+	if command == "~" || !statedir.FromHome(command) {
 		return command
 	}
 	home, err := os.UserHomeDir()
