@@ -13,6 +13,7 @@ import (
 	bolt "go.etcd.io/bbolt"
 
 	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/internal/fixture"
 	"github.com/mcplc/mcplc/internal/logtest"
 	"github.com/mcplc/mcplc/projector"
 	"github.com/mcplc/mcplc/store"
@@ -33,7 +34,7 @@ func stateDir(t testing.TB) string {
 }
 
 func uncheckedDir(t testing.TB) string {
-	dir := filepath.Join(t.TempDir(), "state")
+	dir := filepath.Join(fixture.LockDir(t), "state")
 	require.NoError(t, os.Mkdir(dir, 0o700))
 	return dir
 }

@@ -11,13 +11,15 @@ import (
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
+
+	"github.com/mcplc/mcplc/internal/fixture"
 	"go.uber.org/goleak"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 func TestALockIsSeenUntilItIsReleased(t *testing.T) {
-	path := filepath.Join(t.TempDir(), "lock")
+	path := filepath.Join(fixture.LockDir(t), "lock")
 	_, err := Held(path)
 	require.ErrorIs(t, err, fs.ErrNotExist)
 	require.NoFileExists(t, path)
@@ -37,7 +39,7 @@ func TestALockIsSeenUntilItIsReleased(t *testing.T) {
 }
 
 func TestAWaiterThatGaveUpKeepsNothing(t *testing.T) {
-	path := filepath.Join(t.TempDir(), "lock")
+	path := filepath.Join(fixture.LockDir(t), "lock")
 	l, err := TryLock(path)
 	require.NoError(t, err)
 	ctx, cancel := context.WithTimeout(t.Context(), 10*time.Millisecond)
@@ -52,7 +54,7 @@ func TestAWaiterThatGaveUpKeepsNothing(t *testing.T) {
 }
 
 func TestHoldersThatRemoveTheFileStillExcludeEachOther(t *testing.T) {
-	path := filepath.Join(t.TempDir(), "lock")
+	path := filepath.Join(fixture.LockDir(t), "lock")
 	var inside sync.Mutex
 	var all sync.WaitGroup
 	for range 8 {
@@ -75,7 +77,7 @@ func TestHoldersThatRemoveTheFileStillExcludeEachOther(t *testing.T) {
 }
 
 func TestWaitCreatesNothingButCanWrite(t *testing.T) {
-	path := filepath.Join(t.TempDir(), "lock")
+	path := filepath.Join(fixture.LockDir(t), "lock")
 	_, err := Wait(path)
 	require.ErrorIs(t, err, fs.ErrNotExist)
 
