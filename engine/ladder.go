@@ -23,6 +23,13 @@ func (s *Server) leaving() bool {
 	return errors.Is(err, platform.ErrGone) || p.Ended || p.Exiting || s.stdout.hungUp.Err() != nil
 }
 
+// doomed reports whether the leader has ended, or is being stopped for a failure.
+func (s *Server) doomed() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return isClosed(s.stopping) && (s.stop.Cause == "" || s.stop.Cause.Failure())
+}
+
 // firstRung asks the server to end, and waits for its leader up to the grace.
 func (s *Server) firstRung() {
 	req, asked := s.acknowledge()

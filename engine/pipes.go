@@ -33,7 +33,8 @@ func (in *stdin) Write(p []byte) (int, error) {
 }
 
 func (in *stdin) Close() error {
-	dismissed := in.pipe != nil && !isClosed(in.server.stopping) && !in.server.leaving()
+	// The server may obey this before a stop that was just requested is acknowledged.
+	dismissed := in.pipe != nil && !in.server.doomed() && !in.server.leaving()
 	in.mu.Lock()
 	in.dismissed = in.dismissed || dismissed
 	in.mu.Unlock()
