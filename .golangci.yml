@@ -19,6 +19,10 @@ linters:
   exclusions:
     presets:
       - std-error-handling
+    rules:
+      # What is deprecated for other modules is still for this one to use.
+      - linters: [staticcheck]
+        text: "SA1019: .* is exported only for the engine"
 formatters:
   enable:
     - gofmt

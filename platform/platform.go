@@ -1,7 +1,8 @@
 // Package platform is all that touches the operating system: the identity of
 // processes, starting them, finding an instance's tree, and signalling it.
 //
-// It serves the engine, which is what a gateway should import.
+// Deprecated: This package is exported only for the engine. It keeps working, but a
+// gateway should import package engine.
 package platform
 
 import (

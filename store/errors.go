@@ -21,6 +21,8 @@ var (
 	// ErrDamaged says that a read had to go without something. The error says what.
 	ErrDamaged = errors.New("the log is damaged")
 	// ErrClosed says that the Log was closed.
+	//
+	// Deprecated: ErrClosed is exported only for the engine. It keeps working.
 	ErrClosed = errors.New("the log is closed")
 	// ErrStop, returned by a visitor, ends a scan without an error.
 	ErrStop = errors.New("stop reading the log")

@@ -24,6 +24,8 @@ const diskPatience = 30 * time.Second
 // A decision reads the projection directly and emits events. It runs on the Log's
 // goroutine while the lock is held, so it must be quick, and of the Log's methods it
 // may call only Post and Check.
+//
+// Deprecated: Log is exported only for the engine. It keeps working.
 type Log struct {
 	dir     logdir.Dir
 	options Options
@@ -52,6 +54,8 @@ type Log struct {
 // Open folds the log in dir into p, which belongs to the Log from then on. The
 // directory must exist; the first write creates the files. Damage is no error: Open
 // folds what is readable, and the repair comes before the first write.
+//
+// Deprecated: Open is exported only for the engine. It keeps working.
 func Open(dir string, p Projection, o Options) (*Log, error) {
 	o = o.withDefaults()
 	l := &Log{

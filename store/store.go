@@ -1,8 +1,9 @@
 // Package store is the event log: bbolt files in a state directory that many
 // processes append to and read at once, with no daemon.
 //
-// A [Log] appends and keeps a [Projection] up to date. A [Reader] and [Verify] only
-// read. docs/log-format.md describes the files and what happens to damaged ones.
+// Programs read it with a [Reader] and check it with [Verify]. Writing is for package
+// engine, whose [Log] appends and keeps a [Projection] up to date.
+// docs/log-format.md describes the files and what happens to damaged ones.
 package store
 
 import (
@@ -28,9 +29,13 @@ type Projection interface {
 // Emit gives an event its Seq, and its Time if that is zero, folds it into the
 // projection at once and queues it for the commit. It is valid only within the
 // decision that received it.
+//
+// Deprecated: Emit is exported only for the engine. It keeps working.
 type Emit = func(events.Event)
 
 // Options configure a [Log]. The zero value works.
+//
+// Deprecated: Options is exported only for the engine. It keeps working.
 type Options struct {
 	// LockTimeout is how long one holder of the lock may make no progress before a
 	// write fails with [ErrLocked]. The default is 5 s.

@@ -31,3 +31,16 @@ jobs:
           go-version-file: go.mod
       - run: go vet ./...
       - run: go test -race -timeout 20m ./...
+
+  compat:
+    runs-on: ubuntu-latest
+    timeout-minutes: 15
+    steps:
+      - uses: actions/checkout@v5
+        with:
+          fetch-depth: 0 # the releases are built from their commits
+          persist-credentials: false
+      - uses: actions/setup-go@v6
+        with:
+          go-version-file: go.mod
+      - run: .ci/compat
