@@ -13,6 +13,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/mcplc/mcplc/internal/atomicfile"
 	"github.com/mcplc/mcplc/store/internal/segment"
 )
 
@@ -91,10 +92,10 @@ func (d Dir) Replace(keepAs string, create func(path string) error) error {
 	_ = os.Remove(draft) // create reports it if one is still there
 	err := create(draft)
 	if err == nil {
-		err = rename(draft, next)
+		err = atomicfile.Rename(draft, next)
 	}
 	if err == nil && keepAs != "" {
-		err = rename(d.Current(), keepAs)
+		err = atomicfile.Rename(d.Current(), keepAs)
 	}
 	if err != nil {
 		_, _ = os.Remove(draft), os.Remove(next) // they only take up room
@@ -104,10 +105,10 @@ func (d Dir) Replace(keepAs string, create func(path string) error) error {
 }
 
 func (d Dir) promote() error {
-	if err := rename(d.path(nextName), d.Current()); err != nil {
+	if err := atomicfile.Rename(d.path(nextName), d.Current()); err != nil {
 		return err
 	}
-	return syncDir(string(d))
+	return atomicfile.SyncDir(string(d))
 }
 
 // Archives returns the first event of each rotated file, in order.

@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"strings"
 
+	"github.com/mcplc/mcplc/internal/atomicfile"
 	"github.com/mcplc/mcplc/replay"
 )
 
@@ -19,7 +20,7 @@ import (
 func Write(ctx context.Context, path string, x *replay.Explanation) error {
 	if err := write(ctx, path, x); err != nil {
 		if failure, ok := errors.AsType[*fs.PathError](err); ok {
-			err = failure.Err // its path is that of the draft
+			err = failure.Err // its path is that of the temporary file
 		}
 		return fmt.Errorf("cannot write the page to %s: %w", path, err)
 	}
@@ -33,16 +34,7 @@ func write(ctx context.Context, path string, x *replay.Explanation) error {
 	if err := checkReplaceable(path); err != nil {
 		return err
 	}
-	draft, err := os.CreateTemp(filepath.Dir(path), ".mcplc-page-*")
-	if err != nil {
-		return err
-	}
-	defer os.Remove(draft.Name())
-	writeErr := x.WriteHTML(ctx, draft)
-	if err := errors.Join(writeErr, draft.Close()); err != nil {
-		return err
-	}
-	return os.Rename(draft.Name(), path)
+	return atomicfile.WriteFunc(path, func(temp *os.File) error { return x.WriteHTML(ctx, temp) })
 }
 
 func checkReplaceable(path string) error {

@@ -12,8 +12,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// copyAccess gives draft the owner, mode and extended attributes of target.
-func copyAccess(target string, draft *os.File) error {
+// copyAccess gives temp the owner, mode and extended attributes of target.
+func copyAccess(target string, temp *os.File) error {
 	info, err := os.Stat(target)
 	if err != nil {
 		return err
@@ -23,19 +23,19 @@ func copyAccess(target string, draft *os.File) error {
 			return errors.New("it has a second hard link, which an atomic write would cut; make that a symlink")
 		}
 		var now unix.Stat_t
-		if err := unix.Fstat(int(draft.Fd()), &now); err != nil || now.Uid != stat.Uid || now.Gid != stat.Gid {
-			if err := draft.Chown(int(stat.Uid), int(stat.Gid)); err != nil {
+		if err := unix.Fstat(int(temp.Fd()), &now); err != nil || now.Uid != stat.Uid || now.Gid != stat.Gid {
+			if err := temp.Chown(int(stat.Uid), int(stat.Gid)); err != nil {
 				return fmt.Errorf("cannot keep its owner and group: %w; run this as its owner", errors.Unwrap(err))
 			}
 		}
 	}
-	copyAttributes(target, draft)
-	return draft.Chmod(info.Mode())
+	copyAttributes(target, temp)
+	return temp.Chmod(info.Mode())
 }
 
 // copyAttributes carries over what it may, a Linux ACL included. Many file systems have
 // no attributes, and some attributes are the system's alone to set.
-func copyAttributes(target string, draft *os.File) {
+func copyAttributes(target string, temp *os.File) {
 	buffer := make([]byte, 64<<10)
 	size, err := unix.Listxattr(target, buffer)
 	if err != nil || size <= 0 {
@@ -43,7 +43,7 @@ func copyAttributes(target string, draft *os.File) {
 	}
 	for name := range strings.SplitSeq(string(buffer[:size]), "\x00") {
 		if size, err := unix.Getxattr(target, name, buffer); err == nil {
-			_ = unix.Fsetxattr(int(draft.Fd()), name, buffer[:size], 0)
+			_ = unix.Fsetxattr(int(temp.Fd()), name, buffer[:size], 0)
 		}
 	}
 }

@@ -8,8 +8,8 @@ import (
 	"golang.org/x/sys/windows"
 )
 
-// copyAccess gives draft the access list of target.
-func copyAccess(target string, draft *os.File) error {
+// copyAccess gives temp the access list of target.
+func copyAccess(target string, temp *os.File) error {
 	descriptor, err := windows.GetNamedSecurityInfo(target, windows.SE_FILE_OBJECT, windows.DACL_SECURITY_INFORMATION)
 	if errors.Is(err, windows.ERROR_NOT_SUPPORTED) || errors.Is(err, windows.ERROR_INVALID_FUNCTION) || err == nil && descriptor == nil {
 		return nil // the file system has no such lists
@@ -26,7 +26,7 @@ func copyAccess(target string, draft *os.File) error {
 	if control, _, err := descriptor.Control(); err == nil && control&windows.SE_DACL_PROTECTED != 0 {
 		what |= windows.PROTECTED_DACL_SECURITY_INFORMATION
 	}
-	if err := windows.SetNamedSecurityInfo(draft.Name(), windows.SE_FILE_OBJECT, what, nil, nil, list, nil); err != nil {
+	if err := windows.SetNamedSecurityInfo(temp.Name(), windows.SE_FILE_OBJECT, what, nil, nil, list, nil); err != nil {
 		return fmt.Errorf("cannot keep its permissions: %w", err)
 	}
 	return nil

@@ -1,6 +1,7 @@
 package safefile
 
 import (
+	"crypto/rand"
 	"crypto/sha256"
 	"fmt"
 	"os"
@@ -8,6 +9,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/mcplc/mcplc/internal/atomicfile"
 )
 
 // keptBackups is how many backups of one file stay: its first, and the latest.
@@ -20,7 +23,8 @@ func backUp(dir, target string, data []byte) (string, error) {
 	if err := os.Chmod(dir, 0o700); err != nil {
 		return "", err
 	}
-	return writeNew(dir, backupPrefix(target)+time.Now().UTC().Format("20060102T150405.000Z")+"-*", data, nil)
+	path := filepath.Join(dir, backupPrefix(target)+time.Now().UTC().Format("20060102T150405.000Z-")+rand.Text()[:6])
+	return path, atomicfile.Write(path, data)
 }
 
 // backupPrefix has a hash of the whole path, since many files are called mcp.json.
@@ -29,7 +33,7 @@ func backupPrefix(target string) string {
 	return fmt.Sprintf("%.40s-%x-", strings.TrimLeft(filepath.Base(target), "."), sum[:4])
 }
 
-// prune does what it can: an old backup that stays does no harm.
+// prune removes old backups. It ignores errors: one that stays does no harm.
 func prune(dir, target string) {
 	entries, _ := os.ReadDir(dir)
 	entries = slices.DeleteFunc(entries, func(e os.DirEntry) bool { return !strings.HasPrefix(e.Name(), backupPrefix(target)) })

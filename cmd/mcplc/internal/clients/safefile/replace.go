@@ -8,12 +8,14 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+
+	"github.com/mcplc/mcplc/internal/atomicfile"
 )
 
 // ErrChanged means that someone else wrote to the file since it was read.
 var ErrChanged = errors.New("another program wrote to it meanwhile; close the client and try again")
 
-// Replace puts after in the place of before, at once or not at all, and returns the
+// Replace puts after in the place of before, atomically, and returns the
 // path of a copy of before in the folder backups. A symlink stays, and so do the
 // file's owner and permissions.
 func Replace(path string, before, after []byte, backups string) (backup string, err error) {
@@ -24,20 +26,22 @@ func Replace(path string, before, after []byte, backups string) (backup string, 
 	if err != nil {
 		return "", err
 	}
-	draft, err := writeNew(filepath.Dir(target), ".mcplc-*.tmp", after, func(draft *os.File) error { return copyAccess(target, draft) })
+	err = atomicfile.WriteFunc(target, func(temp *os.File) error {
+		if err := copyAccess(target, temp); err != nil {
+			return err
+		}
+		if _, err := temp.Write(after); err != nil {
+			return err
+		}
+		if backup, err = backUp(backups, target, before); err != nil {
+			return fmt.Errorf("cannot keep a backup: %w", err)
+		}
+		// Clients take no lock, so compare the file last, once the slow sync is done.
+		return errors.Join(temp.Sync(), checkUnchanged(path, target, before))
+	})
 	if err != nil {
+		_ = os.Remove(backup) // if there is one, it is only a spare copy
 		return "", err
-	}
-	defer os.Remove(draft)
-	if backup, err = backUp(backups, target, before); err != nil {
-		return "", fmt.Errorf("cannot keep a backup: %w", err)
-	}
-	// Clients take no lock, so all that can be done is to look at the last moment.
-	if err = stillHolds(path, target, before); err == nil {
-		err = os.Rename(draft, target)
-	}
-	if err != nil {
-		return "", errors.Join(err, os.Remove(backup))
 	}
 	prune(backups, target)
 	return backup, nil
@@ -59,7 +63,7 @@ func resolve(path string) (string, error) {
 	return filepath.Join(dir, target), err
 }
 
-func stillHolds(path, target string, want []byte) error {
+func checkUnchanged(path, target string, want []byte) error {
 	if now, err := resolve(path); err != nil || now != target {
 		return ErrChanged
 	}
@@ -73,25 +77,4 @@ func stillHolds(path, target string, want []byte) error {
 		return ErrChanged
 	}
 	return err
-}
-
-// writeNew makes a durable file that is private unless prepare says otherwise.
-func writeNew(dir, pattern string, data []byte, prepare func(*os.File) error) (string, error) {
-	file, err := os.CreateTemp(dir, pattern)
-	if err != nil {
-		return "", fmt.Errorf("cannot write in %s: %w", dir, errors.Unwrap(err))
-	}
-	if prepare != nil {
-		err = prepare(file)
-	}
-	if err == nil {
-		_, err = file.Write(data)
-	}
-	if err == nil {
-		err = file.Sync()
-	}
-	if err = errors.Join(err, file.Close()); err != nil {
-		return "", errors.Join(err, os.Remove(file.Name()))
-	}
-	return file.Name(), nil
 }

@@ -1,6 +1,6 @@
 //go:build unix
 
-package logdir
+package atomicfile
 
 import (
 	"errors"
@@ -8,10 +8,11 @@ import (
 	"syscall"
 )
 
-func rename(from, to string) error { return os.Rename(from, to) }
+// Rename is durable once [SyncDir] has returned.
+func Rename(from, to string) error { return os.Rename(from, to) }
 
-// syncDir makes renames durable, on the file systems that need and allow it.
-func syncDir(path string) error {
+// SyncDir makes renames durable, on the file systems that need and allow it.
+func SyncDir(path string) error {
 	dir, err := os.Open(path)
 	if err != nil {
 		return err

@@ -1,4 +1,4 @@
-package logdir
+package atomicfile
 
 import (
 	"errors"
@@ -8,9 +8,9 @@ import (
 	"golang.org/x/sys/windows"
 )
 
-// rename is durable when it returns. It outwaits virus scanners and indexers, which
+// Rename is durable when it returns. It waits for virus scanners and indexers, which
 // open every new file for a moment and do not let it be renamed meanwhile.
-func rename(from, to string) error {
+func Rename(from, to string) error {
 	source, err := windows.UTF16PtrFromString(from)
 	if err != nil {
 		return err
@@ -32,4 +32,5 @@ func rename(from, to string) error {
 	}
 }
 
-func syncDir(string) error { return nil }
+// SyncDir has nothing to do on Windows.
+func SyncDir(string) error { return nil }
