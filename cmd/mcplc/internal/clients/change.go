@@ -54,7 +54,7 @@ func (f *File) Wrap(w Wrapping) *Change {
 				r.edits, r.Reason = f.rewrapEdits(s, wrapper)
 			}
 		default:
-			if r.Reason = f.startsAlike(s); r.Reason == nil {
+			if r.Reason = f.checkCommand(s); r.Reason == nil {
 				r.Outcome, r.wrapper = Wrapped, w.wrapper(s)
 				r.edits, r.Reason = f.wrapEdits(s, r.wrapper)
 			}
@@ -86,7 +86,7 @@ func (f *File) plan(decide func(*Result)) *Change {
 			}
 		}
 	}
-	if after, ok := f.try(results); ok {
+	if after, ok := f.applyChecked(results); ok {
 		return &Change{f, results, after}
 	}
 	// Some entry's edits do harm. Take the entries in one at a time to find out whose.
@@ -99,7 +99,7 @@ func (f *File) plan(decide func(*Result)) *Change {
 			continue
 		}
 		c.Results[i] = r
-		if after, ok := f.try(c.Results); ok {
+		if after, ok := f.applyChecked(c.Results); ok {
 			c.after = after
 		} else {
 			c.Results[i] = untouched(r.Server, errUnsafe)
@@ -116,14 +116,14 @@ func untouched(s *Server, reason error) Result {
 	return r
 }
 
-// try makes the edits and reads the result again. It must say what it said before but
+// applyChecked makes the edits and reads the result again. It must say what it said before but
 // for the wrappers, and taking the new wrappers out must bring back the same bytes.
-func (f *File) try(results []Result) (*File, bool) {
+func (f *File) applyChecked(results []Result) (*File, bool) {
 	var all, kept, undo []syntax.Edit
 	edited := map[*syntax.Node][]string{}
 	for _, r := range results {
 		if r.edits != nil {
-			all, edited[r.Server.holder] = append(all, r.edits...), []string{r.Server.commandKey, "args"}
+			all, edited[r.Server.commandMap] = append(all, r.edits...), []string{r.Server.commandKey, "args"}
 		}
 	}
 	if all == nil {

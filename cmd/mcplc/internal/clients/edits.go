@@ -24,7 +24,7 @@ func (f *File) wrapEdits(s *Server, wrapper []string) ([]syntax.Edit, error) {
 	if s.shared() {
 		return nil, errShared
 	}
-	command, list, tokens := s.holder.Member(s.commandKey), s.list(), quoteAll(wrapper)
+	command, list, tokens := s.commandMap.Member(s.commandKey), s.list(), quoteAll(wrapper)
 	if command.Value == list {
 		return []syntax.Edit{f.doc.Prepend(list, tokens)}, nil
 	}
@@ -78,7 +78,7 @@ func (f *File) unwrapEdits(s *Server) ([]syntax.Edit, error) {
 	case s.shared():
 		return nil, errShared
 	}
-	command, list, n := s.holder.Member(s.commandKey), s.list(), len(s.wrapper)
+	command, list, n := s.commandMap.Member(s.commandKey), s.list(), len(s.wrapper)
 	shift, err := f.doc.Shift(list, n)
 	switch {
 	case err != nil:
@@ -94,7 +94,7 @@ func (f *File) unwrapEdits(s *Server) ([]syntax.Edit, error) {
 		own = s.Command
 	}
 	if len(s.Args) == 0 {
-		if removal, added := f.doc.RemoveList(command, s.holder.Member("args")); added {
+		if removal, added := f.doc.RemoveList(command, s.commandMap.Member("args")); added {
 			shift = removal
 		}
 	}
@@ -103,7 +103,7 @@ func (f *File) unwrapEdits(s *Server) ([]syntax.Edit, error) {
 
 // shared reports whether an edit to the entry's command line would show elsewhere too.
 func (s *Server) shared() bool {
-	return s.holder.Get(s.commandKey).Shared || s.list() != nil && s.list().Shared
+	return s.commandMap.Get(s.commandKey).Shared || s.list() != nil && s.list().Shared
 }
 
 // folded reports whether a token's value depends on how its lines are indented.

@@ -52,6 +52,14 @@ func newFile(path string, doc *syntax.Document) *File {
 	return &File{Path: path, Servers: findServers(path, doc), doc: doc}
 }
 
+func readText(path string) (string, error) {
+	data, err := read(path)
+	if err != nil {
+		return "", err
+	}
+	return syntax.Decode(data)
+}
+
 func read(path string) ([]byte, error) {
 	file, err := os.Open(path)
 	if err != nil {

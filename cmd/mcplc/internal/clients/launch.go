@@ -1,7 +1,6 @@
 package clients
 
 import (
-	"bytes"
 	"cmp"
 	"fmt"
 	"maps"
@@ -74,18 +73,18 @@ func (f *File) Resolve(s Server) (Launch, error) {
 }
 
 func (s *Server) env() []syntax.Member {
-	if env := cmp.Or(s.holder.Get("env"), s.holder.Get("envs"), s.holder.Get("environment")); env != nil {
+	if env := cmp.Or(s.commandMap.Get("env"), s.commandMap.Get("envs"), s.commandMap.Get("environment")); env != nil {
 		return env.Members
 	}
 	return nil
 }
 
 func readEnvFile(path string) ([]string, error) {
-	data, err := read(path)
+	text, err := readText(path)
 	if err != nil {
 		return nil, fmt.Errorf("cannot read its envFile: %w", err)
 	}
-	values, err := godotenv.UnmarshalBytes(bytes.TrimPrefix(data, []byte("\uFEFF")))
+	values, err := godotenv.Unmarshal(text)
 	if err != nil { // which quotes the file, secrets and all
 		return nil, fmt.Errorf("its envFile %s has a line that is not KEY=value, or an open quote", path)
 	}

@@ -32,23 +32,23 @@ type Server struct {
 
 	dialect    dialect
 	entry      *syntax.Node
-	holder     *syntax.Node // the map with the command: the entry, except in Zed's older form
+	commandMap *syntax.Node // the map with the command: the entry, except in Zed's older form
 	commandKey string
 	wrapper    []string // the words before Command, from mcplc's path to the "--"
 }
 
 // readServer reports false for an entry that is no server, such as a Zed extension.
 func readServer(name string, entry *syntax.Node) (Server, bool) {
-	s := Server{Name: name, Transport: Stdio, Args: []string{}, entry: entry, holder: entry, commandKey: "command"}
-	s.Enabled = !says(entry.Get("disabled"), "true", "yes", "on") && !says(entry.Get("enabled"), "false", "no", "off")
+	s := Server{Name: name, Transport: Stdio, Args: []string{}, entry: entry, commandMap: entry, commandKey: "command"}
+	s.Enabled = !isOneOf(entry.Get("disabled"), "true", "yes", "on") && !isOneOf(entry.Get("enabled"), "false", "no", "off")
 	switch {
 	case entry.Get("command").Is(syntax.Map):
-		s.holder, s.commandKey = entry.Get("command"), "path"
+		s.commandMap, s.commandKey = entry.Get("command"), "path"
 	case entry.Get("command") == nil && entry.Get("cmd") != nil:
 		s.commandKey = "cmd"
 	}
 	kind := cmp.Or(entry.Get("type").Scalar(), entry.Get("transportType").Scalar())
-	command := s.holder.Get(s.commandKey)
+	command := s.commandMap.Get(s.commandKey)
 	hasCommand := command.Scalar() != "" || command.Is(syntax.List, syntax.Map)
 	hasAddress := slices.ContainsFunc([]string{"url", "serverUrl", "httpUrl", "uri"}, func(key string) bool {
 		return entry.Get(key).Scalar() != ""
@@ -66,7 +66,7 @@ func readServer(name string, entry *syntax.Node) (Server, bool) {
 	return s, true
 }
 
-func says(n *syntax.Node, words ...string) bool {
+func isOneOf(n *syntax.Node, words ...string) bool {
 	return slices.Contains(words, strings.ToLower(n.Scalar()))
 }
 
@@ -77,11 +77,11 @@ func isRemoteType(kind string) bool {
 
 // words returns the entry's command and arguments as the client sees them.
 func (s *Server) words() []*syntax.Node {
-	command := s.holder.Get(s.commandKey)
+	command := s.commandMap.Get(s.commandKey)
 	if command.Is(syntax.List) {
 		return command.Items
 	}
-	if args := s.holder.Get("args"); args != nil {
+	if args := s.commandMap.Get("args"); args != nil {
 		return append([]*syntax.Node{command}, args.Items...)
 	}
 	return []*syntax.Node{command}
@@ -89,10 +89,10 @@ func (s *Server) words() []*syntax.Node {
 
 // list returns the list that holds the arguments, or nil.
 func (s *Server) list() *syntax.Node {
-	if command := s.holder.Get(s.commandKey); command.Is(syntax.List) {
+	if command := s.commandMap.Get(s.commandKey); command.Is(syntax.List) {
 		return command
 	}
-	return s.holder.Get("args")
+	return s.commandMap.Get("args")
 }
 
 func (s *Server) readWords() error {

@@ -119,11 +119,11 @@ func (e *expander) file(variable, path string) string {
 	if rest, ok := strings.CutPrefix(path, "~/"); ok {
 		path = filepath.Join(e.home(variable), rest)
 	}
-	data, err := read(below(e.folder, path))
+	text, err := readText(below(e.folder, path))
 	if err != nil {
 		return e.fail(variable, err.Error())
 	}
-	return strings.TrimSpace(string(data))
+	return strings.TrimSpace(text)
 }
 
 func (e *expander) fail(variable, why string) string {

@@ -5,6 +5,8 @@ import (
 	"path/filepath"
 	"strings"
 	"unicode/utf8"
+
+	"golang.org/x/text/encoding"
 )
 
 // Language is the syntax that a document is written in.
@@ -25,28 +27,18 @@ type Document struct {
 	Language Language
 	Text     string // in UTF-8, without a byte order mark
 	Root     *Node  // null for a file with nothing but comments
-	encoding encoding
+	encoding encoding.Encoding
 }
 
-// Error is a fault at a place in a document. Columns count characters, from 1.
-type Error struct {
-	Line, Column int
-	Message      string
-}
-
-func (e *Error) Error() string {
-	return fmt.Sprintf("line %d, column %d: %s", e.Line, e.Column, e.Message)
-}
-
-// Parse reads a file. Its content decides the language; the name only settles what
-// the content leaves open, such as whose complaint a broken file gets.
+// Parse reads a file. Its content decides the language; the name only decides what
+// the content leaves open, such as which parser's error a broken file gets.
 func Parse(name string, data []byte) (*Document, error) {
-	text, enc, err := decode(data)
+	text, err := Decode(data)
 	if err != nil {
 		return nil, err
 	}
 	named := languageOfName(name)
-	doc := &Document{Language: languageOfText(text, named), encoding: enc}
+	doc := &Document{Language: languageOfText(text, named), encoding: encodingOf(data)}
 	parsed, err := doc.withText(text)
 	if (err != nil || !parsed.Root.Is(Map, Null)) && named != "" && named != doc.Language {
 		doc.Language = named
@@ -56,7 +48,7 @@ func Parse(name string, data []byte) (*Document, error) {
 }
 
 // Bytes returns the document in the encoding that it came in.
-func (d *Document) Bytes() []byte { return d.encoding.encode(d.Text) }
+func (d *Document) Bytes() []byte { return encode(d.encoding, d.Text) }
 
 // withText parses other text in the document's language.
 func (d *Document) withText(text string) (*Document, error) {
@@ -117,31 +109,33 @@ func languageOfText(text string, named Language) Language {
 	return YAML
 }
 
-func errorAt(text string, offset int, message string) *Error {
+// errorAt names the line and the column, in characters, of an offset.
+func errorAt(text string, offset int, message string) error {
 	before := text[:min(offset, len(text))]
 	line := 1 + strings.Count(before, "\n") + strings.Count(before, "\r") - strings.Count(before, "\r\n")
-	return &Error{line, 1 + utf8.RuneCountInString(before[lineStart(before, len(before)):]), message}
+	return fmt.Errorf("line %d, column %d: %s", line, 1+utf8.RuneCountInString(before[lineStart(before, len(before)):]), message)
 }
 
-// invalid is a parser's complaint. Text pasted from a web page is a common cause that
-// neither the complaint nor the screen shows, so it is looked for just before the place.
-func invalid(language Language, text string, offset int, complaint string) *Error {
+const noBreakSpace = "\u00a0"
+
+// invalid is a parser's error. It names the characters that text pasted from a web
+// page brings along, since they look like the right ones.
+func invalid(language Language, text string, offset int, message string) error {
 	offset = min(offset, len(text))
-	near := text[lineStart(text, max(lineStart(text, offset)-len("\r\n"), 0)):lineEnd(text, offset)]
 	switch {
-	case strings.HasPrefix(text[offset:], "\u00a0"), language == YAML && strings.Contains(near, "\u00a0"):
-		complaint = "there is a no-break space (U+00A0) here or just above; type a plain space"
+	case strings.HasPrefix(text[offset:], noBreakSpace):
+		message = "there is a no-break space (U+00A0) here; type a plain space"
 	case strings.HasPrefix(text[offset:], "“"), strings.HasPrefix(text[offset:], "”"):
-		complaint = `this is a curly quote; type a straight one (")`
+		message = `this is a curly quote; type a straight one (")`
 	}
-	return errorAt(text, offset, fmt.Sprintf("invalid %s: %s", language, complaint))
+	return errorAt(text, offset, fmt.Sprintf("invalid %s: %s", language, message))
 }
 
-func tooDeep(text string, offset int) *Error {
+func tooDeep(text string, offset int) error {
 	return errorAt(text, offset, fmt.Sprintf("values are nested over %d deep; is this a client's file?", maxDepth))
 }
 
-func duplicate(text string, offset int, key string) *Error {
+func duplicate(text string, offset int, key string) error {
 	return errorAt(text, offset, fmt.Sprintf("duplicate key %q; remove or rename one of the two", key))
 }
 

@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-func TestFaultsHaveAPlace(t *testing.T) {
+func TestErrorsHaveAPlace(t *testing.T) {
 	for _, c := range []struct{ name, text, want string }{
 		{"a", "{\r\n \"é\": 1 \"b\": 2}", "line 2, column 9: invalid JSON"},
 		{"a", `{"a": "C:\secret"}`, `line 1, column 7: invalid JSON: this string lacks its closing quote, or has a tab or a bad escape (write \ as \\)`},
@@ -19,16 +19,19 @@ func TestFaultsHaveAPlace(t *testing.T) {
 		{"a.json", `"mcpServers": {}`, "line 1, column 13: invalid JSON"},
 		{"a", "{\"a\": 1,\n \"\\u0061\": 2}", `line 2, column 2: duplicate key "a"`},
 		{"a", "{\"a\": \"\xe9\"}", "line 1, column 8: this is not UTF-8"},
-		{"a", "\xff\xfe{\x00}", "not valid UTF-16"},
+		{"a", "\xff\xfe{\x00}", "line 1, column 2: this is not UTF-8 or UTF-16"},
+		{"a", "\xff\xfe{\x00\x00\xd8}\x00", "line 1, column 2: this is not UTF-8 or UTF-16"},
+		{"a", "\xef\xbb\xbf{\xe9", "line 1, column 2: this is not UTF-8"},
+		{"a", "{\x00}\x00", "line 1, column 2: this is a zero byte, as in UTF-16 without a byte order mark"},
 		{"a", "a = 1\n'é' = nope\n", "line 2, column 7: invalid TOML"},
 		{"a", "[a]\nb = 1\nb = 2\n", `line 3, column 1: duplicate key "b"`},
 		{"a", "[a.b]\n[a.b]\n", `line 2, column 4: duplicate key "b"`},
 		{"a", "a = 1\n[a.b]\n", "line 2, column 2: invalid TOML"},
-		{"a", "a:\n  b: 1\n  é: c: d\n", "line 3, column 7: invalid YAML"},
-		{"a", "a:\n\tb: 1\n", "line 2, column 1: invalid YAML: it cannot be indented with tabs"},
-		{"a", "a: 1\nb: *c\n", "line 2, column 4: invalid YAML: unknown anchor"},
-		{"a", "a: 1\nb: \"open\nc: 2\n", "line 2, column 4: invalid YAML"},
-		{"a", "a: 1\nb: \x01\n", "line 2, column 4: invalid YAML"},
+		{"a", "a:\n  b: 1\n  é: c: d\n", "line 3 or below: invalid YAML: mapping values are not allowed"},
+		{"a", "a:\n\tb: 1\n", "line 2 or below: invalid YAML: it cannot be indented with tabs"},
+		{"a", "a: 1\nb: *c\n", "invalid YAML: unknown anchor 'c'"},
+		{"a", "a: 1\nb: \"open\nc: 2\n", "line 2 or below: invalid YAML: found unexpected end of stream"},
+		{"a", "a: 1\nb: \x01\n", "invalid YAML: control characters are not allowed"},
 		{"a", "a: &x [*x]\n", "line 1, column 8: invalid YAML: alias *x is inside its own anchor"},
 		{"a", "a:\n  b: 1\n  b: 2\n", `line 3, column 3: duplicate key "b"`},
 		{"a", "a: 1\n---\nb: 2\n", "line 3, column 1: a second YAML document"},
@@ -90,6 +93,9 @@ func TestAliasesAreNotExpanded(t *testing.T) {
 func FuzzScalarsLieWithinTheText(f *testing.F) {
 	for _, seed := range []string{`{"a": [1, "b",], /* c */}`, "[a.b]\nc = ['d', {e = 1}]\n[[f]]", "a: &b !c 'd'\ne:\n- >\n f\n- [*b, g]\n<<: {h: }"} {
 		f.Add([]byte(seed))
+	}
+	for _, marked := range []string{"\xef\xbb\xbf", "\xff\xfe", "\xfe\xff", "\xef\xbb\xbfa: \uFFFD", "\xfe\xff\x00#\xff\xfd"} {
+		f.Add([]byte(marked))
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
 		doc, err := Parse("", data)

@@ -83,7 +83,7 @@ func (d *Document) ReplaceBetween(list *Node, i, j int, tokens []string) (Edit, 
 	for _, token := range tokens {
 		edit.Text += token + separator
 	}
-	return edit, d.bare(list.Items[i : j+1])
+	return edit, d.checkNoComment(list.Items[i : j+1])
 }
 
 // Shift removes the first n items of a list.
@@ -91,7 +91,7 @@ func (d *Document) Shift(list *Node, n int) (Edit, error) {
 	edit := Edit{Start: list.Items[0].Start}
 	if n < len(list.Items) {
 		edit.End = list.Items[n].Start
-		return edit, d.bare(list.Items[:n+1])
+		return edit, d.checkNoComment(list.Items[:n+1])
 	}
 	edit.End = list.Items[n-1].End
 	if list.Block { // which cannot be empty
@@ -99,7 +99,7 @@ func (d *Document) Shift(list *Node, n int) (Edit, error) {
 		if before := strings.TrimRight(d.Text[:list.Start], whitespace); !strings.Contains(before[lineStart(before, len(before)):], "#") {
 			edit.Start, edit.Text = len(before), " []"
 		}
-		return edit, d.bare(list.Items)
+		return edit, d.checkNoComment(list.Items)
 	}
 	// Prepend leaves no comma behind and no space in front; another program's layout may.
 	next := skip(d.Text, edit.End, whitespace+",")
@@ -107,7 +107,7 @@ func (d *Document) Shift(list *Node, n int) (Edit, error) {
 	if front := d.Text[list.Start+1 : edit.Start]; front != "" && strings.TrimSpace(front) == "" && d.Text[next] == ']' {
 		edit.Start, edit.End = list.Start+1, next
 	}
-	return edit, d.bare(list.Items)
+	return edit, d.checkNoComment(list.Items)
 }
 
 // AddList adds a key with a list of tokens after a member whose value is a scalar.
@@ -140,15 +140,15 @@ func (d *Document) RemoveList(after, added *Member) (Edit, bool) {
 		start = lineEnd(d.Text, start)
 	}
 	ours := start <= added.start && strings.Trim(d.Text[start:added.start], whitespace+",") == "" &&
-		d.Text[list.Start:first.Start] == "[ " && strings.HasPrefix(d.Text[last.End:], " ]") && d.bare(list.Items) == nil
+		d.Text[list.Start:first.Start] == "[ " && strings.HasPrefix(d.Text[last.End:], " ]") && d.checkNoComment(list.Items) == nil
 	return Edit{Start: start, End: last.End + len(" ]")}, ours
 }
 
 // ErrComment means that an edit would have removed a comment.
 var ErrComment = errors.New("a comment is in the way")
 
-// bare checks that only punctuation stands between the items.
-func (d *Document) bare(items []*Node) error {
+// checkNoComment checks that only punctuation stands between the items.
+func (d *Document) checkNoComment(items []*Node) error {
 	for i := 1; i < len(items); i++ {
 		if strings.Trim(d.Text[items[i-1].End:items[i].Start], whitespace+",-") != "" {
 			return ErrComment

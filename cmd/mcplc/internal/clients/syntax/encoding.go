@@ -2,65 +2,41 @@ package syntax
 
 import (
 	"bytes"
-	"encoding/binary"
-	"errors"
 	"strings"
-	"unicode/utf16"
 	"unicode/utf8"
+
+	"golang.org/x/text/encoding"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
 )
 
-const byteOrderMark = "\uFEFF"
-
-type byteOrder interface {
-	binary.ByteOrder
-	binary.AppendByteOrder
+// Decode returns a file's text: UTF-8, or what its byte order mark says. It refuses a
+// file that could not be written back as the same bytes.
+func Decode(data []byte) (string, error) {
+	decoded, _, err := transform.Bytes(unicode.BOMOverride(transform.Nop), data)
+	text := string(decoded)
+	if i := strings.IndexByte(text, 0); i >= 0 {
+		return "", errorAt(text, i, "this is a zero byte, as in UTF-16 without a byte order mark; save the file as UTF-8")
+	}
+	if i := strings.IndexRune(text, utf8.RuneError); i >= 0 && !bytes.Equal(encode(encodingOf(data), text), data) {
+		return "", errorAt(text, i, "this is not UTF-8 or UTF-16 text; save the file as UTF-8")
+	}
+	return text, err
 }
 
-// encoding is how a file's text is stored.
-type encoding struct {
-	utf16 byteOrder // nil for UTF-8
-	mark  string
+// encodingOf returns the encoding that writes the byte order mark that data has.
+func encodingOf(data []byte) encoding.Encoding {
+	for _, marked := range []encoding.Encoding{
+		unicode.UTF8BOM, unicode.UTF16(unicode.LittleEndian, unicode.UseBOM), unicode.UTF16(unicode.BigEndian, unicode.UseBOM),
+	} {
+		if bytes.HasPrefix(data, encode(marked, "")) {
+			return marked
+		}
+	}
+	return unicode.UTF8
 }
 
-// decode returns the text of data, which encode turns into the same bytes again.
-func decode(data []byte) (string, encoding, error) {
-	var enc encoding
-	switch {
-	case len(data) < 2:
-	case data[0] == 0xFF && data[1] == 0xFE, data[0] != 0 && data[1] == 0:
-		enc.utf16 = binary.LittleEndian
-	case data[0] == 0xFE && data[1] == 0xFF, data[0] == 0 && data[1] != 0:
-		enc.utf16 = binary.BigEndian
-	}
-	text := string(data)
-	if enc.utf16 != nil {
-		units := make([]uint16, len(data)/2)
-		for i := range units {
-			units[i] = enc.utf16.Uint16(data[2*i:])
-		}
-		if text = string(utf16.Decode(units)); !bytes.Equal(enc.encode(text), data) {
-			return "", enc, errors.New("it is cut short or not valid UTF-16; save it as UTF-8")
-		}
-	}
-	if rest, marked := strings.CutPrefix(text, byteOrderMark); marked {
-		text, enc.mark = rest, byteOrderMark
-	}
-	for i, r := range text {
-		if r == 0 || r == utf8.RuneError && !strings.HasPrefix(text[i:], "\uFFFD") {
-			return "", enc, errorAt(text, i, "this is not UTF-8 or UTF-16 text; save the file as UTF-8")
-		}
-	}
-	return text, enc, nil
-}
-
-func (e encoding) encode(text string) []byte {
-	text = e.mark + text
-	if e.utf16 == nil {
-		return []byte(text)
-	}
-	data := make([]byte, 0, 2*len(text))
-	for _, unit := range utf16.Encode([]rune(text)) {
-		data = e.utf16.AppendUint16(data, unit)
-	}
+func encode(enc encoding.Encoding, text string) []byte {
+	data, _ := enc.NewEncoder().Bytes([]byte(text)) // Unicode has every character
 	return data
 }

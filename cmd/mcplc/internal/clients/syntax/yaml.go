@@ -21,7 +21,7 @@ func parseYAML(text string) (*Node, error) {
 		if err := decoder.Decode(&doc); errors.Is(err, io.EOF) {
 			return root, nil
 		} else if err != nil {
-			return nil, r.fault(decoder, err)
+			return nil, r.parseError(err)
 		}
 		node, err := r.node(doc.Content[0], 1)
 		switch {

@@ -1,7 +1,7 @@
 package syntax
 
 import (
-	"reflect"
+	"fmt"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -9,8 +9,8 @@ import (
 	"go.yaml.in/yaml/v3"
 )
 
-// yamlText finds what the YAML library does not tell: byte offsets, where a scalar
-// ends, and the column of an error.
+// yamlText finds what the YAML library does not tell: byte offsets, and where a
+// scalar ends.
 type yamlText struct {
 	text  string
 	lines []int // where each begins, by YAML's idea of a line break
@@ -83,48 +83,22 @@ func (t *yamlText) scalarEnd(y *yaml.Node, at int) int {
 	return at
 }
 
-// fault places the decoder's error. The library's message has no column, and often the
-// line of the enclosing block, so the place is read from the decoder's own fields.
-func (t *yamlText) fault(decoder *yaml.Decoder, err error) error {
-	message := strings.TrimPrefix(err.Error(), "yaml: ")
-	if strings.HasPrefix(message, "line ") {
+// parseError rewords the library's error. That has no column, and at most the line
+// where the enclosing block begins, or the one before.
+func (t *yamlText) parseError(err error) error {
+	message, line := strings.TrimPrefix(err.Error(), "yaml: "), 1
+	if _, err := fmt.Sscanf(message, "line %d:", &line); err == nil {
 		_, message, _ = strings.Cut(message, ": ")
 	}
-	mark := []string{"parser", "parser", "problem_mark"}
-	switch {
-	case strings.HasPrefix(message, "unknown anchor"):
-		mark = []string{"parser", "event", "start_mark"}
-	case strings.Contains(message, "could not find expected ':'"), strings.Contains(message, "unexpected end of stream"):
-		mark = []string{"parser", "parser", "context_mark"}
+	start := t.offset(line, 1)
+	if strings.Contains(message, "max depth") {
+		return tooDeep(t.text, start)
 	}
-	offset := intField(decoder, "parser", "parser", "problem_offset") // set for a forbidden character
-	if offset <= 0 {
-		line, column := intField(decoder, append(mark, "line")...), intField(decoder, append(mark, "column")...)
-		if line < 0 {
-			return err
-		}
-		offset = t.offset(line+1, column+1)
+	if i := strings.Index(t.text, ":"+noBreakSpace); i >= 0 {
+		return invalid(YAML, t.text, i+1, message)
 	}
-	switch {
-	case strings.Contains(message, "max depth"):
-		return tooDeep(t.text, offset)
-	case strings.HasPrefix(t.text[min(offset, len(t.text)):], "\t"):
+	if strings.HasPrefix(t.text[skip(t.text, start, " "):], "\t") {
 		message = "it cannot be indented with tabs; use spaces"
 	}
-	return invalid(YAML, t.text, offset, message)
-}
-
-// intField returns -1 if the library has no such field.
-func intField(decoder *yaml.Decoder, path ...string) int {
-	v := reflect.ValueOf(decoder)
-	for _, name := range path {
-		if v = reflect.Indirect(v); v.Kind() != reflect.Struct {
-			return -1
-		}
-		v = v.FieldByName(name)
-	}
-	if !v.CanInt() {
-		return -1
-	}
-	return int(v.Int())
+	return fmt.Errorf("line %d or below: invalid YAML: %s", line, message)
 }

@@ -8,10 +8,10 @@ import (
 	"strings"
 )
 
-// startsAlike refuses a command that a client may treat in a way of its own, which it
+// checkCommand refuses a command that a client may treat in a way of its own, which it
 // would not do for the same text as an argument of mcplc. A leading ~ and a Windows
 // batch file need no refusal: run treats them as the clients do.
-func (f *File) startsAlike(s *Server) error {
+func (f *File) checkCommand(s *Server) error {
 	command := s.Command
 	if launch, err := f.Resolve(Server{Command: command, Project: s.Project, dialect: s.dialect}); err == nil {
 		command = launch.Command
