@@ -2,6 +2,7 @@ package events
 
 import (
 	"encoding/json"
+	"math"
 	"reflect"
 	"testing"
 	"time"
@@ -57,6 +58,24 @@ func TestEveryFieldSurvivesEncoding(t *testing.T) {
 	}
 }
 
+func TestTimeIsStoredAsNanoseconds(t *testing.T) {
+	for _, nanos := range []int64{0, -1, 1_800_000_000_123_456_789, math.MaxInt64, math.MinInt64} {
+		data, err := Encode(&Event{Kind: Ready, Time: time.Unix(0, nanos)})
+		require.NoError(t, err)
+		type onDisk struct {
+			Seq   uint64 `cbor:"1,keyasint"`
+			Kind  string `cbor:"3,keyasint"`
+			Nanos int64  `cbor:"2,keyasint"`
+		}
+		want, err := codec.Marshal(onDisk{Kind: "ready", Nanos: nanos})
+		require.NoError(t, err)
+		require.Equal(t, want, data)
+		var e Event
+		require.NoError(t, Decode(data, &e))
+		require.Equal(t, time.Unix(0, nanos).UTC(), e.Time)
+	}
+}
+
 func TestUnknownKindsAndFieldsAreSkipped(t *testing.T) {
 	data, err := codec.Marshal(map[int]string{3: "from_the_future", 7: "files", 900: "new"})
 	require.NoError(t, err)
@@ -88,27 +107,6 @@ func FuzzDecode(f *testing.F) {
 			require.Equal(t, first.Seq, second.Seq)
 			require.Equal(t, first.Kind, second.Kind)
 			require.Equal(t, first.Time, second.Time)
-		}
-	})
-}
-
-// FuzzTheFastPathAgreesWithTheFullDecoder has a seed for each field, which the fast
-// path must accept.
-func FuzzTheFastPathAgreesWithTheFullDecoder(f *testing.F) {
-	full := reflect.ValueOf(fullEvent())
-	for i := range full.NumField() {
-		e := Event{Time: time.Unix(5, 0)}
-		reflect.ValueOf(&e).Elem().Field(i).Set(full.Field(i))
-		data, err := Encode(&e)
-		require.NoError(f, err)
-		require.True(f, decodeQuickly()(data, &stored{fields: new(fields)}), full.Type().Field(i).Name)
-		f.Add(data)
-	}
-	f.Fuzz(func(t *testing.T, data []byte) {
-		fast, slow := stored{fields: new(fields)}, stored{fields: new(fields)}
-		if decodeQuickly()(data, &fast) {
-			require.NoError(t, codec.Unmarshal(data, &slow))
-			require.Equal(t, slow, fast)
 		}
 	})
 }

@@ -19,7 +19,7 @@ type Event struct {
 	// Seq counts from 1 without gaps. It orders the log; Time does not, since
 	// clocks step and a kill is recorded after it is sent.
 	Seq  uint64    `json:"seq" cbor:"1,keyasint"`
-	Time time.Time `json:"time" cbor:"-"`
+	Time time.Time `json:"time" cbor:"2,keyasint"`
 	Kind Kind      `json:"kind" cbor:"3,keyasint"`
 	// Run is the run that the event is about: for an instance, its owner.
 	Run      RunID      `json:"run" cbor:"4,keyasint,omitempty"`
