@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/internal/plain"
 	"github.com/mcplc/mcplc/replay/internal/story"
 	"github.com/mcplc/mcplc/replay/internal/survey"
 	"github.com/mcplc/mcplc/replay/internal/words"
@@ -157,7 +158,7 @@ func (in *inquiry) notes() []string {
 		if e.Kind == events.TaskFailed {
 			what = "A task of run " + words.ID(e.Run) + " failed"
 		}
-		notes = append(notes, fmt.Sprintf("%s at %s: %s", what, words.Time(e.Time, zone), words.Clip(words.Detail(&e, zone), 300)))
+		notes = append(notes, fmt.Sprintf("%s at %s: %s", what, words.Time(e.Time, zone), plain.Clip(words.Detail(&e, zone), 300)))
 	}
 	if in.damage != nil {
 		notes = append(notes, "The log is damaged, so this tells only what is readable.")

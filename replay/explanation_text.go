@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/internal/plain"
 	"github.com/mcplc/mcplc/replay/internal/story"
 	"github.com/mcplc/mcplc/replay/internal/words"
 )
@@ -70,7 +71,7 @@ func (t *text) account(label string, a Account) {
 		if lines := words.LastLines(e.Stderr, maxStderrLines); e.Kind == events.Exited && e.Instance == a.Instance && len(lines) > 0 {
 			t.line("  Its last stderr:")
 			for _, line := range lines {
-				t.line("    | %s", words.Clip(line, 500))
+				t.line("    | %s", plain.Clip(line, 500))
 			}
 		}
 	}

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/mcplc/mcplc/internal/plain"
-	"github.com/mcplc/mcplc/replay/internal/words"
 )
 
 // text builds a report for a terminal. All that goes into it is escaped.
@@ -33,7 +32,7 @@ func (t *text) table(rows [][]string) {
 	table := tabwriter.NewWriter(&t.out, 0, 0, 2, ' ', 0)
 	for _, row := range rows {
 		for i, cell := range row {
-			row[i] = plain.Text(words.Clip(cell, 100))
+			row[i] = plain.Text(plain.Clip(cell, 100))
 		}
 		fmt.Fprintln(table, strings.Join(row, "\t"))
 	}

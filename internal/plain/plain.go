@@ -1,4 +1,4 @@
-// Package plain keeps other people's text from acting on a terminal or a shell.
+// Package plain keeps other people's text from acting on a terminal or a shell, or flooding one.
 package plain
 
 import (
@@ -27,6 +27,16 @@ func Text(s string) string {
 
 func acts(r rune) bool {
 	return unicode.IsControl(r) || r > unicode.MaxLatin1 && unicode.In(r, unicode.Bidi_Control, unicode.Zl, unicode.Zp)
+}
+
+// Clip cuts s after the character that reaches limit bytes, and marks a cut with "...".
+func Clip(s string, limit int) string {
+	for i := range s {
+		if i >= limit {
+			return s[:i] + "..."
+		}
+	}
+	return s
 }
 
 // Command joins words into a line that a POSIX shell would split into the same

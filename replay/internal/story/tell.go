@@ -9,6 +9,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/internal/exitstatus"
 	"github.com/mcplc/mcplc/replay/internal/words"
 )
 
@@ -153,9 +154,9 @@ func (t *teller) unasked(l *Life, exit *events.Event) {
 	after := words.Duration(cmp.Or(exit.Duration, exit.Time.Sub(l.Start)))
 	switch {
 	case exit.OOM:
-		t.say("After %s the kernel killed it for lack of memory (%s).", after, words.Status(exit))
+		t.say("After %s the kernel killed it for lack of memory (%s).", after, exitstatus.Short(exit.ExitCode, exit.Signal))
 	case l.Outcome() == Unknown:
-		t.say("After %s it ended with %s; whether anyone asked it to is unknown.", after, words.Status(exit))
+		t.say("After %s it ended with %s; whether anyone asked it to is unknown.", after, exitstatus.Short(exit.ExitCode, exit.Signal))
 	case l.ForeignKill():
 		t.say("After %s it died of a SIGKILL that mcplc did not send; who sent it is unknown.", after)
 	case exit.Signal != "":
@@ -165,7 +166,7 @@ func (t *teller) unasked(l *Life, exit *events.Event) {
 	case *exit.ExitCode == 128+9:
 		t.say("After %s it exited with status 137, which is how a launcher reports a child killed by SIGKILL. Nobody had asked it to stop.", after)
 	default:
-		t.say("After %s it exited with %s. Nobody had asked it to stop.", after, words.Status(exit))
+		t.say("After %s it exited with %s. Nobody had asked it to stop.", after, exitstatus.Short(exit.ExitCode, exit.Signal))
 	}
 }
 

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/internal/exitstatus"
 	"github.com/mcplc/mcplc/replay/internal/words"
 )
 
@@ -91,9 +92,9 @@ func (t *teller) leaderEnd(l *Life, exit *events.Event) {
 	case exit.ExitCode == nil:
 		t.say("Its exit status is unknown: nobody saw it.")
 	case exit.Time.Before(l.End()):
-		t.say("It had exited with %s by then.", words.Status(exit))
+		t.say("It had exited with %s by then.", exitstatus.Short(exit.ExitCode, exit.Signal))
 	default:
-		t.say("It exited with %s%s.", words.Status(exit), l.since(exit.Time))
+		t.say("It exited with %s%s.", exitstatus.Short(exit.ExitCode, exit.Signal), l.since(exit.Time))
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/internal/exitstatus"
 	"github.com/mcplc/mcplc/internal/plain"
 )
 
@@ -83,11 +84,11 @@ func clauses(e *events.Event, zone *time.Location) []string {
 
 func exit(e *events.Event) []string {
 	return []string{
-		Status(e) + when(e.Duration > 0, " after "+Duration(e.Duration)),
+		exitstatus.Short(e.ExitCode, e.Signal) + when(e.Duration > 0, " after "+Duration(e.Duration)),
 		when(e.OOM, "out of memory"),
 		when(e.OOM && e.Memory > 0, humanize.IBytes(e.Memory)+" resident"),
 		labelled("unanswered ", List(e.Requests, Request)),
-		labelled("stderr ends: ", Clip(strings.Join(LastLines(e.Stderr, 1), ""), 120)),
+		labelled("stderr ends: ", plain.Clip(strings.Join(LastLines(e.Stderr, 1), ""), 120)),
 	}
 }
 
@@ -103,7 +104,7 @@ func owner(e *events.Event) string {
 }
 
 // Command writes the beginning of a command line.
-func Command(command []string) string { return Clip(plain.Command(command...), 200) }
+func Command(command []string) string { return plain.Clip(plain.Command(command...), 200) }
 
 // Containers lists containers by their short ids.
 func Containers(ids []string) string {

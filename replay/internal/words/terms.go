@@ -67,14 +67,6 @@ func Why(stop *events.Event) string {
 	return Cause(stop.Cause) + " (" + stop.Reason + ")"
 }
 
-// Status writes how a leader ended: "status 3", "SIGKILL" or "status unknown".
-func Status(exited *events.Event) string {
-	if exited.ExitCode != nil && exited.Signal == "" {
-		return "status " + strconv.Itoa(*exited.ExitCode)
-	}
-	return cmp.Or(string(exited.Signal), "status unknown")
-}
-
 // Evidence says what showed a tree empty.
 func Evidence(e events.Evidence) string {
 	switch e {

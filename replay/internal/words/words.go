@@ -105,16 +105,6 @@ func Request(r events.Request) string {
 	return r.Method + " (" + r.Tool + ")"
 }
 
-// Clip shortens s to about limit bytes, between two characters.
-func Clip(s string, limit int) string {
-	for i := range s {
-		if i >= limit {
-			return s[:i] + "..."
-		}
-	}
-	return s
-}
-
 // LastLines returns up to n lines from the end of text, without the blank ones.
 func LastLines(text string, n int) []string {
 	var lines []string

@@ -8,6 +8,8 @@ import (
 	"strings"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/mcplc/mcplc/internal/plain"
 )
 
 // Call is a tool to call before the stop. Many servers leak only once they were used.
@@ -36,7 +38,7 @@ func (c Call) make(ctx context.Context, session *mcp.ClientSession) error {
 	}
 	for _, content := range result.Content {
 		if text, ok := content.(*mcp.TextContent); ok {
-			return errors.New(clip(text.Text))
+			return errors.New(plain.Clip(text.Text, maxQuote))
 		}
 	}
 	return errors.New("it returned an error")

@@ -12,6 +12,7 @@ import (
 
 	"github.com/mcplc/mcplc/engine"
 	"github.com/mcplc/mcplc/engine/gosdk"
+	"github.com/mcplc/mcplc/internal/exitstatus"
 	"github.com/mcplc/mcplc/internal/version"
 )
 
@@ -121,7 +122,7 @@ func (c *Checker) try(ctx context.Context, target Target, protocol string) (tria
 	died := exitErr == nil && exit.Cause == ""
 	t.diedSilent = died && t.Ready == 0
 	if died {
-		t.find(Crashed, "%v", &gosdk.ExitError{Exit: engine.Exit{Code: exit.Code, Signal: exit.Signal}})
+		t.find(Crashed, "the server %s", exitstatus.Describe(exit.Code, exit.Signal))
 	} else if failure != nil {
 		t.find(BadAnswer, "%v", failure)
 	}

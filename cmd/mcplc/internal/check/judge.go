@@ -12,11 +12,15 @@ import (
 
 	"github.com/mcplc/mcplc/engine"
 	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/internal/plain"
 	"github.com/mcplc/mcplc/platform"
 )
 
 // logPatience is how long the last events of a stopped server may take to be written.
 const logPatience = 10 * time.Second
+
+// maxQuote is how many bytes of a server's own text a finding shows.
+const maxQuote = 120
 
 // historyOf returns the events of an instance that has been stopped.
 func historyOf(subscription *engine.Subscription, id events.InstanceID) (history []events.Event, err error) {
@@ -115,7 +119,7 @@ func (s *strayLines) add(line string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.count++; s.count == 1 {
-		s.first = clip(line)
+		s.first = plain.Clip(line, maxQuote)
 	}
 }
 
@@ -126,12 +130,4 @@ func (s *strayLines) judge(r *Report) {
 		r.find(StrayOutput, "wrote %s other than JSON-RPC to stdout, which breaks some clients; use stderr. The first: %s",
 			english.Plural(s.count, "line", ""), s.first)
 	}
-}
-
-func clip(text string) string {
-	const limit = 120
-	if len(text) <= limit {
-		return text
-	}
-	return strings.ToValidUTF8(text[:limit], "") + "..."
 }

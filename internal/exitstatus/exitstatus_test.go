@@ -1,0 +1,25 @@
+package exitstatus
+
+import (
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/mcplc/mcplc/events"
+)
+
+func TestWords(t *testing.T) {
+	for _, c := range []struct {
+		code        *int
+		signal      events.Signal
+		short, long string
+	}{
+		{new(0), "", "status 0", "exited with status 0"},
+		{nil, events.SIGKILL, "SIGKILL", "was killed by SIGKILL"},
+		{new(137), events.SIGKILL, "SIGKILL", "was killed by SIGKILL"},
+		{nil, "", "status unknown", "ended with a status that nobody saw"},
+	} {
+		assert.Equal(t, c.short, Short(c.code, c.signal))
+		assert.Equal(t, c.long, Describe(c.code, c.signal))
+	}
+}
