@@ -56,7 +56,7 @@ const (
 	ProofCgroup   Proof = "cgroup"   // it is in the instance's cgroup
 	ProofJob      Proof = "job"      // it is in the instance's Job Object
 	ProofParent   Proof = "parent"   // its parent is proven, or is the keeper
-	ProofMarker   Proof = "marker"   // it has the marker, and the leader's sid or a foster parent
+	ProofMarker   Proof = "marker"   // it has the marker, and the leader's sid or an adopting parent
 	ProofSession  Proof = "session"  // it shares a sid begun in the tree with a proven process
 )
 

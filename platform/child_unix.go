@@ -86,7 +86,7 @@ func (c *child) startDirectly(order Order) (*Leader, error) {
 	exited := make(chan Status, 1)
 	c.leader, c.ended = p.Identity, make(chan struct{})
 	go func() {
-		awaitSurely(context.Background(), p.Identity)
+		awaitWithRetry(context.Background(), p.Identity)
 		status := proc.ChildStatus(p.Identity)
 		close(c.ended)
 		exited <- status

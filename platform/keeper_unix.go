@@ -147,12 +147,12 @@ func (k *keeperLink) listen(leader events.Identity, exited chan<- Status, emptie
 			exited <- *r.Exited
 		}
 	}
-	if k.linked.Err() != nil || !awaitSurely(k.linked, k.id) {
+	if k.linked.Err() != nil || !awaitWithRetry(k.linked, k.id) {
 		return
 	}
 	proc.Collect(k.id)
 	close(lost)
-	if running && awaitSurely(k.linked, leader) {
+	if running && awaitWithRetry(k.linked, leader) {
 		exited <- Status{}
 	}
 }
@@ -191,7 +191,7 @@ func (k *keeperLink) release() {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), releaseLimit)
 	defer cancel()
-	if !k.ordered || !awaitSurely(ctx, k.id) {
+	if !k.ordered || !awaitWithRetry(ctx, k.id) {
 		k.abort()
 	}
 	proc.Collect(k.id)

@@ -12,7 +12,7 @@ import (
 // output is an [Output] on a pipe.
 type output struct {
 	pipe pipes.End
-	// wake happens once, lest a second Finish interrupt the draining.
+	// wake happens once, so that a second Finish does not interrupt the draining.
 	wake sync.Once
 
 	mu       sync.Mutex

@@ -103,3 +103,28 @@ func CommandLine(pid int) ([]string, error) {
 	}
 	return nil, errors.New("cannot read the command line")
 }
+
+// awaitWithRetry waits for a process through temporary errors, such as running out of
+// descriptors, and reports whether it ended before ctx did.
+func awaitWithRetry(ctx context.Context, id events.Identity) bool {
+	for Await(ctx, id) != nil {
+		select {
+		case <-ctx.Done():
+			return false
+		case <-time.After(100 * time.Millisecond):
+		}
+	}
+	return true
+}
+
+// Watch returns a channel that gets an unknown status once a process has ended, for
+// one that somebody else waits for. It gives up when ctx ends.
+func Watch(ctx context.Context, id events.Identity) <-chan Status {
+	exited := make(chan Status, 1)
+	go func() {
+		if awaitWithRetry(ctx, id) {
+			exited <- Status{}
+		}
+	}()
+	return exited
+}

@@ -9,8 +9,8 @@ import (
 
 	"github.com/mcplc/mcplc/events"
 	"github.com/mcplc/mcplc/internal/plain"
+	"github.com/mcplc/mcplc/replay/internal/analysis"
 	"github.com/mcplc/mcplc/replay/internal/story"
-	"github.com/mcplc/mcplc/replay/internal/survey"
 	"github.com/mcplc/mcplc/replay/internal/words"
 )
 
@@ -29,25 +29,25 @@ type Query struct {
 // Explain reads the whole log once, holding only the instances that are open at a time.
 // A subject that is unknown or ambiguous is an error that names the candidates.
 func Explain(ctx context.Context, path string, q Query) (*Explanation, error) {
-	in, err := inquire(ctx, path, q)
+	rep, err := newReport(ctx, path, q)
 	if err != nil {
 		return nil, err
 	}
-	return in.explanation(), in.damage
+	return rep.explanation(), rep.damage
 }
 
-// inquiry is a query and what one reading of the log found for it.
-type inquiry struct {
+// report is a query and what one reading of the log found for it.
+type report struct {
 	*source
-	query  Query
-	survey *survey.Survey
-	answer survey.Answer
-	ends   time.Time
-	// notices are the latest events that tell of the log or an engine, not of a server.
-	notices []events.Event
+	query    Query
+	analyzer *analysis.Analyzer
+	result   analysis.Result
+	ends     time.Time
+	// logEvents are the latest events that tell of the log or an engine, not of a server.
+	logEvents []events.Event
 }
 
-func inquire(ctx context.Context, path string, q Query) (*inquiry, error) {
+func newReport(ctx context.Context, path string, q Query) (*report, error) {
 	q.Zone = cmp.Or(q.Zone, time.Local)
 	src, err := open(path)
 	if err != nil {
@@ -56,24 +56,24 @@ func inquire(ctx context.Context, path string, q Query) (*inquiry, error) {
 	if err := src.checkTime(q.Until, q.Zone); err != nil {
 		return nil, err
 	}
-	in := &inquiry{source: src, query: q}
-	in.survey = survey.New(survey.Question{Subject: q.Subject, Scope: q.Scope, Since: q.Since, Until: q.Until})
-	if err := in.fold(ctx, 0, in.survey.Life, in.survey.Run, in.notice); err != nil {
+	rep := &report{source: src, query: q}
+	rep.analyzer = analysis.New(analysis.Query{Subject: q.Subject, Scope: q.Scope, Since: q.Since, Until: q.Until})
+	if err := rep.fold(ctx, 0, rep.analyzer.Instance, rep.analyzer.Run, rep.observe); err != nil {
 		return nil, err
 	}
-	if in.answer, err = in.survey.Answer(); err != nil && in.damage != nil {
-		err = fmt.Errorf("%w (%w)", err, in.damage)
+	if rep.result, err = rep.analyzer.Result(); err != nil && rep.damage != nil {
+		err = fmt.Errorf("%w (%w)", err, rep.damage)
 	}
-	return in, err
+	return rep, err
 }
 
-// fold hands over every life and run of the log up to a seq, and shows each event on the way.
-func (s *source) fold(ctx context.Context, upTo uint64, life func(*story.Life), run func(*story.Run), each func(*events.Event)) error {
+// fold emits every instance and run of the log up to a seq, and shows each event on the way.
+func (s *source) fold(ctx context.Context, upTo uint64, instance func(*story.Instance), run func(*story.Run), each func(*events.Event)) error {
 	checkpoint, err := s.checkpoint(ctx)
 	if err != nil {
 		return err
 	}
-	folder := story.NewFolder(checkpoint.View(), life, run)
+	folder := story.NewFolder(checkpoint.View(), instance, run)
 	if err := s.scan(ctx, upTo, func(e *events.Event) { each(e); folder.Apply(e) }); err != nil {
 		return err
 	}
@@ -81,44 +81,44 @@ func (s *source) fold(ctx context.Context, upTo uint64, life func(*story.Life), 
 	return nil
 }
 
-func (in *inquiry) notice(e *events.Event) {
+func (rep *report) observe(e *events.Event) {
 	const few = 3
-	if e.Time.After(in.ends) {
-		in.ends = e.Time
+	if e.Time.After(rep.ends) {
+		rep.ends = e.Time
 	}
-	asked := !e.Time.Before(in.query.Since) && (in.query.Until.IsZero() || !e.Time.After(in.query.Until))
-	if e.Kind == events.LogDamaged || e.Kind == events.TaskFailed && asked && in.query.Subject == "" {
-		in.notices = append(in.notices[max(0, len(in.notices)+1-few):], *e)
+	asked := !e.Time.Before(rep.query.Since) && (rep.query.Until.IsZero() || !e.Time.After(rep.query.Until))
+	if e.Kind == events.LogDamaged || e.Kind == events.TaskFailed && asked && rep.query.Subject == "" {
+		rep.logEvents = append(rep.logEvents[max(0, len(rep.logEvents)+1-few):], *e)
 	}
 }
 
-func (in *inquiry) explanation() *Explanation {
-	zone := in.query.Zone
-	x := &Explanation{History: in.History, Accounts: []Account{}, Patterns: []Pattern{}, Servers: []Tally{}, Notes: in.notes(), inquiry: in}
-	if r := in.answer.Run; r != nil {
+func (rep *report) explanation() *Explanation {
+	zone := rep.query.Zone
+	x := &Explanation{History: rep.History, Accounts: []Account{}, Patterns: []Pattern{}, Servers: []Tally{}, Notes: rep.notes(), report: rep}
+	if r := rep.result.Run; r != nil {
 		record := r.Record()
-		if len(in.answer.Lives) == 0 {
-			record = append(record, aftermath(r)...)
+		if len(rep.result.Instances) == 0 {
+			record = append(record, cleanupEvents(r)...)
 		}
 		x.Accounts = append(x.Accounts, Account{
 			Run: r.ID, Outcome: Outcome(r.Outcome()), Presumed: r.Outcome() == story.ClosedByClient, Trouble: r.Outcome() == story.OwnerDied,
-			Headline: r.Headline(zone), Sentences: r.Tell(zone), Events: values(record),
+			Headline: r.Headline(zone), Sentences: r.Sentences(zone), Events: values(record),
 		})
 	}
-	for _, l := range in.answer.Lives {
+	for _, inst := range rep.result.Instances {
 		x.Accounts = append(x.Accounts, Account{
-			Run: l.Run.ID, Instance: l.ID, Scope: l.Scope, Server: l.Server,
-			Outcome: Outcome(l.Outcome()), Presumed: l.Presumed(), Trouble: l.Trouble(),
-			Headline: l.Headline(zone), Sentences: l.Tell(zone), Events: values(l.Record()),
+			Run: inst.Run.ID, Instance: inst.ID, Scope: inst.Scope, Server: inst.Server,
+			Outcome: Outcome(inst.Outcome()), Presumed: inst.Presumed(), Trouble: inst.Trouble(),
+			Headline: inst.Headline(zone), Sentences: inst.Sentences(zone), Events: values(inst.Record()),
 		})
 	}
-	for _, h := range survey.Habits(in.answer.Servers) {
+	for _, h := range analysis.Findings(rep.result.Servers) {
 		x.Patterns = append(x.Patterns, Pattern{
 			Kind: PatternKind(h.Pattern), Scope: h.Server.Scope, Server: h.Server.Server, Count: h.Count,
-			Instance: h.Instance, Finding: h.Finding() + ": " + h.Proof(zone) + ".", Next: h.Next(),
+			Instance: h.Instance, Finding: h.Summary() + ": " + h.Evidence(zone) + ".", Next: h.Next(),
 		})
 	}
-	for _, s := range in.answer.Servers {
+	for _, s := range rep.result.Servers {
 		x.Servers = append(x.Servers, Tally{
 			Scope: s.Scope, Server: s.Server, Starts: s.Starts, Failures: s.Failures, Orphans: s.Orphans, ForcedKills: s.ForcedKills,
 			Instance: s.LastID, Started: s.LastStart, Outcome: Outcome(s.Last), Presumed: s.Presumed,
@@ -127,11 +127,11 @@ func (in *inquiry) explanation() *Explanation {
 	return x
 }
 
-// aftermath returns the events that cleaned up after a dead run.
-func aftermath(r *story.Run) []*events.Event {
+// cleanupEvents returns the events that cleaned up after a dead run.
+func cleanupEvents(r *story.Run) []*events.Event {
 	var all []*events.Event
-	for _, l := range r.Worst() {
-		for _, e := range l.Events {
+	for _, inst := range r.Worst() {
+		for _, e := range inst.Events {
 			if r.Crash == nil || e.Seq > r.Crash.Seq {
 				all = append(all, e)
 			}
@@ -148,19 +148,19 @@ func values(record []*events.Event) []events.Event {
 	return all
 }
 
-func (in *inquiry) notes() []string {
-	zone, notes := in.query.Zone, []string{}
-	if in.First > 1 {
-		notes = append(notes, in.note(zone))
+func (rep *report) notes() []string {
+	zone, notes := rep.query.Zone, []string{}
+	if rep.First > 1 {
+		notes = append(notes, rep.note(zone))
 	}
-	for _, e := range in.notices {
+	for _, e := range rep.logEvents {
 		what := "The log was found damaged"
 		if e.Kind == events.TaskFailed {
 			what = "A task of run " + words.ID(e.Run) + " failed"
 		}
 		notes = append(notes, fmt.Sprintf("%s at %s: %s", what, words.Time(e.Time, zone), plain.Clip(words.Detail(&e, zone), 300)))
 	}
-	if in.damage != nil {
+	if rep.damage != nil {
 		notes = append(notes, "The log is damaged, so this tells only what is readable.")
 	}
 	return notes

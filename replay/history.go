@@ -55,8 +55,8 @@ func open(path string) (*source, error) {
 	return s, err
 }
 
-// tolerate notes damage, for the caller to return with its result, and returns any other error.
-func (s *source) tolerate(err error) error {
+// keepDamage remembers damage, for the caller to return with its result, and returns any other error.
+func (s *source) keepDamage(err error) error {
 	if !errors.Is(err, store.ErrDamaged) {
 		return err
 	}
@@ -70,7 +70,7 @@ func (s *source) checkpoint(ctx context.Context) (*projector.Ledgers, error) {
 	if s.First <= 1 {
 		return ledgers, nil
 	}
-	return ledgers, s.tolerate(s.reader.Load(ctx, ledgers, s.First-1))
+	return ledgers, s.keepDamage(s.reader.Load(ctx, ledgers, s.First-1))
 }
 
 // scan visits the kept events up to the seq upTo, or all of them if it is 0.
@@ -79,7 +79,7 @@ func (s *source) scan(ctx context.Context, upTo uint64, visit func(*events.Event
 		return nil
 	}
 	// From 0 and not from First, which is the first that is readable.
-	return s.tolerate(s.reader.Scan(ctx, 0, func(e *events.Event) error {
+	return s.keepDamage(s.reader.Scan(ctx, 0, func(e *events.Event) error {
 		if upTo != 0 && e.Seq > upTo {
 			return store.ErrStop
 		}

@@ -16,9 +16,9 @@ import (
 	"github.com/mcplc/mcplc/events"
 	"github.com/mcplc/mcplc/internal/logtest"
 	"github.com/mcplc/mcplc/projector"
+	"github.com/mcplc/mcplc/replay/internal/analysis"
 	"github.com/mcplc/mcplc/replay/internal/page"
 	"github.com/mcplc/mcplc/replay/internal/story"
-	"github.com/mcplc/mcplc/replay/internal/survey"
 	"github.com/mcplc/mcplc/store"
 )
 
@@ -104,11 +104,11 @@ func TestHistoryThatBeginsInMidInstance(t *testing.T) {
 // Several processes and versions write one log, and damage takes any part of it.
 func TestAnyEventsCanBeTold(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
-		found := survey.New(survey.Question{})
+		found := analysis.New(analysis.Query{})
 		drawn := page.Begin(io.Discard, time.UTC)
 		instances := map[events.InstanceID]int{}
 		folder := story.NewFolder(projector.View{},
-			func(l *story.Life) { instances[l.ID]++; found.Life(l); drawn.Life(l) },
+			func(l *story.Instance) { instances[l.ID]++; found.Instance(l); drawn.Instance(l) },
 			func(r *story.Run) { found.Run(r); drawn.Run(r) })
 		for seq := range rapid.Uint64Range(0, 30).Draw(t, "events") {
 			e := events.Event{
@@ -126,9 +126,9 @@ func TestAnyEventsCanBeTold(t *testing.T) {
 			folder.Apply(&e)
 		}
 		folder.Flush()
-		answer, err := found.Answer()
+		answer, err := found.Result()
 		require.NoError(t, err)
-		require.NoError(t, drawn.End(page.Summary{Begins: epoch, Ends: epoch, Answer: answer}))
+		require.NoError(t, drawn.End(page.Summary{Begins: epoch, Ends: epoch, Result: answer}))
 		for id, told := range instances {
 			require.Equal(t, 1, told, id)
 		}

@@ -7,9 +7,9 @@ import (
 	"io"
 
 	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/replay/internal/analysis"
 	"github.com/mcplc/mcplc/replay/internal/page"
 	"github.com/mcplc/mcplc/replay/internal/story"
-	"github.com/mcplc/mcplc/replay/internal/survey"
 )
 
 // maxDrawn is how many instances a page draws. Beyond it a browser is slow to open one.
@@ -19,38 +19,38 @@ const maxDrawn = 25_000
 // servers. It reads the log again, as far as [Explain] did, and streams it to w.
 // Damage is no error here: Explain has reported it, and the page says so.
 func (x *Explanation) WriteHTML(ctx context.Context, w io.Writer) error {
-	if x.inquiry == nil {
+	if x.report == nil {
 		return errors.New("only an explanation that Explain returned can be drawn")
 	}
-	return x.inquiry.draw(ctx, w, maxDrawn)
+	return x.report.draw(ctx, w, maxDrawn)
 }
 
-func (in *inquiry) draw(ctx context.Context, w io.Writer, limit int) error {
-	summary := page.Summary{Since: in.query.Since, Until: in.query.Until, Begins: in.Begins, Ends: in.ends, Answer: in.answer, Notes: in.notes()}
-	lanes, skip := map[survey.Key]bool{}, -limit
-	for _, s := range in.answer.Servers {
+func (rep *report) draw(ctx context.Context, w io.Writer, limit int) error {
+	summary := page.Summary{Since: rep.query.Since, Until: rep.query.Until, Begins: rep.Begins, Ends: rep.ends, Result: rep.result, Notes: rep.notes()}
+	lanes, skip := map[analysis.Key]bool{}, -limit
+	for _, s := range rep.result.Servers {
 		lanes[s.Key] = true
 		skip += s.Starts
 	}
-	p, leftOut := page.Begin(w, in.query.Zone), 0
-	life := func(l *story.Life) {
-		if !lanes[survey.Key{Scope: l.Scope, Server: l.Server}] || !in.survey.Covers(l) {
+	p, leftOut := page.Begin(w, rep.query.Zone), 0
+	instance := func(inst *story.Instance) {
+		if !lanes[analysis.Key{Scope: inst.Scope, Server: inst.Server}] || !rep.analyzer.Covers(inst) {
 			return
 		}
-		if skip--; skip < 0 || l.Closed() == nil || in.answer.Tells(l) {
-			p.Life(l)
+		if skip--; skip < 0 || inst.Closed() == nil || rep.result.Includes(inst) {
+			p.Instance(inst)
 		} else {
 			leftOut++
 		}
 	}
 	run := func(r *story.Run) {
-		gateway := r.Client == "" && (r.Starts > 0 || r.Crash != nil) && in.query.Subject == "" && in.survey.CoversRun(r) && skip <= 0
-		if gateway || in.answer.Run != nil && in.answer.Run.ID == r.ID {
+		gateway := r.Client == "" && (r.Starts > 0 || r.Crash != nil) && rep.query.Subject == "" && rep.analyzer.CoversRun(r) && skip <= 0
+		if gateway || rep.result.Run != nil && rep.result.Run.ID == r.ID {
 			p.Run(r)
 		}
 	}
-	again := *in.source // a copy, so that the explanation does not change
-	if err := again.fold(ctx, in.Last, life, run, func(*events.Event) {}); err != nil {
+	again := *rep.source // a copy, so that the explanation does not change
+	if err := again.fold(ctx, rep.Last, instance, run, func(*events.Event) {}); err != nil {
 		return err
 	}
 	if leftOut > 0 {

@@ -36,7 +36,7 @@ func TestAFullPageKeepsTheLatestTheOpenAndTheTrouble(t *testing.T) {
 	logtest.Write(t, dir, s.events...)
 
 	var page strings.Builder
-	require.NoError(t, x.inquiry.draw(context.Background(), &page, 4))
+	require.NoError(t, x.report.draw(context.Background(), &page, 4))
 	for in, drawn := range map[*instance]bool{open: true, crashed: true, routine[6]: false, routine[7]: true, later: false} {
 		assert.Equal(t, drawn, strings.Contains(page.String(), `{"id":"`+string(in.id)), in.id)
 	}

@@ -7,7 +7,9 @@ import (
 	"text/tabwriter"
 	"time"
 
+	"github.com/mcplc/mcplc/events"
 	"github.com/mcplc/mcplc/internal/plain"
+	"github.com/mcplc/mcplc/replay/internal/words"
 )
 
 // text builds a report for a terminal. All that goes into it is escaped.
@@ -37,4 +39,11 @@ func (t *text) table(rows [][]string) {
 		fmt.Fprintln(table, strings.Join(row, "\t"))
 	}
 	_ = table.Flush() // a buffer takes everything
+}
+
+// Line writes an event as `mcplc log` does: one line for people, without a line end
+// and safe for a terminal, with its times in zone. The wording may change.
+func Line(e *events.Event, zone *time.Location) string {
+	line := fmt.Sprintf("%5d  %s  %-16s  %-21s  %s", e.Seq, words.Stamp(e.Time, zone), e.Kind, words.Subject(e), words.Detail(e, zone))
+	return plain.Text(strings.TrimRight(line, " "))
 }

@@ -34,7 +34,7 @@ func Missing(err error) (gaps [][2]uint64) {
 // a damaged file and at the lock file.
 func DamageMet(path string, meanwhile func()) error {
 	dir := logdir.Dir(path)
-	h, err := openHistory(dir, func() segment.Span { meanwhile(); return dir.Note().Span })
+	h, err := openHistory(dir, func() segment.Span { meanwhile(); return dir.LockInfo().Span })
 	if err != nil {
 		return err
 	}

@@ -57,10 +57,10 @@ type follower struct {
 }
 
 func (f *follower) advance(ctx context.Context, h *history) error {
-	if h.current.remains != nil {
+	if h.current.salvaged != nil {
 		f.seen.Last, f.headless = max(f.seen.Last, h.current.Last), true
 	} else {
-		if err := f.noticeReplacement(h.current); err != nil {
+		if err := f.checkReplaced(h.current); err != nil {
 			return err
 		}
 		f.seen, f.headless = h.current.file.Head, false
@@ -69,17 +69,17 @@ func (f *follower) advance(ctx context.Context, h *history) error {
 	if err := h.scan(ctx, f.next, func(_ segment.Record, e *events.Event) error { return f.visit(e) }); err != nil {
 		return err
 	}
-	news := len(h.damage.missing) > 0 || len(h.damage.causes) > 0 && !slices.Equal(h.damage.causes, f.causes)
+	newDamage := len(h.damage.missing) > 0 || len(h.damage.causes) > 0 && !slices.Equal(h.damage.causes, f.causes)
 	f.next, f.resumed, f.causes = max(f.next, h.current.Last+1), true, h.damage.causes
-	if news {
+	if newDamage {
 		return f.damaged(h.err())
 	}
 	return nil
 }
 
-// noticeReplacement reports numbers that are used again, and goes back to them if it is
+// checkReplaced reports numbers that are used again, and goes back to them if it is
 // known where they begin.
-func (f *follower) noticeReplacement(current *part) error {
+func (f *follower) checkReplaced(current *part) error {
 	var reused string
 	if at := resumeAt(f.seen, current.file.Head); at <= f.seen.Last && at < f.next {
 		reused, f.next = fmt.Sprintf("the numbers from %d on", at), at
@@ -95,8 +95,8 @@ func (f *follower) noticeReplacement(current *part) error {
 	return f.damaged(&damageError{causes: []string{fmt.Sprintf("%s: it was replaced, and %s are used again", current.name, reused)}})
 }
 
-// resumeAt returns the first event under a new head that is news to one who has read
-// up to an old one. A repaired or replaced log may use a number again.
+// resumeAt returns the first event under a new head that is new to a reader that has
+// read up to an old one. A repaired or replaced log may use a number again.
 func resumeAt(old, now segment.Head) uint64 {
 	next := min(old.Last, now.Last) + 1
 	if now.Epoch != old.Epoch {
@@ -105,7 +105,7 @@ func resumeAt(old, now segment.Head) uint64 {
 	return next
 }
 
-// unchanged compares two looks at a file. One that found none is a change.
+// unchanged compares two stats of a file. One that found none is a change.
 func unchanged(before, now fs.FileInfo) bool {
 	return before != nil && now != nil && os.SameFile(before, now) && before.Size() == now.Size() && before.ModTime().Equal(now.ModTime())
 }

@@ -28,12 +28,12 @@ type history struct {
 // part is one file of a history.
 type part struct {
 	segment.Span
-	name    string
-	file    *segment.File    // nil if there is none
-	remains *segment.Remains // set once the file proved damaged
+	name     string
+	file     *segment.File     // nil if there is none
+	salvaged *segment.Salvaged // set once the file proved damaged
 }
 
-// openHistory is newHistory for one who does not hold the lock, and must close the
+// openHistory is newHistory for a caller that does not hold the lock, and must close the
 // current file.
 func openHistory(dir logdir.Dir, known func() segment.Span) (*history, error) {
 	for again := true; ; again = false {
@@ -73,10 +73,10 @@ func newHistory(dir logdir.Dir, f *segment.File, known func() segment.Span) (*hi
 	if f != nil {
 		return h, h.salvage(h.current, hint, f.Damage)
 	}
-	h.current.remains, err = f.Salvage(hint)
-	h.current.Span = h.current.remains.Span
+	h.current.salvaged, err = f.Salvage(hint)
+	h.current.Span = h.current.salvaged.Span
 	if h.current.Last > 0 {
-		h.blame(h.current.name, errors.New("the file was deleted"))
+		h.addCause(h.current.name, errors.New("the file was deleted"))
 	}
 	return h, err
 }
@@ -115,7 +115,7 @@ func (h *history) openArchive(first, last uint64) (*part, error) {
 	p := &part{name: filepath.Base(path), file: f, Span: segment.Span{First: first, Last: first - 1}}
 	switch {
 	case errors.Is(err, fs.ErrNotExist):
-		p.remains, err = f.Salvage(p.Span)
+		p.salvaged, err = f.Salvage(p.Span)
 	case err == nil && f.Damage != nil:
 		err = h.salvage(p, segment.Span{First: first, Last: last}, f.Damage)
 	case err == nil:
@@ -128,22 +128,22 @@ func (h *history) openArchive(first, last uint64) (*part, error) {
 	return p, nil
 }
 
-// salvage turns to a file's remains if cause is damage, and else returns cause.
+// salvage recovers what is readable of a file if cause is damage, and else returns cause.
 func (h *history) salvage(p *part, hint segment.Span, cause error) (err error) {
 	if !pages.IsDamage(cause) {
 		return cause
 	}
-	if p.remains == nil {
-		if p.remains, err = p.file.Salvage(hint); err != nil {
+	if p.salvaged == nil {
+		if p.salvaged, err = p.file.Salvage(hint); err != nil {
 			return err
 		}
-		p.Span = p.remains.Span
+		p.Span = p.salvaged.Span
 	}
-	h.blame(p.name, cause)
+	h.addCause(p.name, cause)
 	return nil
 }
 
-func (h *history) blame(name string, cause error) {
+func (h *history) addCause(name string, cause error) {
 	if damage, ok := errors.AsType[pages.Damage](cause); ok {
 		cause = damage
 	}
@@ -152,7 +152,7 @@ func (h *history) blame(name string, cause error) {
 	}
 }
 
-func (h *history) miss(first, last uint64) {
+func (h *history) addGap(first, last uint64) {
 	if first <= last {
 		h.damage.missing = append(h.damage.missing, gap{first, last})
 	}
@@ -207,7 +207,7 @@ func (h *history) scan(ctx context.Context, from uint64, visit segment.Visit) er
 	begun := h.resumed
 	return h.parts(from, func(p *part) error {
 		if begun {
-			h.miss(from, p.First-1)
+			h.addGap(from, p.First-1)
 		}
 		begun, from = true, max(from, p.First)
 		err := h.records(ctx, p, from, p.Last, visit)
@@ -222,11 +222,11 @@ func (h *history) records(ctx context.Context, p *part, next, last uint64, visit
 		if err := ctx.Err(); err != nil {
 			return err
 		}
-		h.miss(next, r.Seq-1)
+		h.addGap(next, r.Seq-1)
 		next = r.Seq + 1
 		return visit(r, e)
 	}
-	if p.remains == nil {
+	if p.salvaged == nil {
 		err := p.file.Records(next, last, step)
 		if !pages.IsDamage(err) {
 			return err
@@ -235,9 +235,107 @@ func (h *history) records(ctx context.Context, p *part, next, last uint64, visit
 			return err
 		}
 	}
-	if err := p.remains.Records(next, last, step); err != nil {
+	if err := p.salvaged.Records(next, last, step); err != nil {
 		return err
 	}
-	h.miss(next, last)
+	h.addGap(next, last)
 	return nil
+}
+
+// errBeforeHistory says that retention has dropped the events that a load needs.
+var errBeforeHistory = errors.New("the kept history begins later")
+
+// load makes into the projection after event upTo, and returns the state that it
+// started from.
+func (h *history) load(ctx context.Context, into Projection, upTo uint64) (start *segment.State, err error) {
+	err = h.parts(upTo+1, func(p *part) error {
+		if upTo < p.First-1 {
+			return fmt.Errorf("no ledgers for event %d: %w, at event %d", upTo, errBeforeHistory, p.First)
+		}
+		if start, err = h.loadPart(ctx, into, p, upTo); err != nil {
+			return err
+		}
+		h.addGap(p.Last+1, upTo)
+		return ErrStop
+	})
+	return start, ignoreStop(err)
+}
+
+func ignoreStop(err error) error {
+	if errors.Is(err, ErrStop) {
+		return nil
+	}
+	return err
+}
+
+func (h *history) loadPart(ctx context.Context, into Projection, p *part, upTo uint64) (*segment.State, error) {
+	start, err := h.snapshot(p, into.Revision())
+	if err != nil {
+		return nil, err
+	}
+	if start == nil || start.Seq > upTo || into.Restore(start.Data) != nil {
+		if start, err = h.restoreCheckpoint(ctx, into, p); err != nil {
+			return nil, err
+		}
+	}
+	return start, h.records(ctx, p, start.Seq+1, min(upTo, p.Last), func(_ segment.Record, e *events.Event) error {
+		into.Apply(e)
+		return nil
+	})
+}
+
+// snapshot returns a file's snapshot, or nil. That of a damaged file is not used,
+// since it may know what the events that are left do not.
+func (h *history) snapshot(p *part, revision uint32) (*segment.State, error) {
+	if p.salvaged != nil {
+		return nil, nil
+	}
+	s, err := p.file.Snapshot(revision)
+	return s, h.salvage(p, p.Span, err)
+}
+
+// checkpoint returns a file's checkpoint, or nil if it is lost.
+func (h *history) checkpoint(p *part) (*segment.State, error) {
+	if p.salvaged == nil {
+		s, err := p.file.Checkpoint()
+		if !pages.IsDamage(err) {
+			return s, err
+		}
+		if err := h.salvage(p, p.Span, err); err != nil {
+			return nil, err
+		}
+	}
+	return p.salvaged.Checkpoint, nil
+}
+
+// restoreCheckpoint makes into the projection before a file's first event. If the
+// checkpoint is lost, it is folded again from the file before, or else left empty.
+func (h *history) restoreCheckpoint(ctx context.Context, into Projection, p *part) (*segment.State, error) {
+	s, err := h.checkpoint(p)
+	if err != nil {
+		return nil, err
+	}
+	if s != nil {
+		if err := into.Restore(s.Data); err != nil {
+			return nil, fmt.Errorf("cannot use the checkpoint of %s: %w; upgrade mcplc or use another state directory", p.name, err)
+		}
+		return s, nil
+	}
+	s = &segment.State{Mark: segment.Mark{Seq: p.First - 1, Revision: into.Revision()}}
+	if err := into.Restore(nil); err != nil || s.Seq == 0 {
+		return s, err
+	}
+	err = h.parts(s.Seq, func(before *part) error {
+		if before.First >= p.First {
+			return ErrStop
+		}
+		if _, err := h.loadPart(ctx, into, before, s.Seq); err != nil {
+			return err
+		}
+		if s.Data, err = into.Snapshot(); err != nil {
+			return err
+		}
+		return ErrStop
+	})
+	return s, ignoreStop(err)
 }

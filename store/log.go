@@ -15,8 +15,8 @@ import (
 	"github.com/mcplc/mcplc/store/internal/segment"
 )
 
-// diskPatience is how long a caller that wants to leave waits for a commit under way.
-const diskPatience = 30 * time.Second
+// diskTimeout is how long a caller that wants to leave waits for a commit under way.
+const diskTimeout = 30 * time.Second
 
 // Log appends to the log of a state directory and keeps a projection up to date with
 // it. It is safe for concurrent use, also by many processes.
@@ -32,18 +32,18 @@ type Log struct {
 	queue   queue
 	done    chan struct{} // closed when the writer has ended
 
-	// turn is held by whoever folds or commits, and guards tail.
-	turn chan struct{}
-	tail tail
+	// tailLock is held by whoever folds or commits, and guards tail.
+	tailLock chan struct{}
+	tail     tail
 	// views counts the refreshes that View began, and viewed is the last that succeeded.
 	views  atomic.Uint64
 	viewed uint64
 
 	// These belong to the writer.
-	locker *logdir.Locker
-	doubt  *doubt
-	err    error // of the latest transaction
-	append func(*segment.File, segment.Batch, int) error
+	locker    *logdir.Locker
+	uncertain *uncertainBatch
+	err       error // of the latest transaction
+	append    func(*segment.File, segment.Batch, int) error
 
 	checkMu sync.Mutex
 	checked fs.FileInfo
@@ -60,7 +60,7 @@ func Open(dir string, p Projection, o Options) (*Log, error) {
 	o = o.withDefaults()
 	l := &Log{
 		dir: logdir.Dir(dir), options: o, queue: queue{wake: make(chan struct{}, 1)},
-		done: make(chan struct{}), turn: make(chan struct{}, 1),
+		done: make(chan struct{}), tailLock: make(chan struct{}, 1),
 		tail:   tail{projection: p, stale: true},
 		locker: logdir.NewLocker(logdir.Dir(dir), o.LockTimeout), append: (*segment.File).Append,
 	}
@@ -102,7 +102,7 @@ func (l *Log) Update(ctx context.Context, decide func(Emit) error) error {
 	select {
 	case err := <-j.result:
 		return err
-	case <-time.After(diskPatience):
+	case <-time.After(diskTimeout):
 		return writeError(l.dir, errHung)
 	}
 }
@@ -111,7 +111,7 @@ var errHung = errors.New("the disk does not answer")
 
 // Post queues a decision and never blocks. The channel gets the result of the first
 // attempt. If that failed, the decision stays in an ordered backlog and is made again,
-// before any later one, until its events have landed exactly once. A backlog that
+// before any later one, until its events are committed exactly once. A backlog that
 // overflows drops the newest posts and records how many.
 func (l *Log) Post(decide func(Emit)) <-chan error {
 	j := newPost(decide)
@@ -142,12 +142,12 @@ func (l *Log) View(ctx context.Context, read func()) error {
 	}
 	arrived := l.views.Load()
 	select {
-	case l.turn <- struct{}{}:
+	case l.tailLock <- struct{}{}:
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	defer func() { <-l.turn }()
-	// All who waited for their turn can share a refresh that began after they came.
+	defer func() { <-l.tailLock }()
+	// All who waited for tailLock can share a refresh that began after they came.
 	if l.viewed <= arrived || l.tail.stale {
 		view := l.views.Add(1)
 		if err := l.refresh(); err != nil {
@@ -169,7 +169,7 @@ func (l *Log) refresh() error {
 	err = l.tail.catchUp(h)
 	damaged := isDamage(err)
 	if damaged || l.tail.lost {
-		l.queue.change(func() { l.queue.attend = true })
+		l.queue.change(func() { l.queue.needsTx = true })
 	}
 	if damaged {
 		return nil
@@ -179,7 +179,7 @@ func (l *Log) refresh() error {
 
 // known returns what the current file held, by the lock file and by what this Log saw.
 func (l *Log) known() segment.Span {
-	noted, seen := l.dir.Note().Span, l.tail.at
+	noted, seen := l.dir.LockInfo().Span, l.tail.at
 	if seen.Epoch != 0 && seen.Last > noted.Last {
 		return segment.Span{First: max(seen.First, noted.First), Last: seen.Last}
 	}
@@ -203,7 +203,7 @@ func (l *Log) Check() {
 	l.checked = now
 	l.checkMu.Unlock()
 	if !unchanged(before, now) {
-		l.queue.change(func() { l.queue.look = true })
+		l.queue.change(func() { l.queue.needsCheck = true })
 	}
 }
 
@@ -217,7 +217,7 @@ func (l *Log) drain() error {
 	select {
 	case <-l.done:
 		cause = l.err
-	case <-time.After(l.options.LockTimeout + diskPatience):
+	case <-time.After(l.options.LockTimeout + diskTimeout):
 	}
 	var unwritten int
 	l.queue.locked(func() { unwritten = l.queue.unwritten })

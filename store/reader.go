@@ -44,7 +44,7 @@ func NewReader(path string) (*Reader, error) {
 		return nil, notLog
 	}
 	err = r.read(func(h *history) error {
-		if remains := h.current.remains; r.file != "" && remains != nil && !remains.Recognised {
+		if salvaged := h.current.salvaged; r.file != "" && salvaged != nil && !salvaged.Recognised {
 			return notLog
 		}
 		return nil
@@ -66,7 +66,7 @@ func (r *Reader) read(use func(*history) error) error {
 
 func (r *Reader) open() (*history, error) {
 	if r.file == "" {
-		return openHistory(r.dir, func() segment.Span { return r.dir.Note().Span })
+		return openHistory(r.dir, func() segment.Span { return r.dir.LockInfo().Span })
 	}
 	f, err := segment.Open(r.file)
 	if err != nil {

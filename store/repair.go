@@ -21,7 +21,7 @@ func (l *Log) repair(f *segment.File, cause error) error {
 		return err
 	}
 	p := h.current
-	if p.remains == nil {
+	if p.salvaged == nil {
 		if damage, ok := errors.AsType[*damageError](cause); ok {
 			cause = pages.Damage(strings.TrimPrefix(strings.Join(damage.causes, "; "), p.name+": "))
 		}
@@ -31,7 +31,7 @@ func (l *Log) repair(f *segment.File, cause error) error {
 	}
 	now := time.Now()
 	record := events.Event{Kind: events.LogDamaged, Time: now, Reason: strings.Join(h.damage.causes, "; ")}
-	checkpoint, err := l.tail.borrow(func(into Projection) (*segment.State, error) {
+	checkpoint, err := l.tail.useAsScratch(func(into Projection) (*segment.State, error) {
 		return h.restoreCheckpoint(context.Background(), into, p)
 	})
 	if err != nil {
@@ -47,13 +47,13 @@ func (l *Log) repair(f *segment.File, cause error) error {
 	}
 	return l.dir.Replace(keepAs, func(path string) error {
 		return segment.Create(path, *checkpoint, func(commit func(segment.Batch) error) error {
-			return carryOver(p, record, commit)
+			return copySalvaged(p, record, commit)
 		})
 	})
 }
 
-// borrow lends the projection to use as scratch space, and then puts its content back.
-func (t *tail) borrow(use func(Projection) (*segment.State, error)) (*segment.State, error) {
+// useAsScratch lets use overwrite the projection, and then puts its content back.
+func (t *tail) useAsScratch(use func(Projection) (*segment.State, error)) (*segment.State, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	content, err := t.projection.Snapshot()
@@ -64,9 +64,9 @@ func (t *tail) borrow(use func(Projection) (*segment.State, error)) (*segment.St
 	return s, errors.Join(err, t.projection.Restore(content))
 }
 
-// carryOver commits the remains of a file, a placeholder for each event that is lost,
+// copySalvaged commits what was salvaged of a file, a placeholder for each event that is lost,
 // and then the record of the damage.
-func carryOver(p *part, record events.Event, commit func(segment.Batch) error) error {
+func copySalvaged(p *part, record events.Event, commit func(segment.Batch) error) error {
 	c := copier{commit: commit}
 	c.Head = segment.Head{Epoch: newEpoch(), Since: p.Last + 1, First: p.First, Last: p.First - 1}
 	// A placeholder takes the time of its neighbour, so that searches by time hold.
@@ -83,7 +83,7 @@ func carryOver(p *part, record events.Event, commit func(segment.Batch) error) e
 		when = next
 		return nil
 	}
-	err := p.remains.Records(p.First, p.Last, func(r segment.Record, e *events.Event) error {
+	err := p.salvaged.Records(p.First, p.Last, func(r segment.Record, e *events.Event) error {
 		if err := fill(r.Seq-1, e.Time); err != nil {
 			return err
 		}

@@ -17,7 +17,7 @@ type tail struct {
 	mu         sync.Mutex // guards the projection's content
 	projection Projection
 
-	at    segment.Head // how far the log has been seen and told
+	at    segment.Head // how far the log has been read and published
 	stale bool         // the projection is not that of at, and must be loaded anew
 	lost  bool         // events were lost that had been seen, and Restate has yet to run
 
@@ -34,7 +34,7 @@ func isDamage(err error) bool { return pages.IsDamage(err) || errors.Is(err, Err
 // catchUp folds the log up to the head of the current file.
 func (t *tail) catchUp(h *history) error {
 	f := h.current.file
-	if h.current.remains != nil {
+	if h.current.salvaged != nil {
 		if t.stale {
 			if err := t.reload(h); err != nil {
 				return err
@@ -92,7 +92,7 @@ func (t *tail) fold(f *segment.File) error {
 		t.projection.Apply(e)
 		t.mu.Unlock()
 		t.at.Last, t.at.Sum = r.Seq, r.Sum
-		t.tell(e)
+		t.publish(e)
 		return nil
 	})
 	if err == nil {
@@ -101,7 +101,7 @@ func (t *tail) fold(f *segment.File) error {
 	return err
 }
 
-func (t *tail) tell(e *events.Event) {
+func (t *tail) publish(e *events.Event) {
 	if t.committed != nil {
 		t.committed(*e)
 	}
@@ -122,10 +122,61 @@ func (t *tail) reloadLocked(h *history) error {
 	}
 	if err := h.err(); err != nil {
 		if t.committed == nil && t.at.Epoch == 0 {
-			t.at.Last = h.current.Last // what precedes Open is never told
+			t.at.Last = h.current.Last // what precedes Open is never published
 		}
 		return err
 	}
 	t.stale, t.storedAt, t.storedSize = false, start.Bytes, uint64(len(start.Data))
 	return nil
+}
+
+// minSnapshotGap is how many bytes of events are cheaper to fold than to snapshot.
+const minSnapshotGap = 16 << 10
+
+// snapshotDue holds once the events since the last snapshot are as large as it was.
+// So snapshots cost a fixed share of the writing however large the projection is, and
+// a load reads about twice its size.
+func (t *tail) snapshotDue(head segment.Head) bool {
+	return head.Bytes >= t.storedAt+max(minSnapshotGap, t.storedSize)
+}
+
+// checkSnapshot learns of another process's snapshot, before this one would write
+// its own at head, and checks the pages that the write would touch.
+func (t *tail) checkSnapshot(f *segment.File, head segment.Head) error {
+	if !t.snapshotDue(head) {
+		return nil
+	}
+	s, err := f.Snapshot(t.projection.Revision())
+	if err != nil {
+		return err
+	}
+	t.stored(s)
+	return f.CheckSnapshots()
+}
+
+// snapshotIfDue returns the snapshot to commit with a batch, or nil. One that cannot
+// be made or stored is no reason to fail the batch.
+func (t *tail) snapshotIfDue(f *segment.File, head segment.Head) *segment.State {
+	if t.checkSnapshot(f, head) != nil || !t.snapshotDue(head) {
+		return nil
+	}
+	s, _ := t.state(head)
+	return s
+}
+
+// state returns the projection, which is that of head, ready to be stored.
+func (t *tail) state(head segment.Head) (*segment.State, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	data, err := t.projection.Snapshot()
+	if err != nil {
+		return nil, err
+	}
+	return &segment.State{Mark: segment.Mark{Seq: head.Last, Bytes: head.Bytes, Revision: t.projection.Revision()}, Data: data}, nil
+}
+
+func (t *tail) stored(s *segment.State) {
+	if s != nil {
+		t.storedAt, t.storedSize = s.Bytes, uint64(len(s.Data))
+	}
 }

@@ -2,9 +2,13 @@ package store
 
 import (
 	"bytes"
+	"cmp"
 	"context"
+	"fmt"
 	"math/rand/v2"
+	"runtime"
 	"slices"
+	"time"
 
 	"github.com/mcplc/mcplc/events"
 	"github.com/mcplc/mcplc/store/internal/segment"
@@ -12,8 +16,8 @@ import (
 
 // transact catches up, decides and commits. It releases the lock that its caller took.
 func (l *Log) transact(b *batch) error {
-	l.turn <- struct{}{}
-	defer func() { <-l.turn }()
+	l.tailLock <- struct{}{}
+	defer func() { <-l.tailLock }()
 	span := l.locker.Span()
 	defer func() { l.locker.Unlock(span) }()
 
@@ -38,7 +42,7 @@ func (l *Log) transact(b *batch) error {
 	if len(b.Entries) > 0 {
 		l.tail.at = b.Head
 		for i := range b.events {
-			l.tail.tell(&b.events[i].Event)
+			l.tail.publish(&b.events[i].Event)
 		}
 		l.maintain(f, b)
 	}
@@ -59,7 +63,7 @@ func (l *Log) prepare() (*segment.File, error) {
 		f, err = l.openChecked()
 	}
 	if err == nil {
-		err = l.settle(f)
+		err = l.resolveUncertain(f)
 	}
 	if err != nil {
 		f.Close()
@@ -69,7 +73,7 @@ func (l *Log) prepare() (*segment.File, error) {
 		l.tail.lost = false
 		l.queue.putFirst(newPost(l.options.Restate))
 	}
-	l.queue.locked(func() { l.queue.attend = false })
+	l.queue.locked(func() { l.queue.needsTx = false })
 	return f, nil
 }
 
@@ -86,7 +90,7 @@ func (l *Log) openChecked() (*segment.File, error) {
 	if err := l.tail.catchUp(h); err != nil || f == nil {
 		return f, err
 	}
-	if err := l.tail.noticeSnapshot(f, f.Head); err != nil {
+	if err := l.tail.checkSnapshot(f, f.Head); err != nil {
 		return f, err
 	}
 	return f, f.CheckAppend()
@@ -106,8 +110,8 @@ func (l *Log) commit(b *batch, f *segment.File) error {
 	return nil
 }
 
-// doubt is a batch whose commit failed, and may have been written all the same.
-type doubt struct {
+// uncertainBatch is a batch whose commit failed, and may have been written all the same.
+type uncertainBatch struct {
 	posts   []*job
 	seq     uint64 // of its last event
 	payload []byte
@@ -117,16 +121,16 @@ type doubt struct {
 // What cannot be read now is left to the next transaction.
 func (l *Log) undo(b *batch) {
 	l.tail.stale = true
-	l.doubt = &doubt{posts: slices.DeleteFunc(slices.Clone(b.jobs), func(j *job) bool { return !j.post })}
+	l.uncertain = &uncertainBatch{posts: slices.DeleteFunc(slices.Clone(b.jobs), func(j *job) bool { return !j.post })}
 	if len(b.events) > 0 {
-		l.doubt.seq, l.doubt.payload = b.Head.Last, b.events[len(b.events)-1].payload
+		l.uncertain.seq, l.uncertain.payload = b.Head.Last, b.events[len(b.events)-1].payload
 	}
 	_ = l.refresh() // the next transaction meets the same error
 }
 
-// settle looks for the batch in doubt, and queues its posts again unless it is there.
-func (l *Log) settle(f *segment.File) error {
-	d := l.doubt
+// resolveUncertain looks for the uncertain batch, and queues its posts again unless it is there.
+func (l *Log) resolveUncertain(f *segment.File) error {
+	d := l.uncertain
 	if d == nil {
 		return nil
 	}
@@ -143,10 +147,110 @@ func (l *Log) settle(f *segment.File) error {
 		return err
 	}
 	if written {
-		l.queue.landed(d.posts)
+		l.queue.complete(d.posts)
 	} else {
 		l.queue.putBack(d.posts)
 	}
-	l.doubt = nil
+	l.uncertain = nil
+	return nil
+}
+
+// maxBatchBytes is the size from which a batch takes no further decision, which
+// bounds how long the lock is held.
+const maxBatchBytes = 1 << 20
+
+// batch is the decisions of one transaction and their events.
+type batch struct {
+	segment.Batch
+	jobs   []*job
+	events []*emitted
+}
+
+type emitted struct {
+	events.Event
+	payload []byte
+}
+
+// decide makes the queued decisions, also those that arrive meanwhile.
+func (l *Log) decide(b *batch, f *segment.File) error {
+	limit := b.Head.Bytes + uint64(min(maxBatchBytes, l.fileLimit()/4))
+	for b.Head.Bytes < limit && len(b.jobs) < maxBacklog {
+		j := l.queue.take()
+		if j == nil && len(b.jobs) > 1 {
+			// Callers that the last commit released may be about to come back.
+			runtime.Gosched()
+			j = l.queue.take()
+		}
+		if j == nil {
+			break
+		}
+		b.jobs = append(b.jobs, j)
+		if err := l.decideOne(b, j, f); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// decideOne returns an error only if the projection could not be put right after a
+// decision that failed.
+func (l *Log) decideOne(b *batch, j *job, f *segment.File) error {
+	t := &l.tail
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if j.decided != nil {
+		defer close(j.decided)
+	}
+	head, count := b.Head, len(b.events)
+	if j.decideErr = b.run(j, t.projection); j.decideErr == nil || len(b.events) == count {
+		return nil
+	}
+	b.Head, b.events, b.Entries = head, b.events[:count], b.Entries[:count]
+	h, err := newHistory(l.dir, f, l.known)
+	if err != nil {
+		return err
+	}
+	if err := t.reloadLocked(h); err != nil {
+		return err
+	}
+	for i := range b.events {
+		t.projection.Apply(&b.events[i].Event)
+	}
+	return nil
+}
+
+func (b *batch) run(j *job, p Projection) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("a decision panicked: %v", cause)
+		}
+	}()
+	var invalid error
+	err = j.decide(func(e events.Event) {
+		if invalid == nil {
+			invalid = b.emit(e, p)
+		}
+	})
+	return cmp.Or(err, invalid)
+}
+
+// emit folds the event as it reads back, so that this process and every other fold
+// the same, and the projection shares no memory with the caller.
+func (b *batch) emit(event events.Event, p Projection) error {
+	e := &emitted{Event: event}
+	e.Seq = b.Head.Last + 1
+	if e.Time.IsZero() {
+		e.Time = time.Now()
+	}
+	payload, err := events.Encode(&e.Event)
+	if err != nil {
+		return err
+	}
+	if err := events.Decode(payload, &e.Event); err != nil {
+		return err
+	}
+	b.Entries = append(b.Entries, b.Head.Add(payload))
+	e.payload, b.events = payload, append(b.events, e)
+	p.Apply(&e.Event)
 	return nil
 }

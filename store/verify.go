@@ -66,7 +66,7 @@ type verifier struct {
 func (v *verifier) check(ctx context.Context, p *part) error {
 	h := v.history
 	if v.Files > 0 {
-		h.miss(v.Last+1, p.First-1)
+		h.addGap(v.Last+1, p.First-1)
 	}
 	if p.file != nil {
 		v.Files++
@@ -79,18 +79,18 @@ func (v *verifier) check(ctx context.Context, p *part) error {
 		return err
 	}
 	err = h.records(ctx, p, p.First, p.Last, func(r segment.Record, e *events.Event) error {
-		if p.remains == nil && r.Seq == p.First && v.continues(p) && r.Prev != v.before.Sum {
-			h.blame(p.name, fmt.Errorf("event %d does not follow from the file before", r.Seq))
+		if p.salvaged == nil && r.Seq == p.First && v.continues(p) && r.Prev != v.before.Sum {
+			h.addCause(p.name, fmt.Errorf("event %d does not follow from the file before", r.Seq))
 		}
 		v.count(e)
 		v.replay.Apply(e)
-		if p.remains == nil && snapshot != nil && snapshot.Seq == r.Seq {
+		if p.salvaged == nil && snapshot != nil && snapshot.Seq == r.Seq {
 			return v.compare(p, "snapshot", snapshot)
 		}
 		return nil
 	})
 	v.Last, v.before = p.Last, segment.Head{}
-	if err != nil || p.remains != nil {
+	if err != nil || p.salvaged != nil {
 		return err
 	}
 	v.before = p.file.Head
@@ -99,7 +99,7 @@ func (v *verifier) check(ctx context.Context, p *part) error {
 
 // continues reports whether a file takes up exactly where the one before left off.
 func (v *verifier) continues(p *part) bool {
-	return p.remains == nil && v.before.Epoch == p.file.Epoch && v.before.Last == p.First-1
+	return p.salvaged == nil && v.before.Epoch == p.file.Epoch && v.before.Last == p.First-1
 }
 
 func (v *verifier) checkStart(ctx context.Context, p *part) error {
@@ -119,7 +119,7 @@ func (v *verifier) checkStart(ctx context.Context, p *part) error {
 func (v *verifier) compare(p *part, what string, stored *segment.State) error {
 	replayed, err := v.replay.Snapshot()
 	if err == nil && !bytes.Equal(replayed, stored.Data) {
-		v.history.blame(p.name, fmt.Errorf("the %s at event %d differs from a replay", what, stored.Seq))
+		v.history.addCause(p.name, fmt.Errorf("the %s at event %d differs from a replay", what, stored.Seq))
 	}
 	return err
 }

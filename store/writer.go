@@ -2,10 +2,155 @@ package store
 
 import (
 	"errors"
+	"slices"
+	"sync"
 	"time"
 
 	"github.com/mcplc/mcplc/store/internal/logdir"
 )
+
+// maxBacklog is how many posts may wait while the log cannot be written.
+const maxBacklog = 10_000
+
+var errBacklogFull = errors.New("the log cannot be written and its backlog is full; the record is dropped")
+
+// job is a decision that waits for its transaction.
+type job struct {
+	decide    func(Emit) error
+	post      bool          // it is decided again until it is committed
+	result    chan error    // takes the outcome of the first attempt
+	decided   chan struct{} // of an update: closed when decide has returned
+	decideErr error         // what decide returned
+	replied   bool
+	dropped   *uint64 // of the job that records an overflow: how many posts it stands for
+}
+
+func newPost(decide func(Emit)) *job {
+	return &job{post: true, result: make(chan error, 1), decide: func(emit Emit) error {
+		decide(emit)
+		return nil
+	}}
+}
+
+// reply reports the outcome of the first attempt, and no later one.
+func (j *job) reply(err error) {
+	if !j.replied {
+		j.replied = true
+		j.result <- err
+	}
+}
+
+// queue holds the jobs in order, and all else that callers ask of the writer.
+type queue struct {
+	wake chan struct{} // fires after any change
+
+	mu         sync.Mutex
+	jobs       []*job
+	unwritten  int  // posts that are not committed, whether queued or taken
+	hasWaiter  bool // somebody waits for an attempt
+	failing    bool // the latest attempt failed
+	needsCheck bool // the file should be read
+	needsTx    bool // a transaction is needed even without a job
+	closed     bool
+}
+
+// change runs edit under the queue's lock and wakes the writer.
+func (q *queue) change(edit func()) {
+	q.locked(edit)
+	select {
+	case q.wake <- struct{}{}:
+	default:
+	}
+}
+
+func (q *queue) locked(use func()) {
+	q.mu.Lock()
+	defer q.mu.Unlock()
+	use()
+}
+
+// add queues a job or replies why not. overflow makes the job that records drops.
+func (q *queue) add(j *job, overflow func() *job) {
+	q.change(func() {
+		switch {
+		case q.closed:
+			j.reply(ErrClosed)
+		case j.post && q.failing && q.unwritten >= maxBacklog:
+			if len(q.jobs) == 0 || q.jobs[len(q.jobs)-1].dropped == nil {
+				q.jobs = append(q.jobs, overflow())
+				q.unwritten++
+			}
+			*q.jobs[len(q.jobs)-1].dropped++
+			j.reply(errBacklogFull)
+		default:
+			q.jobs, q.hasWaiter = append(q.jobs, j), true
+			if j.post {
+				q.unwritten++
+			}
+		}
+	})
+}
+
+// withdraw removes a job, unless the writer has taken it.
+func (q *queue) withdraw(j *job) (removed bool) {
+	q.change(func() {
+		if i := slices.Index(q.jobs, j); i >= 0 {
+			q.jobs, removed = slices.Delete(q.jobs, i, i+1), true
+		}
+	})
+	return removed
+}
+
+// take returns the next job, or nil.
+func (q *queue) take() (j *job) {
+	q.locked(func() {
+		if len(q.jobs) == 0 {
+			q.jobs = nil
+			return
+		}
+		j, q.jobs[0], q.jobs = q.jobs[0], nil, q.jobs[1:]
+	})
+	return j
+}
+
+// putBack returns posts that were taken to the front.
+func (q *queue) putBack(posts []*job) {
+	q.locked(func() { q.jobs = slices.Concat(posts, q.jobs) })
+}
+
+// putFirst queues a new post before all others.
+func (q *queue) putFirst(post *job) {
+	q.locked(func() { q.jobs, q.unwritten = slices.Insert(q.jobs, 0, post), q.unwritten+1 })
+}
+
+// complete replies to jobs that were taken.
+func (q *queue) complete(jobs []*job) {
+	q.locked(func() {
+		for _, j := range jobs {
+			if j.post {
+				q.unwritten--
+			}
+			j.reply(j.decideErr)
+		}
+	})
+}
+
+// fail replies to every queued job with the error of a failed attempt. Only the posts stay.
+func (q *queue) fail(err error) {
+	q.locked(func() {
+		q.failing, q.hasWaiter = true, false
+		for _, j := range q.jobs {
+			j.reply(err)
+		}
+		q.jobs = slices.DeleteFunc(q.jobs, func(j *job) bool { return !j.post })
+	})
+}
+
+// pending reports whether there is any reason for a transaction.
+func (q *queue) pending() (yes bool) {
+	q.locked(func() { yes = len(q.jobs) > 0 || q.unwritten > 0 || q.needsTx })
+	return yes
+}
 
 // The pause before a backlog is tried again doubles from the one to the other.
 const (
@@ -21,15 +166,15 @@ func (l *Log) write() {
 	var retry <-chan time.Time
 	pause := firstRetry
 	for {
-		var look, fresh, closed bool
+		var needsCheck, hasWaiter, closed bool
 		q.locked(func() {
-			look, fresh, closed = q.look, q.fresh, q.closed
-			q.look, q.fresh = false, false
+			needsCheck, hasWaiter, closed = q.needsCheck, q.hasWaiter, q.closed
+			q.needsCheck, q.hasWaiter = false, false
 		})
-		if look && !closed {
-			l.look()
+		if needsCheck && !closed {
+			l.checkFile()
 		}
-		if q.pending() && (fresh || closed || retry == nil) {
+		if q.pending() && (hasWaiter || closed || retry == nil) {
 			if l.attempt() {
 				retry, pause = nil, firstRetry
 				continue
@@ -39,32 +184,32 @@ func (l *Log) write() {
 		if closed {
 			return
 		}
-		q.locked(func() { look, closed = q.look, q.closed })
-		if look || closed { // the wait for the lock has used up their wake-up
+		q.locked(func() { needsCheck, closed = q.needsCheck, q.closed })
+		if needsCheck || closed { // the wait for the lock has used up their wake-up
 			continue
 		}
 		select {
 		case <-q.wake:
 		case <-retry:
 			retry = nil
-		case grant := <-l.locker.Late():
+		case grant := <-l.locker.LateGrants():
 			l.locker.Decline(grant)
 			retry = nil
 		}
 	}
 }
 
-// look catches up for Check. A log that cannot be read is left to a transaction,
+// checkFile catches up for Check. A log that cannot be read is left to a transaction,
 // which is tried until it works.
-func (l *Log) look() {
-	l.turn <- struct{}{}
-	defer func() { <-l.turn }()
+func (l *Log) checkFile() {
+	l.tailLock <- struct{}{}
+	defer func() { <-l.tailLock }()
 	if l.refresh() != nil {
-		l.queue.locked(func() { l.queue.attend = true })
+		l.queue.locked(func() { l.queue.needsTx = true })
 	}
 }
 
-// attempt runs one transaction and tells its jobs, once the lock is free again.
+// attempt runs one transaction and replies to its jobs, once the lock is free again.
 func (l *Log) attempt() (ok bool) {
 	var b batch
 	err := l.locker.Lock(l.queue.wake, l.queue.pending)
@@ -76,15 +221,15 @@ func (l *Log) attempt() (ok bool) {
 	}
 	if l.err = writeError(l.dir, err); l.err == nil {
 		l.queue.locked(func() { l.queue.failing = false })
-		l.queue.landed(b.jobs)
+		l.queue.complete(b.jobs)
 		return true
 	}
 	l.queue.fail(l.err)
 	for _, j := range b.jobs {
-		if j.refusal != nil {
-			j.tell(j.refusal)
+		if j.decideErr != nil {
+			j.reply(j.decideErr)
 		}
-		j.tell(l.err)
+		j.reply(l.err)
 	}
 	return false
 }

@@ -16,7 +16,7 @@ import (
 )
 
 // withEngine opens a run for a command that acts on other runs' servers. Ctrl-C ends
-// its context, which hurries a stop to SIGKILL instead of leaving it half done.
+// its context, which takes a stop straight to SIGKILL instead of leaving it half done.
 func withEngine(cmd *cobra.Command, act func(context.Context, *engine.Engine) error) error {
 	dir, err := historyPath(cmd, false)
 	if err != nil {

@@ -33,7 +33,7 @@ at any time. It exits 1 if something could not be ended.`,
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		report := reapReport{cmd.OutOrStdout(), *asJSON, *dryRun, "Nothing to reap."}
 		if *dryRun {
-			return withStatus(cmd, func(status engine.Status) error { return report.print(pick.Doomed(status), nil) })
+			return withStatus(cmd, func(status engine.Status) error { return report.print(pick.DryRun(status), nil) })
 		}
 		return withEngine(cmd, func(ctx context.Context, eng *engine.Engine) error {
 			return report.print(eng.Reap(ctx, engine.ReapOptions{}))

@@ -6,6 +6,7 @@ package filelock
 import (
 	"context"
 	"errors"
+	"io"
 	"io/fs"
 	"os"
 )
@@ -125,3 +126,25 @@ func (l *Lock) File() *os.File { return l.file }
 // Unlock releases the lock. Closing alone would leave it held for a moment by a
 // child that another goroutine is just forking.
 func (l *Lock) Unlock() error { return errors.Join(unlock(l.file), l.file.Close()) }
+
+// Stamp writes into the locked file which file it is, so that [Copied] can tell it
+// from a copy. A copy of a held lock is free, and says nothing about the holder.
+func (l *Lock) Stamp() error {
+	id, err := fileID(l.file)
+	if err == nil {
+		_, err = l.file.WriteAt([]byte(id), 0)
+	}
+	return err
+}
+
+// Copied reports whether the file was stamped as another. One without a stamp is not.
+func Copied(path string) bool {
+	f, err := open(path, tryShared)
+	if err != nil {
+		return false
+	}
+	defer f.Close()
+	stamp, _ := io.ReadAll(io.LimitReader(f, 128))
+	id, err := fileID(f)
+	return len(stamp) > 0 && (err != nil || id != string(stamp))
+}

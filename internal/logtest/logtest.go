@@ -18,8 +18,8 @@ import (
 	"github.com/mcplc/mcplc/store"
 )
 
-// patience is how long Await waits. It is for a loaded machine, not a measure.
-const patience = 60 * time.Second
+// timeout is how long Await waits. It is long for the sake of a loaded machine.
+const timeout = 60 * time.Second
 
 // Verify fails the test if the shipped verification finds a problem. Like all in this
 // package, it also works in a cleanup, when the test's context has ended.
@@ -46,7 +46,7 @@ func Events(t testing.TB, dir string) (all []events.Event) {
 func Write(t testing.TB, dir string, all ...events.Event) {
 	t.Helper()
 	require.NoError(t, os.MkdirAll(dir, 0o700))
-	log, err := store.Open(dir, new(projector.Ledgers), store.Options{LockTimeout: patience})
+	log, err := store.Open(dir, new(projector.Ledgers), store.Options{LockTimeout: timeout})
 	require.NoError(t, err)
 	defer log.Close()
 	require.NoError(t, log.Update(context.Background(), func(emit store.Emit) error {
@@ -64,7 +64,7 @@ func Await(t testing.TB, dir string, match func(events.Event) bool) (found event
 	var seen []events.Kind
 	var next uint64
 	var err error
-	for deadline := time.Now().Add(patience); time.Now().Before(deadline); time.Sleep(5 * time.Millisecond) {
+	for deadline := time.Now().Add(timeout); time.Now().Before(deadline); time.Sleep(5 * time.Millisecond) {
 		var r *store.Reader
 		if r, err = store.NewReader(dir); err != nil {
 			continue

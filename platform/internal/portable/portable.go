@@ -29,7 +29,7 @@ func (s Source) Read(pid int) (tree.Info, error) {
 	if err != nil {
 		return tree.Info{}, err
 	}
-	info, err := kin(pid)
+	info, err := relations(pid)
 	if err != nil {
 		return tree.Info{}, err
 	}
@@ -53,15 +53,15 @@ func (s Source) Read(pid int) (tree.Info, error) {
 	return info, nil
 }
 
-// kin reads a process's parent, group and session. A zombie may have only the first.
-func kin(pid int) (tree.Info, error) {
+// relations reads a process's parent, group and session. A zombie may have only the first.
+func relations(pid int) (tree.Info, error) {
 	ppid, err := (&process.Process{Pid: int32(pid)}).Ppid()
 	pgid, _ := unix.Getpgid(pid)
 	sid, _ := unix.Getsid(pid)
 	return tree.Info{Identity: events.Identity{PID: pid}, PPID: int(ppid), PGID: max(pgid, 0), SID: max(sid, 0)}, err
 }
 
-// List reads every process's identity and kin.
+// List reads every process's identity, parent, group and session.
 func (s Source) List() ([]tree.Info, error) {
 	pids, err := process.Pids()
 	if err != nil {
@@ -73,7 +73,7 @@ func (s Source) List() ([]tree.Info, error) {
 	}
 	var all []tree.Info
 	for _, pid := range pids {
-		info, err := kin(int(pid))
+		info, err := relations(int(pid))
 		if err == nil {
 			info.Start, err = s.Start(int(pid))
 		}

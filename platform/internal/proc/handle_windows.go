@@ -18,8 +18,8 @@ import (
 // left to applications, then "MC" and the number of SIGKILL.
 const killedCode = 0xE04D4309
 
-// unborn is Wine's creation time of a process that its parent is still creating.
-const unborn = 0x5555555555555555
+// notYetCreated is Wine's creation time of a process that its parent is still creating.
+const notYetCreated = 0x5555555555555555
 
 // handle is an open process. Its pid is not reused until all handles to it are closed.
 type handle struct {
@@ -37,7 +37,7 @@ func (*nt) Pin(pid int) (tree.Handle, error) {
 	case err == nil:
 		h.info, err = read(process)
 	}
-	if err == nil && (h.info.PID != pid || h.info.Start == unborn) { // OpenProcess ignores a pid's low bits
+	if err == nil && (h.info.PID != pid || h.info.Start == notYetCreated) { // OpenProcess ignores a pid's low bits
 		err = tree.ErrGone
 	}
 	if err != nil {

@@ -128,10 +128,10 @@ func (j job) Kill() error {
 	})
 }
 
-// Shelter says whether the job holds something that must outlive its owner. No process
+// KeepOnClose says whether the job holds something that must outlive its owner. No process
 // can be taken out of a job, so for that long the job does not kill when it is closed.
-func (j job) Shelter(on bool) {
+func (j job) KeepOnClose(on bool) {
 	_ = j.with(jobSetAttributes, func(h windows.Handle) error { return killOnClose(h, !on) }) // it may be gone
 }
 
-func (j job) Release() { j.Shelter(true) }
+func (j job) Release() { j.KeepOnClose(true) }

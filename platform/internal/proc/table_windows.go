@@ -31,7 +31,7 @@ func (*nt) Lineage() []tree.Info { return lineage() }
 func (*nt) KillGroup(int) error  { return errors.ErrUnsupported }
 func (*nt) Newest() int          { return 0 }
 
-// Variable is not read: the marker is proof only together with a session or a foster parent,
+// Variable is not read: the marker is proof only together with a session or an adopting parent,
 // and Windows has neither.
 func (*nt) Variable(int, string) string { return "" }
 

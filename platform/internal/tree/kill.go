@@ -11,9 +11,9 @@ import (
 
 const (
 	sigstop events.Signal = "SIGSTOP"
-	// chaseTries is how often a process that keeps changing its pid is grabbed at
+	// killNewestTries bounds the tries at a process that keeps changing its pid
 	// between two scans.
-	chaseTries = 64
+	killNewestTries = 64
 	// freezeRounds bounds the scans spent on stopping a fork loop before a kill.
 	freezeRounds = 8
 	// firstRound is the longest wait for the first round's victims. It then doubles.
@@ -28,14 +28,14 @@ func (l *ladder) kill(ctx context.Context) events.Event {
 	var later Members
 	var laterAt time.Time
 	defer func() { l.noteSent(laterAt, events.SIGKILL, later) }()
-	struck := map[events.Identity]bool{}
+	killed := map[events.Identity]bool{}
 	for round := 0; ; round++ {
 		s, closing, emptied := l.look()
 		if emptied {
 			return closing
 		}
-		// What cannot be killed may not be all that is left, unless the survey was quiet.
-		if round > 0 && !s.restless && l.hopeless(s.members.targets()) || ctx.Err() != nil {
+		// What cannot be killed may not be all that is left, unless the snapshot was quiet.
+		if round > 0 && !s.unstable && l.hopeless(s.members.targets()) || ctx.Err() != nil {
 			return l.failure(s)
 		}
 		l.noteOrphans(s)
@@ -43,13 +43,13 @@ func (l *ladder) kill(ctx context.Context) events.Event {
 		if round > 1 {
 			s = l.freeze(s)
 		}
-		hit := l.strike(s)
+		hit := l.killAll(s)
 		if round > 0 || len(hit) == 0 {
-			hit = append(hit, l.chase()...)
+			hit = append(hit, l.killNewest()...)
 		}
 		fresh := hit.where(func(m Member) bool {
-			again := struck[m.Identity]
-			struck[m.Identity] = true
+			again := killed[m.Identity]
+			killed[m.Identity] = true
 			return !again
 		})
 		if round == 0 {
@@ -68,21 +68,21 @@ func (l *ladder) signallable(m Member) bool {
 	return why == "" || why == events.RefusedUnproven
 }
 
-// strike sends SIGKILL to every target by pid, and wholesale where that is safe, for
-// the sake of those born since the survey.
-func (l *ladder) strike(s *survey) Members {
+// killAll sends SIGKILL to every target by pid, and by cgroup, job or group where that is
+// safe, to reach those born since the snapshot.
+func (l *ladder) killAll(s *snapshot) Members {
 	exempt := s.members.where(func(m Member) bool { return !m.Ended && (m.Spared != "" || m.Protected) })
 	targets := s.members.targets()
-	// After an error the survey may have missed something that is to be spared.
+	// After an error the snapshot may have missed something that is to be spared.
 	if s.err == nil && s.box != nil && len(exempt) == 0 && s.box.Kill() == nil {
 		// Some may have left the box, and some inside may not be ours to signal by pid.
 		_, _ = l.send(targets.where(l.signallable), events.SIGKILL)
 		inside, _ := s.box.Members()
 		return targets.where(func(m Member) bool { return l.signallable(m) || slices.Contains(inside, m.PID) })
 	}
-	wholesale := s.err == nil && l.killGroups(s.members, exempt)
+	byGroup := s.err == nil && l.killGroups(s.members, exempt)
 	hit, _ := l.send(targets, events.SIGKILL) // every system can kill
-	if !wholesale {
+	if !byGroup {
 		return hit
 	}
 	reached := map[events.Identity]bool{}
@@ -114,7 +114,7 @@ func (l *ladder) killGroups(members, exempt Members) (killed bool) {
 		skip[m.PGID] = true
 	}
 	for _, m := range members {
-		if skip[m.PGID] || foreign[m.SID] || !l.began(m.SID) {
+		if skip[m.PGID] || foreign[m.SID] || !l.ownsSession(m.SID) {
 			continue
 		}
 		if now, err := Reread(l.table, m.Identity); err == nil && now.PGID == m.PGID {
@@ -125,16 +125,16 @@ func (l *ladder) killGroups(members, exempt Members) (killed bool) {
 	return killed
 }
 
-// began reports whether a member began the session.
-func (l *ladder) began(sid int) bool {
+// ownsSession reports whether a member began the session.
+func (l *ladder) ownsSession(sid int) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.sessions[sid]
 }
 
-// freeze stops the members until a survey finds no new one. Killing alone can lose to
+// freeze stops the members until a snapshot finds no new one. Killing alone can lose to
 // a fork loop that leaves its group, because each death makes room for a birth.
-func (l *ladder) freeze(s *survey) *survey {
+func (l *ladder) freeze(s *snapshot) *snapshot {
 	frozen := map[events.Identity]bool{}
 	for range freezeRounds {
 		running := s.members.targets().where(func(m Member) bool { return !frozen[m.Identity] })
@@ -144,23 +144,23 @@ func (l *ladder) freeze(s *survey) *survey {
 		for _, m := range running {
 			frozen[m.Identity] = true
 		}
-		s, _ = l.survey(l.scan) // the survey carries its error
+		s, _ = l.snapshot(l.scan) // the snapshot carries its error
 	}
 	return s
 }
 
-// chase grabs at the newest processes. One that forks and exits in a loop is gone
+// killNewest tries to kill the newest processes. One that forks and exits in a loop is gone
 // before any scan ends, but it is always among the newest.
-func (l *ladder) chase() Members {
+func (l *ladder) killNewest() Members {
 	last := 0
-	for range chaseTries {
+	for range killNewestTries {
 		newest := l.table.Newest()
 		if newest == last {
 			break
 		}
 		last = newest
-		s, _ := l.survey(l.newborn) // the survey carries its error
-		if hit, _ := l.send(s.members.targets().where(func(m Member) bool { return m.PID > newest-newborns }), events.SIGKILL); len(hit) > 0 {
+		s, _ := l.snapshot(l.listNewest) // the snapshot carries its error
+		if hit, _ := l.send(s.members.targets().where(func(m Member) bool { return m.PID > newest-newestCount }), events.SIGKILL); len(hit) > 0 {
 			return hit
 		}
 	}

@@ -86,10 +86,10 @@ func TestAProcessThatCannotBeKilledIsNoReasonToGiveUpOnOneThatCan(t *testing.T) 
 				hopper = m.hop(hopper).setsid()
 			}
 		}
-		began := time.Now()
+		ownsSession := time.Now()
 		assert.Equal(t, events.ReapFailed, m.end().Kind)
 		assert.Equal(t, []*process{roots}, m.below())
-		assert.Less(t, time.Since(began), KillLimit)
+		assert.Less(t, time.Since(ownsSession), KillLimit)
 	})
 }
 

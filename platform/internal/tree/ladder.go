@@ -41,7 +41,7 @@ func (t *Tree) newLadder(record Record) *ladder {
 // Signal sends one signal to the whole tree, as a first rung before [Tree.End].
 func (t *Tree) Signal(sig events.Signal, record Record) {
 	l := t.newLadder(record)
-	s, _ := t.survey(t.scan) // End looks again, and reports what cannot be read
+	s, _ := t.snapshot(t.scan) // End looks again, and reports what cannot be read
 	l.ask(s.members.targets(), sig)
 }
 
@@ -130,7 +130,7 @@ func (l *ladder) await(ctx context.Context, deadline time.Time, members Members)
 }
 
 // look surveys the tree, and returns the closing event if it is empty.
-func (l *ladder) look() (s *survey, closing events.Event, emptied bool) {
+func (l *ladder) look() (s *snapshot, closing events.Event, emptied bool) {
 	// A scan is not one instant and can miss a process whose parent ends during it, so
 	// it takes two quiet ones in a row to show that nothing is there.
 	for scans, quiet := 1, 0; ; scans++ {
@@ -139,15 +139,15 @@ func (l *ladder) look() (s *survey, closing events.Event, emptied bool) {
 			return nil, events.Event{Kind: events.Reaped, Evidence: events.EvidenceKeeper}, true
 		default:
 		}
-		s, err := l.survey(l.scan)
+		s, err := l.snapshot(l.scan)
 		l.noteStrangers(s)
 		spared := s.members.spared()
 		unseen := l.emptied != nil && s.adoptingKeeper() && len(spared) == 0
-		if err != nil || unseen || len(s.members.targets()) > 0 || s.restless && scans >= maxScans {
+		if err != nil || unseen || len(s.members.targets()) > 0 || s.unstable && scans >= maxScans {
 			return s, events.Event{}, false
 		}
 		// The first scan began after the last wait, so what it finds ended is no news.
-		if quiet++; s.restless && scans > 1 {
+		if quiet++; s.unstable && scans > 1 {
 			quiet = 0
 		}
 		if quiet == 2 {
@@ -161,7 +161,7 @@ func (l *ladder) look() (s *survey, closing events.Event, emptied bool) {
 	}
 }
 
-func (l *ladder) failure(s *survey) events.Event {
+func (l *ladder) failure(s *snapshot) events.Event {
 	survivors := s.members.targets()
 	e := events.Event{Kind: events.ReapFailed, Processes: survivors.Processes()}
 	switch {
@@ -178,7 +178,7 @@ func (l *ladder) failure(s *survey) events.Event {
 		}
 	case s.err != nil:
 		e.Reason = "cannot read the process table: " + s.err.Error()
-	case s.restless:
+	case s.unstable:
 		e.Reason = "its processes come and go too quickly to be caught"
 	default:
 		e.Reason = "the keeper still has a child that cannot be seen"

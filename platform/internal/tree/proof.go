@@ -1,42 +1,159 @@
 package tree
 
 import (
+	"errors"
+	"maps"
 	"slices"
 
 	"github.com/mcplc/mcplc/events"
 )
 
+// snapshot is one reading of a tree's members.
+type snapshot struct {
+	*Tree
+	census *Census
+	// keeper is zero unless it is alive, and box nil unless it exists.
+	keeper Info
+	box    Box
+
+	members Members // zombies included
+	// reused and unproven are strangers that a careless reaper would have killed.
+	reused, unproven []events.Process
+	// unstable is set if something of the tree ended unseen, and so may have forked unseen.
+	unstable bool
+	err      error
+	// knownBeforeError, if set, is what the tree is to remember of its members.
+	knownBeforeError map[int]Member
+}
+
+// snapshot rereads the known members and proves new ones among the candidates that
+// list gives it. After an error the members are proven, but may not be all.
+func (t *Tree) snapshot(list func(*snapshot) (*Census, error)) (*snapshot, error) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	s := t.snapshotOnce(list)
+	if s.err != nil {
+		// What could not be read may be the reason to spare what could.
+		s = t.snapshotOnce(list)
+	}
+	return s, s.err
+}
+
+func (t *Tree) snapshotOnce(list func(*snapshot) (*Census, error)) *snapshot {
+	s := &snapshot{Tree: t, box: t.box()}
+	s.findKeeper()
+	census, err := list(s)
+	if err != nil {
+		s.err, census = err, NewCensus(0, nil)
+	}
+	s.census = census
+	s.rereadKnown()
+	s.proveBoxed()
+	s.proveAll()
+	s.markSpared()
+	s.markProtected()
+	s.members = t.sorted()
+	maps.Copy(t.known, s.knownBeforeError)
+	s.forgetSessions()
+	return s
+}
+
+// scan also notices a process that forks and exits too quickly to be listed. Below an
+// adopting keeper it leaves a zombie, which the scan lists unless the keeper collects it.
+func (t *Tree) scan(s *snapshot) (*Census, error) {
+	census, err := t.table.Scan()
+	if s.adoptingKeeper() {
+		now, ok := s.read(Reread(t.table, s.keeper.Identity))
+		s.unstable = !ok || now.Waited != s.keeper.Waited
+	}
+	return census, err
+}
+
+// read notes any error but a process's being gone.
+func (s *snapshot) read(info Info, err error) (Info, bool) {
+	if err != nil && !errors.Is(err, ErrGone) {
+		s.err = err
+	}
+	return info, err == nil
+}
+
+func (s *snapshot) findKeeper() {
+	if keeper, ok := s.read(Reread(s.table, s.claim.Cleanup.Keeper)); ok && !keeper.Ended {
+		s.keeper = keeper
+	}
+}
+
+func (s *snapshot) adoptingKeeper() bool { return s.keeper.PID != 0 && s.table.Adopts() }
+
+// contained reports whether nothing can have left the tree unseen, in which case the
+// weaker proofs could only add bystanders.
+func (s *snapshot) contained() bool { return s.adoptingKeeper() || s.box != nil }
+
+func (s *snapshot) rereadKnown() {
+	for pid, m := range s.known {
+		info, err := Reread(s.table, m.Identity)
+		if errors.Is(err, errReused) {
+			s.reused = append(s.reused, m.Info.Process())
+		}
+		s.unstable = s.unstable || !m.Ended && m.Spared == "" && (err != nil || info.Ended)
+		if _, ok := s.read(info, err); ok {
+			m.Info = info
+			s.keep(m)
+		} else if errors.Is(err, ErrGone) {
+			delete(s.known, pid)
+		}
+	}
+	slices.SortFunc(s.reused, func(a, b events.Process) int { return a.PID - b.PID })
+}
+
+func (s *snapshot) keep(m Member) {
+	s.known[m.PID] = m
+	if m.SID == m.PID {
+		s.sessions[m.SID] = true
+	}
+}
+
+// forgetSessions drops the sids that no member is in, as their numbers are free for
+// strangers to take. The leader's stays for the sake of the marker.
+func (s *snapshot) forgetSessions() {
+	held := map[int]bool{s.claim.Leader.PID: true}
+	for _, m := range s.members {
+		held[m.SID] = true
+	}
+	maps.DeleteFunc(s.sessions, func(sid int, _ bool) bool { return !held[sid] })
+}
+
 // proveBoxed admits what is in the cgroup or job. A pid counts only if one and the
 // same process had it before and after a listing that shows it.
-func (s *survey) proveBoxed() {
+func (s *snapshot) proveBoxed() {
 	if s.box == nil {
 		return
 	}
-	var newcomers []Info
+	var candidates []Info
 	for _, pid := range s.boxed() {
 		if _, known := s.known[pid]; !known {
 			if info, ok := s.read(Lookup(s.table, pid)); ok {
-				newcomers = append(newcomers, info)
+				candidates = append(candidates, info)
 			} else {
-				s.restless = true
+				s.unstable = true
 			}
 		}
 	}
-	if len(newcomers) == 0 {
+	if len(candidates) == 0 {
 		return
 	}
 	proof, _ := s.box.Terms()
 	inside := s.boxed()
-	for _, p := range newcomers {
-		if _, found := slices.BinarySearch(inside, p.PID); found && s.still(p) {
+	for _, p := range candidates {
+		if _, found := slices.BinarySearch(inside, p.PID); found && s.stillHoldsPID(p) {
 			s.keep(Member{Info: p, Proof: proof})
 		} else {
-			s.restless = true
+			s.unstable = true
 		}
 	}
 }
 
-func (s *survey) boxed() []int {
+func (s *snapshot) boxed() []int {
 	pids, err := s.box.Members()
 	if err != nil {
 		s.err = err
@@ -46,7 +163,7 @@ func (s *survey) boxed() []int {
 }
 
 // proveAll spreads proof from the keeper and the known members until nothing is new.
-func (s *survey) proveAll() {
+func (s *snapshot) proveAll() {
 	if s.keeper.PID != 0 {
 		s.proveChildren(s.keeper)
 	}
@@ -72,7 +189,7 @@ func (s *survey) proveAll() {
 }
 
 // admit rereads each candidate, and keeps those of which the proof then holds.
-func (s *survey) admit(candidates []Info, proof events.Proof, holds func(Info) bool) {
+func (s *snapshot) admit(candidates []Info, proof events.Proof, holds func(Info) bool) {
 	for _, c := range candidates {
 		if _, known := s.known[c.PID]; known || c.PID == s.keeper.PID {
 			continue
@@ -80,61 +197,61 @@ func (s *survey) admit(candidates []Info, proof events.Proof, holds func(Info) b
 		p, ok := s.read(Lookup(s.table, c.PID))
 		if ok && holds(p) {
 			s.keep(Member{Info: p, Proof: proof})
-			s.restless = s.restless || p.Ended
+			s.unstable = s.unstable || p.Ended
 		} else if !ok || !p.Same(c.Identity) {
-			s.restless = true
+			s.unstable = true
 		}
 	}
 }
 
-// still reports whether p has kept its pid until now. Asked of a witness after the
-// candidate was read, it shows that the pid the candidate named was the witness's.
-func (s *survey) still(p Info) bool {
+// stillHoldsPID reports whether p has kept its pid until now. Asked of a member after the
+// candidate was read, it shows that the pid the candidate named was the member's.
+func (s *snapshot) stillHoldsPID(p Info) bool {
 	_, ok := s.read(Reread(s.table, p.Identity))
 	return ok
 }
 
-func (s *survey) proveChildren(parent Info) {
+func (s *snapshot) proveChildren(parent Info) {
 	s.admit(s.census.Children(parent.PID), events.ProofParent, func(p Info) bool {
-		return p.PPID == parent.PID && p.Start >= parent.Start && s.still(parent)
+		return p.PPID == parent.PID && p.Start >= parent.Start && s.stillHoldsPID(parent)
 	})
 }
 
-// proveSession admits all that share the witness's session, which began in the tree.
-// It reports whether the witness stayed in it throughout.
-func (s *survey) proveSession(witness Info) bool {
+// proveSession admits all that share the member's session, which began in the tree.
+// It reports whether the member stayed in it throughout.
+func (s *snapshot) proveSession(member Info) bool {
 	stayed := true
-	s.admit(s.census.bySession[witness.SID], events.ProofSession, func(p Info) bool {
-		now, ok := s.read(Reread(s.table, witness.Identity))
-		stayed = ok && now.SID == witness.SID
-		return stayed && p.SID == witness.SID
+	s.admit(s.census.bySession[member.SID], events.ProofSession, func(p Info) bool {
+		now, ok := s.read(Reread(s.table, member.Identity))
+		stayed = ok && now.SID == member.SID
+		return stayed && p.SID == member.SID
 	})
 	return stayed
 }
 
 // proveMarked admits processes that carry the marker and sit where only the tree's
 // own could. The marker alone proves nothing: environments get copied.
-func (s *survey) proveMarked() {
+func (s *snapshot) proveMarked() {
 	since := max(s.claim.Owner.Start, s.claim.Leader.Start)
 	marked := func(p Info) bool {
-		return p.Start >= since && s.table.Variable(p.PID, MarkerVariable) == string(s.claim.Instance) && s.still(p)
+		return p.Start >= since && s.table.Variable(p.PID, MarkerVariable) == string(s.claim.Instance) && s.stillHoldsPID(p)
 	}
 	if sid := s.ownSession(); sid != 0 {
 		s.admit(s.census.bySession[sid], events.ProofMarker, func(p Info) bool { return p.SID == sid && marked(p) })
 	}
-	fosters := append([]events.Identity{{PID: 1}, s.claim.Owner.Identity}, s.claim.Ancestors...)
-	for _, foster := range fosters {
-		s.admit(s.census.markedChildren(s.table, foster.PID, s.claim.Instance, since), events.ProofMarker, func(p Info) bool {
+	adopters := append([]events.Identity{{PID: 1}, s.claim.Owner.Identity}, s.claim.Ancestors...)
+	for _, adopter := range adopters {
+		s.admit(s.census.markedChildren(s.table, adopter.PID, s.claim.Instance, since), events.ProofMarker, func(p Info) bool {
 			// What a process started itself is born into its session. The tree never is.
-			parent, err := Lookup(s.table, foster.PID)
-			inherited := foster.PID == 1 && err != nil || err == nil && p.SID != parent.SID && (foster.PID == 1 || parent.Same(foster))
-			return p.PPID == foster.PID && inherited && marked(p)
+			parent, err := Lookup(s.table, adopter.PID)
+			inherited := adopter.PID == 1 && err != nil || err == nil && p.SID != parent.SID && (adopter.PID == 1 || parent.Same(adopter))
+			return p.PPID == adopter.PID && inherited && marked(p)
 		})
 	}
 }
 
 // ownSession returns the sid that the leader began, or 0.
-func (s *survey) ownSession() int {
+func (s *snapshot) ownSession() int {
 	if leader := s.claim.Leader; leader.SID == leader.PID {
 		return leader.SID
 	}
@@ -143,7 +260,7 @@ func (s *survey) ownSession() int {
 
 // noteUnproven lists who has the recorded sid, and so perhaps the recorded group,
 // without being proven by it.
-func (s *survey) noteUnproven() {
+func (s *snapshot) noteUnproven() {
 	if s.ownSession() == 0 {
 		return
 	}

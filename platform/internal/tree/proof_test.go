@@ -386,12 +386,12 @@ func TestProofBySession(t *testing.T) {
 			return proofs{leaderPID: events.ProofRecorded}
 		},
 		"not if the proven process left it after the scan": func(s *scene) proofs {
-			witness, p := s.fork(s.leader), s.fork(s.leader)
-			s.claim.Members = []events.Process{witness.Process()}
+			member, p := s.fork(s.leader), s.fork(s.leader)
+			s.claim.Members = []events.Process{member.Process()}
 			s.die(s.leader)
 			s.claim.Leader.SID = 0 // keeps the marker's search from reading p first
-			s.whenRead(p, func() { witness.setsid() })
-			return proofs{witness.PID: events.ProofRecorded}
+			s.whenRead(p, func() { member.setsid() })
+			return proofs{member.PID: events.ProofRecorded}
 		},
 		"not a stranger that took the pid after the scan": func(s *scene) proofs {
 			p := s.orphan(s.leader)

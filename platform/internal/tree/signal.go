@@ -100,7 +100,7 @@ func (l *ladder) noteSent(at time.Time, sig events.Signal, hit Members) {
 }
 
 // noteOrphans records, once, what outlived the owner or the leader.
-func (l *ladder) noteOrphans(s *survey) {
+func (l *ladder) noteOrphans(s *snapshot) {
 	targets := s.members.targets()
 	led := slices.ContainsFunc(targets, func(m Member) bool { return m.Same(l.claim.Leader.Identity) })
 	if l.orphaned || len(targets) == 0 || led && !l.ownerDied {
@@ -114,7 +114,7 @@ func (l *ladder) noteOrphans(s *survey) {
 	l.record(events.Event{Kind: events.OrphanDetected, Time: time.Now(), Cause: cause, Processes: targets.Processes()})
 }
 
-func (l *ladder) noteStrangers(s *survey) {
+func (l *ladder) noteStrangers(s *snapshot) {
 	l.refuse(events.RefusedReused, s.reused)
 	l.refuse(events.RefusedUnproven, s.unproven)
 }

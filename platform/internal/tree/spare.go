@@ -14,7 +14,7 @@ import (
 // markSpared decides which members are left alone. A program is judged anew each
 // time, since a wrapper script may exec it with other flags. A descendant stays
 // spared, since it may lose the parent that explains why.
-func (s *survey) markSpared() {
+func (s *snapshot) markSpared() {
 	all := s.sorted()
 	browsing, multiplexing := false, false
 	for _, m := range all {
@@ -35,8 +35,8 @@ func (s *survey) markSpared() {
 	}
 	for _, listed := range all {
 		m := s.known[listed.PID]
-		heir := s.known[m.SID].Spared != "" || s.descends(m, func(a Member) bool { return a.Spared != "" })
-		if m.Spared == "" && (heir || browsing && crashReporter(m.Name) || multiplexing && s.fromPane(m)) {
+		inherits := s.known[m.SID].Spared != "" || s.descends(m, func(a Member) bool { return a.Spared != "" })
+		if m.Spared == "" && (inherits || browsing && crashReporter(m.Name) || multiplexing && s.fromPane(m)) {
 			m.Spared = events.SparedDescendant
 			s.known[m.PID] = m
 		}
@@ -45,7 +45,7 @@ func (s *survey) markSpared() {
 
 // fromPane recognises a daemon that was started inside a spared multiplexer, which names
 // its pid in TMUX (socket,pid,session) or STY (pid.name).
-func (s *survey) fromPane(m Member) bool {
+func (s *snapshot) fromPane(m Member) bool {
 	_, tmux, _ := strings.Cut(s.table.Variable(m.PID, "TMUX"), ",")
 	tmux, _, _ = strings.Cut(tmux, ",")
 	screen, _, _ := strings.Cut(s.table.Variable(m.PID, "STY"), ".")
@@ -55,19 +55,19 @@ func (s *survey) fromPane(m Member) bool {
 	})
 }
 
-// gone is false in doubt, so that a failed reading does not cost a browser its life.
-// What is spared by such a guess is spared only in this survey.
-func (s *survey) gone(p Info) bool {
+// gone is false in doubt, so that a failed reading does not get a browser killed.
+// What is spared by such a guess is spared only in this snapshot.
+func (s *snapshot) gone(p Info) bool {
 	_, err := Reread(s.table, p.Identity)
-	if err != nil && !errors.Is(err, ErrGone) && s.beforeGuess == nil {
-		s.err, s.beforeGuess = err, maps.Clone(s.known)
+	if err != nil && !errors.Is(err, ErrGone) && s.knownBeforeError == nil {
+		s.err, s.knownBeforeError = err, maps.Clone(s.known)
 	}
 	return errors.Is(err, ErrGone)
 }
 
 // markProtected finds the caller in the tree, as when someone reaps from a shell
 // that a server started.
-func (s *survey) markProtected() {
+func (s *snapshot) markProtected() {
 	lineage := s.table.Lineage()
 	caller := func(m Member) bool { return m.Same(lineage[0].Identity) }
 	_, inside := s.known[lineage[0].PID]
@@ -79,7 +79,7 @@ func (s *survey) markProtected() {
 }
 
 // descends reports whether one of m's ancestors within the tree matches.
-func (s *survey) descends(m Member, matches func(Member) bool) bool {
+func (s *snapshot) descends(m Member, matches func(Member) bool) bool {
 	for range len(s.known) { // readings from different instants could form a loop
 		parent, ok := s.known[m.PPID]
 		if !ok {
@@ -113,7 +113,7 @@ func sparing(rules events.Cleanup, p Info, program Program) events.Sparing {
 		return slices.Contains(programs, baseName(program.Path)) || slices.Contains(programs, baseName(p.Name))
 	}
 	switch {
-	case is(browsers...) && !slices.ContainsFunc(words, notForPeople):
+	case is(browsers...) && !slices.ContainsFunc(words, automationOrHelperFlag):
 		return events.SparedBrowser
 	case p.Name == "tmux: server", is("tmux") && p.SID == p.PID, strings.HasPrefix(program.Args[0], "SCREEN"):
 		return events.SparedMultiplexer
@@ -172,9 +172,9 @@ var browsers = []string{
 	"firefox", "firefox-bin", "firefox-esr", "librewolf", "zen-bin",
 }
 
-// notForPeople recognises the flags of a browser that a program drives, and those of
+// automationOrHelperFlag recognises the flags of a browser that a program drives, and those of
 // a browser's helper, which is spared only as the descendant of one that is.
-func notForPeople(word string) bool {
+func automationOrHelperFlag(word string) bool {
 	flag, _, _ := strings.Cut(strings.TrimLeft(word, "-"), "=")
 	return strings.HasPrefix(word, "-") && slices.Contains([]string{
 		"headless", "enable-automation", "remote-debugging-port", "remote-debugging-pipe", "test-type",

@@ -140,7 +140,7 @@ func New(table Table, claim Claim, emptied <-chan struct{}) *Tree {
 
 // Members scans for the tree's live processes, the spared included.
 func (t *Tree) Members() (Members, error) {
-	s, err := t.survey(t.scan)
+	s, err := t.snapshot(t.scan)
 	return s.members.alive(), err
 }
 

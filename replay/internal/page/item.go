@@ -39,7 +39,7 @@ type item struct {
 
 	Start instant `json:"start"`
 	Ready instant `json:"ready,omitempty"`
-	End   instant `json:"end,omitempty"` // what settled the outcome
+	End   instant `json:"end,omitempty"` // what decided the outcome
 	// Between Unseen and Orphaned the owner died, at a time that nobody saw.
 	Unseen   instant `json:"unseen,omitempty"`
 	Orphaned instant `json:"orphaned,omitempty"`
@@ -63,31 +63,31 @@ type row struct {
 	Detail string      `json:"d,omitempty"`
 }
 
-func lifeItem(l *story.Life, zone *time.Location) item {
+func instanceItem(inst *story.Instance, zone *time.Location) item {
 	it := item{
-		ID: plain.Text(string(l.ID)), Run: plain.Text(cmp.Or(string(l.Run.ID), "unknown")), Scope: plain.Text(l.Scope), Server: plain.Text(l.Server),
-		Outcome: l.Outcome(), Presumed: l.Presumed(), Trouble: l.Trouble(),
-		Start: at(l.Start), Ready: timeOf(l.First(events.Ready)), End: at(l.End()), Gone: timeOf(l.Closed()),
-		Term: timeOf(l.Kill(events.SIGTERM)), Kill: timeOf(l.Kill(events.SIGKILL)),
-		Headline: plain.Text(l.Headline(zone)), Sentences: texts(l.Tell(zone)), Stderr: texts(l.Stderr(40)), Events: rows(l.Record(), zone),
+		ID: plain.Text(string(inst.ID)), Run: plain.Text(cmp.Or(string(inst.Run.ID), "unknown")), Scope: plain.Text(inst.Scope), Server: plain.Text(inst.Server),
+		Outcome: inst.Outcome(), Presumed: inst.Presumed(), Trouble: inst.Trouble(),
+		Start: at(inst.Start), Ready: timeOf(inst.First(events.Ready)), End: at(inst.End()), Gone: timeOf(inst.Closed()),
+		Term: timeOf(inst.Kill(events.SIGTERM)), Kill: timeOf(inst.Kill(events.SIGKILL)),
+		Headline: plain.Text(inst.Headline(zone)), Sentences: texts(inst.Sentences(zone)), Stderr: texts(inst.Stderr(40)), Events: rows(inst.Record(), zone),
 	}
-	if it.Ready == 0 && l.WasReady() {
+	if it.Ready == 0 && inst.WasReady() {
 		it.Ready = it.Start
 	}
-	crash := l.OwnerDeath()
+	crash := inst.OwnerDeath()
 	switch {
-	case len(l.Strays()) > 0:
-		it.Orphaned = at(l.OrphanedSince())
-	case l.Stuck():
-		it.Orphaned = timeOf(l.First(events.ReapFailed))
-	case crash != nil && l.Closed() == nil:
+	case len(inst.CountedOrphans()) > 0:
+		it.Orphaned = at(inst.OrphanedSince())
+	case inst.Stuck():
+		it.Orphaned = timeOf(inst.First(events.ReapFailed))
+	case crash != nil && inst.Closed() == nil:
 		it.Orphaned = it.End
 	}
-	if crash != nil && crash.Actor != events.ActorKeeper && it.Orphaned != 0 && it.Orphaned == at(l.Run.End()) {
+	if crash != nil && crash.Actor != events.ActorKeeper && it.Orphaned != 0 && it.Orphaned == at(inst.Run.End()) {
 		it.Unseen, it.Orphaned = it.Orphaned, timeOf(crash)
 	}
-	if c := l.First(events.CooldownStarted); c != nil {
-		it.Cooling, it.Cooled = at(c.Time), cmp.Or(timeOf(l.First(events.CooldownCleared)), at(c.Until))
+	if c := inst.First(events.CooldownStarted); c != nil {
+		it.Cooling, it.Cooled = at(c.Time), cmp.Or(timeOf(inst.First(events.CooldownCleared)), at(c.Until))
 	}
 	return it
 }
@@ -97,7 +97,7 @@ func runItem(r *story.Run, zone *time.Location) item {
 		ID: plain.Text(string(r.ID)), Server: plain.Text(r.Program()),
 		Outcome: r.Outcome(), Presumed: r.Outcome() == story.ClosedByClient, Trouble: r.Outcome() == story.OwnerDied,
 		Start: cmp.Or(at(r.Start), at(r.End())), End: at(r.End()), Gone: at(r.End()),
-		Headline: plain.Text(r.Headline(zone)), Sentences: texts(r.Tell(zone)), Events: rows(r.Record(), zone),
+		Headline: plain.Text(r.Headline(zone)), Sentences: texts(r.Sentences(zone)), Events: rows(r.Record(), zone),
 	}
 }
 

@@ -64,8 +64,8 @@ func Begin(w io.Writer, zone *time.Location) *Writer {
 // markup writes this package's own text. The buffer keeps an error for its next use.
 func (w *Writer) markup(s string) { _, _ = w.out.WriteString(s) }
 
-// Life draws an instance.
-func (w *Writer) Life(l *story.Life) { w.item(lifeItem(l, w.zone)) }
+// Instance draws an instance.
+func (w *Writer) Instance(inst *story.Instance) { w.item(instanceItem(inst, w.zone)) }
 
 // Run draws a run, in the lane of the owners.
 func (w *Writer) Run(r *story.Run) { w.item(runItem(r, w.zone)) }

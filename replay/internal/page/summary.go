@@ -4,14 +4,14 @@ import (
 	"time"
 
 	"github.com/mcplc/mcplc/internal/plain"
-	"github.com/mcplc/mcplc/replay/internal/survey"
+	"github.com/mcplc/mcplc/replay/internal/analysis"
 )
 
 // Summary is what a page says about all its items.
 type Summary struct {
 	// Begins and Ends are those of the kept history, Since and Until those asked for.
 	Begins, Ends, Since, Until time.Time
-	Answer                     survey.Answer
+	Result                     analysis.Result
 	Notes                      []string
 }
 
@@ -45,7 +45,7 @@ type server struct {
 
 type pattern struct {
 	Instance string `json:"instance"`
-	Habit    string `json:"habit"`
+	Summary  string `json:"habit"`
 	Proof    string `json:"proof"`
 	Next     string `json:"next"`
 }
@@ -59,16 +59,16 @@ func (s Summary) data(loc *time.Location) summaryData {
 		Servers: []server{}, Patterns: []pattern{}, Notes: texts(s.Notes),
 	}
 	switch {
-	case s.Answer.Run != nil:
-		d.Selected = plain.Text(string(s.Answer.Run.ID))
-	case len(s.Answer.Lives) > 0:
-		d.Selected = plain.Text(string(s.Answer.Lives[0].ID))
+	case s.Result.Run != nil:
+		d.Selected = plain.Text(string(s.Result.Run.ID))
+	case len(s.Result.Instances) > 0:
+		d.Selected = plain.Text(string(s.Result.Instances[0].ID))
 	}
-	for _, srv := range s.Answer.Servers {
+	for _, srv := range s.Result.Servers {
 		d.Servers = append(d.Servers, server{plain.Text(srv.Scope), plain.Text(srv.Server), srv.Starts, srv.Failures, srv.Orphans, srv.ForcedKills})
 	}
-	for _, h := range survey.Habits(s.Answer.Servers) {
-		d.Patterns = append(d.Patterns, pattern{plain.Text(string(h.Instance)), plain.Text(h.Finding()), plain.Text(h.Proof(loc)), plain.Text(h.Next())})
+	for _, h := range analysis.Findings(s.Result.Servers) {
+		d.Patterns = append(d.Patterns, pattern{plain.Text(string(h.Instance)), plain.Text(h.Summary()), plain.Text(h.Evidence(loc)), plain.Text(h.Next())})
 	}
 	return d
 }

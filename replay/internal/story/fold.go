@@ -13,26 +13,26 @@ import (
 // after the end: a cooldown, or a kill that another process recorded late.
 const window = 512
 
-// Folder turns a stream of events into lives and runs. It holds only those that are
-// open or lately closed, and hands each over once, when its story is complete.
+// Folder turns a stream of events into instances and runs. It holds only those that are
+// open or lately closed, and emits each once, when its story is complete.
 type Folder struct {
-	onLife func(*Life)
-	onRun  func(*Run)
+	onInstance func(*Instance)
+	onRun      func(*Run)
 
-	lives map[events.InstanceID]*Life
-	runs  map[events.RunID]*Run
-	// cooling holds the life whose failure began each cooldown, until it is handed over.
-	cooling map[projector.CooldownKey]*Life
-	closed  []func() // each hands one over; oldest first
+	instances map[events.InstanceID]*Instance
+	runs      map[events.RunID]*Run
+	// cooling holds the instance whose failure began each cooldown, until it is emitted.
+	cooling map[projector.CooldownKey]*Instance
+	closed  []func() // each emits one; oldest first
 	gapEnd  uint64   // the last seq known to be missing
 	next    uint64
 }
 
 // NewFolder returns a folder for the events that follow a checkpoint.
-func NewFolder(checkpoint projector.View, onLife func(*Life), onRun func(*Run)) *Folder {
+func NewFolder(checkpoint projector.View, onInstance func(*Instance), onRun func(*Run)) *Folder {
 	f := &Folder{
-		onLife: onLife, onRun: onRun,
-		lives: map[events.InstanceID]*Life{}, runs: map[events.RunID]*Run{}, cooling: map[projector.CooldownKey]*Life{},
+		onInstance: onInstance, onRun: onRun,
+		instances: map[events.InstanceID]*Instance{}, runs: map[events.RunID]*Run{}, cooling: map[projector.CooldownKey]*Instance{},
 	}
 	for _, r := range checkpoint.Runs {
 		f.runs[r.ID] = &Run{
@@ -41,11 +41,11 @@ func NewFolder(checkpoint projector.View, onLife func(*Life), onRun func(*Run)) 
 		}
 	}
 	for _, in := range slices.Concat(checkpoint.Active, checkpoint.Orphans) {
-		l := f.begin(&events.Event{Seq: in.Seq, Time: in.Time, Run: in.Run, Instance: in.ID, Scope: in.Scope, Server: in.Server})
-		l.Command, l.PID, l.Grace, l.containment = in.Command, in.PID, in.Cleanup.Grace, in.Containment
-		l.wasReady, l.hadExited, l.hadCause = in.State == projector.Ready, in.Exited, in.Cause
-		if l.Run.crashed {
-			l.Run.Left = append(l.Run.Left, l)
+		inst := f.begin(&events.Event{Seq: in.Seq, Time: in.Time, Run: in.Run, Instance: in.ID, Scope: in.Scope, Server: in.Server})
+		inst.Command, inst.PID, inst.Grace, inst.containment = in.Command, in.PID, in.Cleanup.Grace, in.Containment
+		inst.wasReady, inst.hadExited, inst.hadCause = in.State == projector.Ready, in.Exited, in.Cause
+		if inst.Run.crashed {
+			inst.Run.Left = append(inst.Run.Left, inst)
 		}
 	}
 	return f
@@ -62,12 +62,12 @@ func (f *Folder) Apply(e *events.Event) {
 	case e.Kind == events.RunStarted || e.Kind == events.RunEnded || e.Kind == events.RunCrashed:
 		f.applyToRun(e)
 	case e.Kind == events.CooldownCleared:
-		if l := f.cooling[cooldownKey(e)]; l != nil && e.Time.Before(l.First(events.CooldownStarted).Until) {
-			l.add(e)
+		if inst := f.cooling[cooldownKey(e)]; inst != nil && e.Time.Before(inst.First(events.CooldownStarted).Until) {
+			inst.add(e)
 		}
 		delete(f.cooling, cooldownKey(e))
 	case e.Instance != "":
-		f.applyToLife(e)
+		f.applyToInstance(e)
 	}
 	for len(f.closed) > window {
 		f.closed[0]()
@@ -82,57 +82,57 @@ func (f *Folder) applyToRun(e *events.Event) {
 	}
 	r.add(e)
 	if r.crashed && r.open > 0 {
-		for _, l := range f.openLives() {
-			if l.Run == r {
-				r.Left = append(r.Left, l)
+		for _, inst := range f.openInstances() {
+			if inst.Run == r {
+				r.Left = append(r.Left, inst)
 			}
 		}
 	}
 	f.closeRun(r)
 }
 
-func (f *Folder) applyToLife(e *events.Event) {
-	l := f.lives[e.Instance]
-	if l == nil {
+func (f *Folder) applyToInstance(e *events.Event) {
+	inst := f.instances[e.Instance]
+	if inst == nil {
 		if slices.Contains([]events.Kind{events.CooldownStarted, events.KillSent, events.KillRefused, events.ContainersRemoved}, e.Kind) {
-			return // an afterword to a life that was handed over, or that ended before the kept history
+			return // a late event about an instance that was emitted, or that ended before the kept history
 		}
-		l = f.begin(e)
+		inst = f.begin(e)
 	}
-	l.add(e)
+	inst.add(e)
 	if e.Kind == events.StopRequested && byClient(e.Cause) {
-		l.Run.clientClosed = true
+		inst.Run.clientClosed = true
 	}
 	if e.Kind == events.CooldownStarted {
-		f.cooling[cooldownKey(e)] = l
+		f.cooling[cooldownKey(e)] = inst
 	}
-	if l.open && (e.Kind == events.Reaped || e.Kind == events.SpawnFailed) {
-		l.open, l.Gap = false, f.gapEnd >= l.Seq
-		f.closed = append(f.closed, func() { f.handOver(l) })
-		l.Run.open--
-		f.closeRun(l.Run)
+	if inst.open && (e.Kind == events.Reaped || e.Kind == events.SpawnFailed) {
+		inst.open, inst.Gap = false, f.gapEnd >= inst.Seq
+		f.closed = append(f.closed, func() { f.emit(inst) })
+		inst.Run.open--
+		f.closeRun(inst.Run)
 	}
 }
 
-func (f *Folder) handOver(l *Life) {
-	delete(f.lives, l.ID)
-	if e := l.First(events.CooldownStarted); e != nil && f.cooling[cooldownKey(e)] == l {
+func (f *Folder) emit(inst *Instance) {
+	delete(f.instances, inst.ID)
+	if e := inst.First(events.CooldownStarted); e != nil && f.cooling[cooldownKey(e)] == inst {
 		delete(f.cooling, cooldownKey(e))
 	}
-	f.onLife(l)
+	f.onInstance(inst)
 }
 
 func cooldownKey(e *events.Event) projector.CooldownKey {
 	return projector.CooldownKey{Scope: e.Scope, Server: e.Server, Fingerprint: e.Fingerprint}
 }
 
-func (f *Folder) begin(e *events.Event) *Life {
-	l := &Life{ID: e.Instance, Scope: e.Scope, Server: e.Server, Run: f.run(e.Run), Seq: e.Seq, Start: e.Time, Partial: true, open: true}
-	f.lives[l.ID] = l
-	l.Run.open++
-	l.Run.Starts++
-	l.Run.clientClosed = false
-	return l
+func (f *Folder) begin(e *events.Event) *Instance {
+	inst := &Instance{ID: e.Instance, Scope: e.Scope, Server: e.Server, Run: f.run(e.Run), Seq: e.Seq, Start: e.Time, Partial: true, open: true}
+	f.instances[inst.ID] = inst
+	inst.Run.open++
+	inst.Run.Starts++
+	inst.Run.clientClosed = false
+	return inst
 }
 
 func (f *Folder) run(id events.RunID) *Run {
@@ -154,25 +154,25 @@ func (f *Folder) closeRun(r *Run) {
 	})
 }
 
-func (f *Folder) openLives() []*Life {
-	var open []*Life
-	for _, l := range f.lives {
-		if l.open {
-			open = append(open, l)
+func (f *Folder) openInstances() []*Instance {
+	var open []*Instance
+	for _, inst := range f.instances {
+		if inst.open {
+			open = append(open, inst)
 		}
 	}
-	slices.SortFunc(open, func(a, b *Life) int { return cmp.Compare(a.Seq, b.Seq) })
+	slices.SortFunc(open, func(a, b *Instance) int { return cmp.Compare(a.Seq, b.Seq) })
 	return open
 }
 
-// Flush hands over all that is left, the open ones last.
+// Flush emits all that is left, the open ones last.
 func (f *Folder) Flush() {
-	for _, handOver := range f.closed {
-		handOver()
+	for _, emit := range f.closed {
+		emit()
 	}
-	for _, l := range f.openLives() {
-		l.Gap = f.gapEnd >= l.Seq
-		f.onLife(l)
+	for _, inst := range f.openInstances() {
+		inst.Gap = f.gapEnd >= inst.Seq
+		f.onInstance(inst)
 	}
 	for _, id := range slices.Sorted(maps.Keys(f.runs)) {
 		f.onRun(f.runs[id])

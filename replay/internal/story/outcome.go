@@ -1,6 +1,8 @@
 package story
 
 import (
+	"cmp"
+	"slices"
 	"time"
 
 	"github.com/mcplc/mcplc/events"
@@ -44,11 +46,11 @@ func (o Outcome) Failure() bool {
 }
 
 // Outcome judges how the instance ended, by whatever came first.
-func (l *Life) Outcome() Outcome {
-	exit, cause := l.First(events.Exited), l.cause()
-	ownerDied := l.OwnerDeath() != nil || l.Run.crashed && l.Run.Crash == nil
+func (inst *Instance) Outcome() Outcome {
+	exit, cause := inst.First(events.Exited), inst.cause()
+	ownerDied := inst.OwnerDeath() != nil || inst.Run.crashed && inst.Run.Crash == nil
 	switch {
-	case l.First(events.SpawnFailed) != nil && !ownerDied:
+	case inst.First(events.SpawnFailed) != nil && !ownerDied:
 		return StartFailed
 	case cause.Failure():
 		return Failed
@@ -57,14 +59,14 @@ func (l *Life) Outcome() Outcome {
 	case cause != "":
 		return Stopped
 	case exit != nil && !afterOwner(exit):
-		return l.judgeUnasked(exit)
-	case l.hadExited:
+		return inst.unrequestedOutcome(exit)
+	case inst.hadExited:
 		return Unknown
-	case ownerDied && (l.Run.clientClosed || l.droppedByClient()):
+	case ownerDied && (inst.Run.clientClosed || inst.droppedByClient()):
 		return ClosedByClient
-	case ownerDied || exit != nil && l.Run.Ended == nil:
+	case ownerDied || exit != nil && inst.Run.Ended == nil:
 		return OwnerDied
-	case l.Closed() != nil || exit != nil:
+	case inst.Closed() != nil || exit != nil:
 		return Unknown
 	}
 	return Running
@@ -72,15 +74,15 @@ func (l *Life) Outcome() Outcome {
 
 // Presumed reports whether the outcome is only the likeliest reading of the log, which
 // has neither the sender of a signal nor the reason why a wrapper or a client died.
-func (l *Life) Presumed() bool {
-	stop := l.Stop()
-	return l.Outcome() == ClosedByClient && (l.cause() != events.CauseClientClosed || stop != nil && stop.Signal != "")
+func (inst *Instance) Presumed() bool {
+	stop := inst.Stop()
+	return inst.Outcome() == ClosedByClient && (inst.cause() != events.CauseClientClosed || stop != nil && stop.Signal != "")
 }
 
-func (l *Life) judgeUnasked(exit *events.Event) Outcome {
-	cooled := l.First(events.CooldownStarted) != nil
+func (inst *Instance) unrequestedOutcome(exit *events.Event) Outcome {
+	cooled := inst.First(events.CooldownStarted) != nil
 	switch {
-	case l.Gap && !cooled && !exit.OOM:
+	case inst.Gap && !cooled && !exit.OOM:
 		return Unknown // a stop may have been asked for in the events that were lost
 	case exit.Signal == events.SIGKILL || exit.OOM:
 		return Killed
@@ -92,18 +94,18 @@ func (l *Life) judgeUnasked(exit *events.Event) Outcome {
 
 // Stop returns the request that ended the instance, or nil. One that came when the
 // leader had already ended did not, unless it reports the server as broken.
-func (l *Life) Stop() *events.Event {
-	stop, exit := l.First(events.StopRequested), l.First(events.Exited)
+func (inst *Instance) Stop() *events.Event {
+	stop, exit := inst.First(events.StopRequested), inst.First(events.Exited)
 	if stop != nil && exit != nil && exit.Seq < stop.Seq && exit.Time.Before(stop.Time) && !stop.Cause.Failure() {
 		return nil
 	}
 	return stop
 }
 
-func (l *Life) cause() events.Cause {
-	switch stop := l.Stop(); {
-	case l.hadCause != "" || stop == nil:
-		return l.hadCause
+func (inst *Instance) cause() events.Cause {
+	switch stop := inst.Stop(); {
+	case inst.hadCause != "" || stop == nil:
+		return inst.hadCause
 	case stop.Cause == "":
 		return events.CauseRequested
 	default:
@@ -118,36 +120,38 @@ func byClient(c events.Cause) bool {
 // droppedByClient reports whether a wrapper's death looks like a client's way of
 // closing a server: its keeper or its Job Object was there to clean up, and no request
 // is known to have been cut off. The log cannot know who killed the wrapper.
-func (l *Life) droppedByClient() bool {
-	exit := l.First(events.Exited)
+func (inst *Instance) droppedByClient() bool {
+	exit := inst.First(events.Exited)
 	byKeeper := func(e *events.Event) bool { return e != nil && e.Actor == events.ActorKeeper }
-	closed := l.Closed()
-	byJob := l.containment == events.ContainedByJob && !l.Unguarded() && (closed == nil || closed.Evidence != events.EvidenceUnverified)
-	return l.Run.Client != "" && (byKeeper(l.Run.Crash) || l.find(byKeeper) != nil || byJob) && (exit == nil || len(exit.Requests) == 0)
+	closed := inst.Closed()
+	byJob := inst.containment == events.ContainedByJob && !inst.Unguarded() && (closed == nil || closed.Evidence != events.EvidenceUnverified)
+	return inst.Run.Client != "" && (byKeeper(inst.Run.Crash) || inst.find(byKeeper) != nil || byJob) && (exit == nil || len(exit.Requests) == 0)
 }
 
-// End returns the moment that settled the outcome, or the zero time while there is none.
-func (l *Life) End() time.Time {
-	exit := l.First(events.Exited)
-	if stop := l.Stop(); stop != nil {
+// End returns the moment that decided the outcome, or the zero time while there is none.
+func (inst *Instance) End() time.Time {
+	exit := inst.First(events.Exited)
+	if stop := inst.Stop(); stop != nil {
 		return stop.Time
 	}
-	if l.OwnerDeath() != nil && (exit == nil || afterOwner(exit)) {
-		return later(l.Start, l.Run.End())
+	if inst.OwnerDeath() != nil && (exit == nil || afterOwner(exit)) {
+		return later(inst.Start, inst.Run.End())
 	}
-	if end := l.First(events.Exited, events.SpawnFailed, events.Reaped); end != nil {
+	if end := inst.First(events.Exited, events.SpawnFailed, events.Reaped); end != nil {
 		return end.Time
 	}
 	return time.Time{}
 }
 
 // Stuck reports whether a reap failed and none has succeeded since.
-func (l *Life) Stuck() bool { return l.Closed() == nil && l.First(events.ReapFailed) != nil }
+func (inst *Instance) Stuck() bool {
+	return inst.Closed() == nil && inst.First(events.ReapFailed) != nil
+}
 
 // Trouble reports whether the instance ended in a way that nobody intended.
-func (l *Life) Trouble() bool {
-	o := l.Outcome()
-	return o.Failure() || o == OwnerDied || l.Stuck()
+func (inst *Instance) Trouble() bool {
+	o := inst.Outcome()
+	return o.Failure() || o == OwnerDied || inst.Stuck()
 }
 
 func later(a, b time.Time) time.Time {
@@ -155,4 +159,106 @@ func later(a, b time.Time) time.Time {
 		return a
 	}
 	return b
+}
+
+// defaultGrace stands in for the grace of an instance whose intent was lost.
+const defaultGrace = 2 * time.Second
+
+// waited reports whether the ladder waited out the grace. A stop that was cut short
+// says nothing about the server. The slack is for times stamped by two processes.
+func (inst *Instance) waited(from, to time.Time) bool {
+	return to.Sub(from) >= cmp.Or(inst.Grace, defaultGrace)*8/10
+}
+
+// IgnoredStdin reports whether the leader outlasted the grace with its stdin closed.
+func (inst *Instance) IgnoredStdin() bool {
+	term, exit := inst.Kill(events.SIGTERM), inst.First(events.Exited)
+	if term == nil || !inst.reachedLeader(term) || exit != nil && !afterOwner(exit) && exit.Time.Before(term.Time) {
+		return false
+	}
+	if inst.First(events.Adopted) != nil { // its stdin is its host's business
+		return false
+	}
+	if stop := inst.Stop(); stop != nil {
+		return stop.Actor != events.ActorOutside && stop.Signal == "" && inst.waited(stop.Time, term.Time)
+	}
+	crash := inst.OwnerDeath()
+	return crash != nil && crash.Actor == events.ActorKeeper && inst.waited(crash.Time, term.Time)
+}
+
+// IgnoredSIGTERM reports whether a process outlasted the grace after SIGTERM.
+func (inst *Instance) IgnoredSIGTERM() bool {
+	term, kill := inst.Kill(events.SIGTERM), inst.Kill(events.SIGKILL)
+	return term != nil && kill != nil && inst.waited(term.Time, kill.Time)
+}
+
+// ForeignKill reports whether the leader died of a SIGKILL that mcplc did not send.
+// A kill is recorded after it is sent, so an instance that is still being stopped,
+// or that lost events, gets the benefit of the doubt.
+func (inst *Instance) ForeignKill() bool {
+	exit := inst.First(events.Exited)
+	if exit == nil || exit.Signal != events.SIGKILL || inst.Gap {
+		return false
+	}
+	if stop := inst.Stop(); inst.hadCause != "" || stop != nil && (inst.Closed() == nil || stop.Signal == events.SIGKILL || stop.Actor == events.ActorOutside || inst.OwnerDeath() != nil) {
+		return false
+	}
+	return inst.fatalKill() == nil
+}
+
+// fatalKill returns the event that sent the signal of which the leader died, or nil.
+func (inst *Instance) fatalKill() *events.Event {
+	exit := inst.First(events.Exited)
+	if exit == nil || exit.Signal == "" {
+		return nil
+	}
+	return inst.find(func(e *events.Event) bool {
+		unnamed := len(e.Processes) == 0 || inst.PID == 0
+		return e.Kind == events.KillSent && e.Signal == exit.Signal && inst.reachedLeader(e) && (!unnamed || !e.Time.After(exit.Time))
+	})
+}
+
+// reachedLeader reports whether a signal went to the leader, or may have.
+func (inst *Instance) reachedLeader(kill *events.Event) bool {
+	return len(kill.Processes) == 0 || inst.PID == 0 ||
+		slices.ContainsFunc(kill.Processes, func(p events.Process) bool { return p.PID == inst.PID })
+}
+
+// LeftProcesses reports whether processes outlived the leader.
+func (inst *Instance) LeftProcesses() bool {
+	return inst.find(func(e *events.Event) bool {
+		return e.Kind == events.OrphanDetected && e.Cause == events.CauseLeaderExited
+	}) != nil
+}
+
+// Unguarded reports whether processes ran on after their owner's death until another run found them.
+func (inst *Instance) Unguarded() bool {
+	return inst.find(func(e *events.Event) bool {
+		return e.Kind == events.OrphanDetected && e.Cause == events.CauseOwnerDied && e.Actor == events.ActorRecovery
+	}) != nil
+}
+
+// CountedOrphans returns the orphans worth counting. The tree of a wrapper that its client
+// killed is only being closed, unless it had to wait for another run.
+func (inst *Instance) CountedOrphans() []events.Process {
+	if inst.Outcome() == ClosedByClient && !inst.LeftProcesses() && !inst.Unguarded() {
+		return nil
+	}
+	return inst.Orphans()
+}
+
+// OrphanedSince returns when the tree lost its leader or owner, or the zero time if it had no orphans.
+func (inst *Instance) OrphanedSince() time.Time {
+	found := inst.First(events.OrphanDetected)
+	if found == nil {
+		return time.Time{}
+	}
+	since := found.Time
+	if exit := inst.First(events.Exited); exit != nil && !afterOwner(exit) && exit.Time.Before(since) {
+		return exit.Time
+	}
+	if inst.OwnerDeath() != nil && inst.Run.End().Before(since) {
+		return later(inst.Start, inst.Run.End())
+	}
+	return since
 }

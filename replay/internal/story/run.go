@@ -2,10 +2,13 @@ package story
 
 import (
 	"cmp"
+	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/replay/internal/words"
 )
 
 // Run is what the log holds about one run.
@@ -20,7 +23,7 @@ type Run struct {
 	// Started, Ended and Crash are its own events, each nil if the log has none.
 	Started, Ended, Crash *events.Event
 	// Left holds the instances that were open when it crashed, oldest first.
-	Left []*Life
+	Left []*Instance
 	// Starts counts its instances.
 	Starts int
 
@@ -56,7 +59,7 @@ func (r *Run) Outcome() Outcome {
 		return Running
 	case !r.crashed:
 		return Stopped
-	case r.Client != "" && !slices.ContainsFunc(r.Left, func(l *Life) bool { return l.Outcome() == OwnerDied }):
+	case r.Client != "" && !slices.ContainsFunc(r.Left, func(inst *Instance) bool { return inst.Outcome() == OwnerDied }):
 		return ClosedByClient
 	}
 	return OwnerDied
@@ -82,3 +85,147 @@ func (r *Run) Record() []*events.Event {
 
 // BySeq orders events as the log does.
 func BySeq(a, b *events.Event) int { return cmp.Compare(a.Seq, b.Seq) }
+
+// role is what the run's process is to an instance.
+func (r *Run) role() string {
+	if r.Client != "" {
+		return "its wrapper"
+	}
+	return "its owner"
+}
+
+// Program returns the short name of the run's program, or "".
+func (r *Run) Program() string {
+	if len(r.Command) == 0 {
+		return ""
+	}
+	// The log may come from a system with the other separator.
+	return r.Command[0][strings.LastIndexAny(r.Command[0], `/\`)+1:]
+}
+
+// name tells the run apart, in parentheses.
+func (r *Run) name() string {
+	name := "run " + words.ID(r.ID)
+	if r.PID != 0 {
+		name = words.Process(events.Process{Identity: events.Identity{PID: r.PID}, Name: r.Program()}) + ", " + name
+	}
+	if r.Client != "" {
+		name += ", for " + words.Client(r.Client)
+	}
+	return "(" + name + ")"
+}
+
+// death says when the run died, as closely as anyone saw.
+func (w *writer) death(r *Run) string {
+	switch crash := r.Crash; {
+	case crash.Actor == events.ActorKeeper:
+		return "died at " + w.time(crash.Time)
+	case crash.LastSeen.IsZero():
+		return "died at an unknown time; " + words.Actor(crash) + " found it dead at " + w.time(crash.Time)
+	default:
+		return fmt.Sprintf("was last seen alive at %s, and %s found it dead %s later", w.time(crash.LastSeen), words.Actor(crash), words.Duration(crash.Time.Sub(crash.LastSeen)))
+	}
+}
+
+// Headline says in a line how the run ended.
+func (r *Run) Headline(zone *time.Location) string {
+	name, at := cmp.Or(r.Program(), "An owner"), ""
+	switch {
+	case r.Crash != nil && r.Crash.Actor != events.ActorKeeper && !r.Crash.LastSeen.IsZero():
+		at = " after " + words.Time(r.End(), zone)
+	case !r.End().IsZero():
+		at = " at " + words.Time(r.End(), zone)
+	}
+	switch r.Outcome() {
+	case Running:
+		return name + " has no end on record"
+	case Stopped:
+		return name + " closed cleanly" + at
+	case ClosedByClient:
+		return name + " was presumably closed by the client" + at
+	}
+	if len(r.Left) == 0 {
+		return name + " died" + at
+	}
+	return name + " died" + at + " with " + words.Count(len(r.Left), "server") + " running"
+}
+
+// maxLeft is how many of a dead run's instances its account tells of.
+const maxLeft = 12
+
+// Worst returns those of the instances left by the run that its account tells of:
+// all of them, or the ones that were hardest to end.
+func (r *Run) Worst() []*Instance {
+	if len(r.Left) <= maxLeft {
+		return r.Left
+	}
+	ease := func(inst *Instance) int {
+		return slices.Index([]bool{inst.Closed() == nil, inst.Kill(events.SIGKILL) != nil, inst.Kill(events.SIGTERM) != nil, true}, true)
+	}
+	return slices.SortedStableFunc(slices.Values(r.Left), func(a, b *Instance) int { return ease(a) - ease(b) })[:maxLeft]
+}
+
+// Sentences gives the run's account, a sentence at a time.
+func (r *Run) Sentences(zone *time.Location) []string {
+	w := &writer{zone: zone}
+	if r.Start.IsZero() {
+		w.say("Its start is unknown.")
+	} else {
+		w.say("It started at %s as pid %d on %s: %s", w.time(r.Start), r.PID, cmp.Or(r.Host, "an unknown host"), cmp.Or(words.Command(r.Command), "command unknown"))
+	}
+	if offset := r.Start.In(zone).Format("-07:00"); r.Zone != "" && !strings.HasSuffix(r.Zone, offset) {
+		w.say("Its own time zone was %s.", r.Zone)
+	}
+	switch {
+	case r.Ended != nil:
+		w.say("It closed at %s, after %s of servers.", w.time(r.Ended.Time), words.Count(r.Starts, "start"))
+	case !r.over:
+		w.say("It is still running, or it died and no run has noticed yet; 'mcplc ps' on its machine tells which.")
+	case r.Crash == nil:
+		w.say("It ended before the kept history.")
+	default:
+		w.say("It never closed: it %s.", w.death(r))
+		if r.Crash.Reason != "" {
+			w.say("Noted then: %s.", strings.TrimSuffix(r.Crash.Reason, "."))
+		}
+		if r.Outcome() == ClosedByClient {
+			w.say("It wrapped a server for %s. %s", words.Client(r.Client), killedWrapper)
+		} else {
+			w.say("Why it died is unknown: look in its own output, and in the system's log at that time.")
+		}
+	}
+	for _, inst := range r.Worst() {
+		w.say("%s (%s): %s.", words.Server(inst.Scope, inst.Server), words.ID(inst.ID), inst.cleanupSummary())
+	}
+	if more := len(r.Left) - maxLeft; more > 0 {
+		w.say("And %d more; 'mcplc log --run %s' has them all.", more, words.ID(r.ID))
+	}
+	return w.sentences
+}
+
+// cleanupSummary sums up what became of an instance once its owner was dead.
+func (inst *Instance) cleanupSummary() string {
+	left, closed := "no orphans", inst.Closed()
+	if orphans := inst.Orphans(); len(orphans) > 0 {
+		left = words.Count(len(orphans), "orphan") + ", " + words.Processes(orphans)
+	}
+	var signals []string
+	for _, e := range inst.All(events.KillSent) {
+		if afterOwner(e) && !slices.Contains(signals, string(e.Signal)) {
+			signals = append(signals, string(e.Signal))
+		}
+	}
+	with := "without a signal"
+	if len(signals) > 0 {
+		with = "with " + strings.Join(signals, " and then ")
+	}
+	switch {
+	case closed == nil:
+		return "not reaped yet, so processes of it may still run"
+	case closed.Kind == events.SpawnFailed:
+		return "it had not started yet"
+	case closed.Evidence == events.EvidenceUnverified:
+		return "closed unverified, as it belongs to an earlier boot or another PID namespace"
+	}
+	return fmt.Sprintf("%s; reaped by %s %s%s", left, words.Actor(closed), with, inst.since(closed.Time))
+}

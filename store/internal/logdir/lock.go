@@ -3,6 +3,7 @@ package logdir
 import (
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"os"
 	"time"
@@ -14,17 +15,17 @@ import (
 var (
 	// ErrLocked says that the lock's holder makes no progress.
 	ErrLocked = errors.New("the log is locked")
-	// ErrUnwanted says that the caller lost interest in the lock.
+	// ErrUnwanted says that the caller no longer wants the lock.
 	ErrUnwanted = errors.New("the lock is no longer wanted")
 )
 
 const (
-	// stuckPatience is how long to wait for a holder that was found stuck before.
-	stuckPatience = 100 * time.Millisecond
+	// stuckTimeout is how long to wait for a holder that was found stuck before.
+	stuckTimeout = 100 * time.Millisecond
 	// The kernel's lock is not fair: a writer that has been retaking it for maxStreak
-	// stands back for a moment, or no waiter would wake in time to get it.
-	maxStreak = 50 * time.Millisecond
-	standBack = time.Millisecond
+	// pauses for a moment, or no waiter would wake in time to get it.
+	maxStreak  = 50 * time.Millisecond
+	yieldPause = time.Millisecond
 )
 
 // Grant is the end of a wait in the kernel.
@@ -41,12 +42,12 @@ type Locker struct {
 	grants  chan Grant
 	closed  chan struct{}
 	waiting bool
-	stuck   *Note // what the lock file said when its holder was found stuck
+	stuck   *LockInfo // what the lock file said when its holder was found stuck
 
 	streak, released time.Time
 
 	held *filelock.Lock
-	note Note
+	info LockInfo
 }
 
 // NewLocker returns a Locker that gives up on a holder after timeout.
@@ -57,7 +58,7 @@ func NewLocker(dir Dir, timeout time.Duration) *Locker {
 // Lock waits for as long as the lock keeps changing hands. Whenever ask fires, it
 // gives up unless the lock is still wanted.
 func (l *Locker) Lock(ask <-chan struct{}, wanted func() bool) error {
-	l.giveWay()
+	l.yield()
 	path := l.dir.path(lockName)
 	lock, err := filelock.TryLock(path)
 	if errors.Is(err, fs.ErrNotExist) && os.Mkdir(string(l.dir), 0o700) == nil { // it was deleted under us
@@ -71,17 +72,17 @@ func (l *Locker) Lock(ask <-chan struct{}, wanted func() bool) error {
 	if err != nil {
 		return err
 	}
-	l.held, l.stuck, l.note = lock, nil, readNote(lock.File())
-	l.note.PID, l.note.Turn = uint32(os.Getpid()), l.note.Turn+1
-	l.note.write(lock.File())
+	l.held, l.stuck, l.info = lock, nil, readLockInfo(lock.File())
+	l.info.PID, l.info.Count = uint32(os.Getpid()), l.info.Count+1
+	l.info.write(lock.File())
 	return nil
 }
 
-func (l *Locker) giveWay() {
-	if time.Since(l.released) > standBack {
+func (l *Locker) yield() {
+	if time.Since(l.released) > yieldPause {
 		l.streak = time.Now()
 	} else if time.Since(l.streak) > maxStreak {
-		time.Sleep(standBack)
+		time.Sleep(yieldPause)
 		l.streak = time.Now()
 	}
 }
@@ -91,12 +92,12 @@ func (l *Locker) wait(ask <-chan struct{}, wanted func() bool) (*filelock.Lock, 
 		l.waiting = true
 		go l.waitInKernel()
 	}
-	note, since, patience := l.dir.Note(), time.Now(), l.timeout
-	if l.stuck != nil && *l.stuck == note {
-		patience = min(patience, stuckPatience)
+	info, since, timeout := l.dir.LockInfo(), time.Now(), l.timeout
+	if l.stuck != nil && *l.stuck == info {
+		timeout = min(timeout, stuckTimeout)
 	}
-	look := time.NewTicker(max(min(patience, l.timeout/8), time.Millisecond))
-	defer look.Stop()
+	poll := time.NewTicker(max(min(timeout, l.timeout/8), time.Millisecond))
+	defer poll.Stop()
 	for {
 		select {
 		case g := <-l.grants:
@@ -106,21 +107,21 @@ func (l *Locker) wait(ask <-chan struct{}, wanted func() bool) (*filelock.Lock, 
 			if !wanted() {
 				return nil, ErrUnwanted
 			}
-		case <-look.C:
-			if now := l.dir.Note(); now != note {
-				note, since, patience = now, time.Now(), l.timeout
-			} else if time.Since(since) >= patience {
-				l.stuck = &note
-				return nil, l.stuckError(note)
+		case <-poll.C:
+			if now := l.dir.LockInfo(); now != info {
+				info, since, timeout = now, time.Now(), l.timeout
+			} else if time.Since(since) >= timeout {
+				l.stuck = &info
+				return nil, l.stuckError(info)
 			}
 		}
 	}
 }
 
-func (l *Locker) stuckError(note Note) error {
+func (l *Locker) stuckError(info LockInfo) error {
 	holder := "another process"
-	if note.PID != 0 {
-		holder += fmt.Sprintf(" (last taken by pid %d)", note.PID)
+	if info.PID != 0 {
+		holder += fmt.Sprintf(" (last taken by pid %d)", info.PID)
 	}
 	return fmt.Errorf("%w: %s has held %s for over %v; resume or end that process",
 		ErrLocked, holder, l.dir.path(lockName), l.timeout)
@@ -142,9 +143,9 @@ func (g Grant) release() {
 	}
 }
 
-// Late yields the end of a wait that was given up. The Locker's goroutine must
+// LateGrants yields the end of a wait that was given up. The Locker's goroutine must
 // listen to it whenever it is idle, and pass what comes to [Locker.Decline].
-func (l *Locker) Late() <-chan Grant { return l.grants }
+func (l *Locker) LateGrants() <-chan Grant { return l.grants }
 
 // Decline releases a lock that came too late.
 func (l *Locker) Decline(g Grant) {
@@ -153,13 +154,13 @@ func (l *Locker) Decline(g Grant) {
 }
 
 // Span returns what the current file held after the latest commit, for the holder.
-func (l *Locker) Span() segment.Span { return l.note.Span }
+func (l *Locker) Span() segment.Span { return l.info.Span }
 
-// Unlock notes what the current file holds now, and releases the lock.
+// Unlock records what the current file holds now, and releases the lock.
 func (l *Locker) Unlock(span segment.Span) {
-	if span != l.note.Span {
-		l.note.Span = span
-		l.note.write(l.held.File())
+	if span != l.info.Span {
+		l.info.Span = span
+		l.info.write(l.held.File())
 	}
 	Grant{lock: l.held}.release()
 	l.held, l.released = nil, time.Now()
@@ -167,3 +168,35 @@ func (l *Locker) Unlock(span segment.Span) {
 
 // Close leaves a wait that is still under way to release the lock by itself.
 func (l *Locker) Close() { close(l.closed) }
+
+// LockInfo is the content of the lock file. It is never synced and nothing depends on
+// it, but it names a stuck holder and tells how much a destroyed file held.
+type LockInfo struct {
+	PID   uint32 // of the latest holder
+	Count uint64 // counts the times that the lock was taken
+	// Span is what the current file held after the latest commit.
+	Span segment.Span
+}
+
+// LockInfo reads the lock file without the lock. It is zero if it cannot be read.
+func (d Dir) LockInfo() LockInfo {
+	f, err := os.Open(d.path(lockName))
+	if err != nil {
+		return LockInfo{}
+	}
+	defer f.Close()
+	return readLockInfo(f)
+}
+
+const lockInfoSize = 32
+
+func readLockInfo(r io.ReaderAt) LockInfo {
+	value := make([]byte, lockInfoSize)
+	n, _ := r.ReadAt(value, 0) // a short read fails the CRC
+	info, _, _ := segment.Unseal[LockInfo]([]byte(lockName), value[:n])
+	return info
+}
+
+func (n LockInfo) write(w io.WriterAt) {
+	_, _ = w.WriteAt(segment.Seal([]byte(lockName), n, nil), 0) // a full disk must not cost the lock
+}

@@ -22,8 +22,8 @@ func TestALockThatChangesHandsIsWaitedForPastTheTimeout(t *testing.T) {
 	for range 20 { // on a loaded machine, any one try may stall for the whole timeout
 		start := time.Now()
 		err = waiter.Lock(always, func() bool {
-			holder.note.Turn++ // as each of a long queue of holders would
-			holder.note.write(holder.held.File())
+			holder.info.Count++ // as each of a long queue of holders would
+			holder.info.write(holder.held.File())
 			return time.Since(start) < 3*timeout
 		})
 		if !errors.Is(err, ErrLocked) {
@@ -33,5 +33,5 @@ func TestALockThatChangesHandsIsWaitedForPastTheTimeout(t *testing.T) {
 	require.ErrorIs(t, err, ErrUnwanted)
 
 	holder.Unlock(holder.Span())
-	waiter.Decline(<-waiter.Late())
+	waiter.Decline(<-waiter.LateGrants())
 }

@@ -8,7 +8,7 @@ import (
 	"github.com/mcplc/mcplc/store/internal/pages"
 )
 
-// maxRereads bounds how often a read starts over because a writer got in its way.
+// maxRereads bounds how often a read starts over because a writer changed the file.
 const maxRereads = 200
 
 // Visit receives a record and its event, which are valid until it returns.
@@ -122,8 +122,8 @@ func (f *File) readHead() (Head, error) {
 	return head, nil
 }
 
-// settled repeats read for as long as a writer may be the cause of the damage it finds.
-func (f *File) settled(read func() error) error {
+// retryRead repeats read for as long as a writer may be the cause of the damage it finds.
+func (f *File) retryRead(read func() error) error {
 	for try := 0; ; try++ {
 		err := read()
 		if !pages.IsDamage(err) || try == maxRereads || !f.moved() {
@@ -156,7 +156,7 @@ func (f *File) Records(from, to uint64, visit Visit) error {
 		return nil
 	}
 	for next <= to && visited == nil {
-		err := f.settled(func() error {
+		err := f.retryRead(func() error {
 			start := next
 			err := f.buckets[eventsBucket].Walk(eventKey(next), step)
 			if next > start {
@@ -176,7 +176,7 @@ func (f *File) Records(from, to uint64, visit Visit) error {
 
 // Checkpoint returns the projection of all events before the file's first.
 func (f *File) Checkpoint() (s *State, err error) {
-	err = f.settled(func() error {
+	err = f.retryRead(func() error {
 		s, err = f.state(checkpointBucket, []byte(checkpointKey))
 		if err == nil && (s == nil || s.Seq != f.First-1) {
 			return pages.Damage("the checkpoint is missing")
@@ -188,7 +188,7 @@ func (f *File) Checkpoint() (s *State, err error) {
 
 // Snapshot returns the snapshot that was folded by the given rules, or nil.
 func (f *File) Snapshot(revision uint32) (s *State, err error) {
-	err = f.settled(func() error {
+	err = f.retryRead(func() error {
 		s, err = f.state(snapshotsBucket, snapshotKey(revision))
 		return err
 	})

@@ -15,8 +15,8 @@ import (
 // Span is a range of events, both ends included. Zeros mean that it is unknown.
 type Span struct{ First, Last uint64 }
 
-// Remains is what can still be read of a damaged file.
-type Remains struct {
+// Salvaged is what can still be read of a damaged file.
+type Salvaged struct {
 	// Span is what the file held, as far as anything tells.
 	Span
 	// Checkpoint is nil if it was lost.
@@ -37,9 +37,9 @@ type found struct {
 
 // Salvage searches the whole file for intact records, so that a bad page costs no
 // more than the records on it. hint is what the file is known to have held; it counts
-// where the head is lost. A nil file has remains too: none.
-func (f *File) Salvage(hint Span) (*Remains, error) {
-	r := &Remains{file: f}
+// where the head is lost. A nil file gives an empty result.
+func (f *File) Salvage(hint Span) (*Salvaged, error) {
+	r := &Salvaged{file: f}
 	var head Head
 	if f != nil {
 		var err error
@@ -60,7 +60,7 @@ func (f *File) Salvage(hint Span) (*Remains, error) {
 }
 
 // carve collects every intact value, and returns the latest of the heads among them.
-func (r *Remains) carve() (latest Head, err error) {
+func (r *Salvaged) carve() (latest Head, err error) {
 	info, err := r.file.file.Stat()
 	if err != nil {
 		return latest, err
@@ -99,7 +99,7 @@ func (r *Remains) carve() (latest Head, err error) {
 }
 
 // estimate finds the span of a file whose current head is lost.
-func (r *Remains) estimate(head Head, hint Span) {
+func (r *Salvaged) estimate(head Head, hint Span) {
 	switch {
 	case head.First > 0:
 		r.First = head.First
@@ -127,7 +127,7 @@ func (r *Remains) estimate(head Head, hint Span) {
 	}
 }
 
-func (r *Remains) candidates(seq uint64) []found {
+func (r *Salvaged) candidates(seq uint64) []found {
 	from, _ := slices.BinarySearchFunc(r.found, seq, func(f found, seq uint64) int { return cmp.Compare(f.seq, seq) })
 	to := from
 	for to < len(r.found) && r.found[to].seq == seq {
@@ -138,7 +138,7 @@ func (r *Remains) candidates(seq uint64) []found {
 
 // choose follows the chain back from the end. Where it is broken, a record counts
 // only if no other claims its number.
-func (r *Remains) choose(head Head) {
+func (r *Salvaged) choose(head Head) {
 	var chosen []found
 	wantSeq, wantSum := head.Last, head.Sum
 	for _, f := range slices.Backward(r.found) {
@@ -155,7 +155,7 @@ func (r *Remains) choose(head Head) {
 }
 
 // Records visits what is left of the events from one number to another.
-func (r *Remains) Records(from, to uint64, visit Visit) error {
+func (r *Salvaged) Records(from, to uint64, visit Visit) error {
 	var e events.Event
 	var value []byte
 	for _, f := range r.found {

@@ -65,7 +65,7 @@ func (c *Checker) Check(ctx context.Context, target Target) (Report, error) {
 	}
 	c.Progress(target.Name + ": starting")
 	first, err := c.try(ctx, target, "")
-	if err != nil || !first.diedSilent {
+	if err != nil || !first.exitedBeforeReply {
 		return first.Report, err
 	}
 	c.Progress(target.Name + ": exited without a reply; starting again for the older handshake")
@@ -80,7 +80,7 @@ func (c *Checker) Check(ctx context.Context, target Target) (Report, error) {
 // trial is one life of a server.
 type trial struct {
 	Report
-	diedSilent bool // it exited unasked before its first reply
+	exitedBeforeReply bool // it exited unasked before its first reply
 }
 
 func (c *Checker) try(ctx context.Context, target Target, protocol string) (trial, error) {
@@ -98,7 +98,7 @@ func (c *Checker) try(ctx context.Context, target Target, protocol string) (tria
 		return t, nil
 	}
 	t.Instance = server.ID()
-	// An interrupt also hurries a stop that the SDK began.
+	// An interrupt also cuts short a stop that the SDK began.
 	defer context.AfterFunc(ctx, func() { _ = server.Stop(ctx) })()
 
 	var stray strayLines
@@ -120,7 +120,7 @@ func (c *Checker) try(ctx context.Context, target Target, protocol string) (tria
 	t.read(history, exit)
 
 	died := exitErr == nil && exit.Cause == ""
-	t.diedSilent = died && t.Ready == 0
+	t.exitedBeforeReply = died && t.Ready == 0
 	if died {
 		t.find(Crashed, "the server %s", exitstatus.Describe(exit.Code, exit.Signal))
 	} else if failure != nil {

@@ -16,15 +16,15 @@ import (
 	"github.com/mcplc/mcplc/platform"
 )
 
-// logPatience is how long the last events of a stopped server may take to be written.
-const logPatience = 10 * time.Second
+// logTimeout is how long the last events of a stopped server may take to be written.
+const logTimeout = 10 * time.Second
 
 // maxQuote is how many bytes of a server's own text a finding shows.
 const maxQuote = 120
 
 // historyOf returns the events of an instance that has been stopped.
 func historyOf(subscription *engine.Subscription, id events.InstanceID) (history []events.Event, err error) {
-	limit := time.After(logPatience)
+	limit := time.After(logTimeout)
 	for {
 		select {
 		case e := <-subscription.Events():

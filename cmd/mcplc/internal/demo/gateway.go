@@ -24,7 +24,7 @@ type role struct {
 
 // playGateway starts servers, says so on stdout, and waits to be killed.
 func playGateway(opts engine.Options, cast ...role) error {
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), timeout)
 	defer cancel()
 	self, err := os.Executable()
 	if err != nil {

@@ -43,7 +43,7 @@ func (p Part) args() []string { return []string{"demo", "--" + PlayFlag, string(
 // Play plays a part. The gateways use the state directory dir.
 func Play(part Part, dir string) error {
 	// Whatever befalls the demo, none of its processes lives long.
-	time.AfterFunc(2*patience, func() { os.Exit(1) })
+	time.AfterFunc(2*timeout, func() { os.Exit(1) })
 	switch part {
 	case bareGateway:
 		return playGateway(engine.Options{Dir: dir, NoKeeper: true},

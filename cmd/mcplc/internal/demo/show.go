@@ -23,8 +23,8 @@ import (
 	"github.com/mcplc/mcplc/store"
 )
 
-// patience bounds the whole show.
-const patience = time.Minute
+// timeout bounds the whole show.
+const timeout = time.Minute
 
 // Show is one performance.
 type Show struct {
@@ -47,7 +47,7 @@ func (s Show) Run(ctx context.Context) (err error) {
 		}
 		err = errors.Join(err, s.cleanUp())
 	}()
-	bounded, cancel := context.WithTimeout(ctx, patience)
+	bounded, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	for _, act := range []func(context.Context) error{s.recoverByReplay, s.recoverByKeeper, s.explain} {
 		if err := act(bounded); err != nil {

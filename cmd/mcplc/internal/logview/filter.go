@@ -36,8 +36,8 @@ type matcher struct {
 	ended []string // those of them that ended lately, oldest first
 }
 
-// afterwords is how many ended ids are remembered for a cooldown or a kill recorded late.
-const afterwords = 1024
+// maxEnded is how many ended ids are remembered for a cooldown or a kill recorded late.
+const maxEnded = 1024
 
 func newMatcher(f *Filter, before projector.View) *matcher {
 	m := &matcher{Filter: f, inDir: map[string]bool{}}
@@ -76,7 +76,7 @@ func (m *matcher) followDir(e *events.Event) bool {
 		if m.inDir[id] {
 			m.ended = append(m.ended, id)
 		}
-		if len(m.ended) > afterwords {
+		if len(m.ended) > maxEnded {
 			delete(m.inDir, m.ended[0])
 			m.ended = m.ended[1:]
 		}

@@ -98,7 +98,7 @@ func (l *listing) open(ctx context.Context, path string) (exists bool, err error
 	for l.reader, err = store.NewReader(path); errors.Is(err, fs.ErrNotExist); l.reader, err = store.NewReader(path) {
 		if !l.Follow {
 			_, err := l.checkRange()
-			return false, cmp.Or(err, newCensus(&l.Filter).missing())
+			return false, cmp.Or(err, newSeenNames(&l.Filter).missing())
 		}
 		l.Tail = nil // all that comes is new
 		select {
@@ -119,8 +119,8 @@ func (l *listing) open(ctx context.Context, path string) (exists bool, err error
 	return true, err
 }
 
-// tolerate keeps damage for the end of the listing, and returns any other error.
-func (l *listing) tolerate(err error) error {
+// keepDamage keeps damage for the end of the listing, and returns any other error.
+func (l *listing) keepDamage(err error) error {
 	if !errors.Is(err, store.ErrDamaged) {
 		return err
 	}
@@ -191,7 +191,7 @@ func (l *listing) tail(ctx context.Context, from uint64) (uint64, error) {
 	if uint64(len(seqs)) == n {
 		from = seqs[0]
 	}
-	return from, l.tolerate(err)
+	return from, l.keepDamage(err)
 }
 
 // matcher returns a matcher for the events from a seq on.
@@ -208,6 +208,6 @@ func (l *listing) ledgersBefore(ctx context.Context, seq uint64) (projector.View
 	if seq = max(seq, l.origin.Seq); seq <= 1 {
 		return ledgers.View(), nil
 	}
-	err := l.tolerate(l.reader.Load(ctx, &ledgers, seq-1))
+	err := l.keepDamage(l.reader.Load(ctx, &ledgers, seq-1))
 	return ledgers.View(), err
 }

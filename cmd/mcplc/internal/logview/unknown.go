@@ -14,16 +14,16 @@ import (
 	"github.com/mcplc/mcplc/store"
 )
 
-// census notes which of a filter's names a log has, to tell a slip of the finger from a quiet time.
-type census struct {
+// seenNames notes which of a filter's names a log has, to tell a typo from an empty result.
+type seenNames struct {
 	*Filter
 	servers         map[[2]string]bool // scope and name
 	kinds           map[events.Kind]bool
 	runs, instances prefix
 }
 
-func newCensus(f *Filter) *census {
-	return &census{Filter: f, servers: map[[2]string]bool{}, kinds: map[events.Kind]bool{}}
+func newSeenNames(f *Filter) *seenNames {
+	return &seenNames{Filter: f, servers: map[[2]string]bool{}, kinds: map[events.Kind]bool{}}
 }
 
 // prefix holds up to two of the ids that begin with the same letters.
@@ -48,7 +48,7 @@ func (p prefix) check(noun, beginning string) error {
 // checkNames returns an error if the filter names something that the log does not
 // have, or an id that it has twice. It reads no further than it takes to know.
 func (l *listing) checkNames(ctx context.Context) error {
-	c := newCensus(&l.Filter)
+	c := newSeenNames(&l.Filter)
 	if c.complete() {
 		return nil
 	}
@@ -72,7 +72,7 @@ func (l *listing) checkNames(ctx context.Context) error {
 }
 
 // see reports whether the event was the first with one of the filter's names.
-func (c *census) see(e *events.Event) bool {
+func (c *seenNames) see(e *events.Event) bool {
 	before := len(c.servers) + len(c.kinds)
 	if c.kinds[e.Kind] = true; e.Server != "" && (len(c.Servers) > 0 || c.Scope != nil) {
 		c.servers[[2]string{e.Scope, e.Server}] = true
@@ -85,9 +85,9 @@ func (c *census) see(e *events.Event) bool {
 }
 
 // complete reports whether no further event could change the verdict.
-func (c *census) complete() bool { return c.Run == "" && c.Instance == "" && c.missing() == nil }
+func (c *seenNames) complete() bool { return c.Run == "" && c.Instance == "" && c.missing() == nil }
 
-func (c *census) missing() error {
+func (c *seenNames) missing() error {
 	for _, kind := range c.Kinds {
 		if !kind.Known() && !c.kinds[kind] {
 			return unknownKind(kind)

@@ -73,12 +73,12 @@ func Abandoned(status engine.Status) []engine.InstanceStatus {
 	return where(status.Orphans, func(in engine.InstanceStatus) bool { return in.Abandoned })
 }
 
-// Doomed says what a reap would end.
-func Doomed(status engine.Status) (doomed []engine.Reaping) {
+// DryRun says what a reap would end.
+func DryRun(status engine.Status) (reapings []engine.Reaping) {
 	for _, in := range Abandoned(status) {
-		doomed = append(doomed, in.DryRun())
+		reapings = append(reapings, in.DryRun())
 	}
-	return doomed
+	return reapings
 }
 
 // ShortID is as much of an id as tables show.

@@ -9,8 +9,8 @@ import (
 	"github.com/mcplc/mcplc/events"
 )
 
-// Life is what the log holds about one instance.
-type Life struct {
+// Instance is what the log holds about one instance.
+type Instance struct {
 	ID            events.InstanceID
 	Scope, Server string
 	Run           *Run
@@ -34,12 +34,12 @@ type Life struct {
 	hadCause            events.Cause
 }
 
-// maxPerKind bounds a life whose reaping is tried again and again.
+// maxPerKind bounds an instance whose reaping is tried again and again.
 const maxPerKind = 8
 
-func (l *Life) add(e *events.Event) {
+func (inst *Instance) add(e *events.Event) {
 	same, last := 0, -1
-	for i, kept := range l.Events {
+	for i, kept := range inst.Events {
 		if kept.Kind == e.Kind && kept.Signal == e.Signal {
 			if e.Restated && (kept.Time.Equal(e.Time) || !repeats(e.Kind)) {
 				return
@@ -48,23 +48,23 @@ func (l *Life) add(e *events.Event) {
 		}
 	}
 	if same == maxPerKind || same > 0 && e.Kind == events.DescendantsSeen {
-		l.Events = slices.Delete(l.Events, last, last+1)
+		inst.Events = slices.Delete(inst.Events, last, last+1)
 	}
 	own := *e
-	l.Events = append(l.Events, &own)
+	inst.Events = append(inst.Events, &own)
 
 	if e.Kind == events.SpawnRequested || e.Kind == events.Adopted {
-		l.Start, l.Command, l.Partial = e.Time, e.Command, false
+		inst.Start, inst.Command, inst.Partial = e.Time, e.Command, false
 	}
 	if e.Cleanup != nil {
-		l.Grace = e.Cleanup.Grace
+		inst.Grace = e.Cleanup.Grace
 	}
 	if e.Kind == events.Spawned || e.Kind == events.Adopted {
-		l.PID, l.containment = e.PID, e.Containment
+		inst.PID, inst.containment = e.PID, e.Containment
 	}
 }
 
-// repeats reports whether a life can have several events of a kind that tell different things.
+// repeats reports whether an instance can have several events of a kind that tell different things.
 func repeats(kind events.Kind) bool {
 	return !slices.Contains([]events.Kind{
 		events.SpawnRequested, events.Spawned, events.SpawnFailed, events.Adopted,
@@ -72,15 +72,15 @@ func repeats(kind events.Kind) bool {
 	}, kind)
 }
 
-// First returns the life's first event of one of the kinds, or nil.
-func (l *Life) First(kinds ...events.Kind) *events.Event {
-	return l.find(func(e *events.Event) bool { return slices.Contains(kinds, e.Kind) })
+// First returns the instance's first event of one of the kinds, or nil.
+func (inst *Instance) First(kinds ...events.Kind) *events.Event {
+	return inst.find(func(e *events.Event) bool { return slices.Contains(kinds, e.Kind) })
 }
 
-// All returns the life's events of a kind, in the order of their times.
-func (l *Life) All(kind events.Kind) []*events.Event {
+// All returns the instance's events of a kind, in the order of their times.
+func (inst *Instance) All(kind events.Kind) []*events.Event {
 	var all []*events.Event
-	for _, e := range l.Events {
+	for _, e := range inst.Events {
 		if e.Kind == kind {
 			all = append(all, e)
 		}
@@ -89,26 +89,26 @@ func (l *Life) All(kind events.Kind) []*events.Event {
 	return all
 }
 
-func (l *Life) find(match func(*events.Event) bool) *events.Event {
-	if i := slices.IndexFunc(l.Events, match); i >= 0 {
-		return l.Events[i]
+func (inst *Instance) find(match func(*events.Event) bool) *events.Event {
+	if i := slices.IndexFunc(inst.Events, match); i >= 0 {
+		return inst.Events[i]
 	}
 	return nil
 }
 
 // Kill returns the first event that sent signal, or nil.
-func (l *Life) Kill(signal events.Signal) *events.Event {
-	return l.find(func(e *events.Event) bool { return e.Kind == events.KillSent && e.Signal == signal })
+func (inst *Instance) Kill(signal events.Signal) *events.Event {
+	return inst.find(func(e *events.Event) bool { return e.Kind == events.KillSent && e.Signal == signal })
 }
 
 // Closed returns the event that closed the instance, or nil while it is open.
-func (l *Life) Closed() *events.Event { return l.First(events.Reaped, events.SpawnFailed) }
+func (inst *Instance) Closed() *events.Event { return inst.First(events.Reaped, events.SpawnFailed) }
 
 // Orphans returns the processes that were found to have outlived their leader or owner.
-func (l *Life) Orphans() []events.Process {
+func (inst *Instance) Orphans() []events.Process {
 	var all []events.Process
 	seen := map[events.Identity]bool{}
-	for _, e := range l.All(events.OrphanDetected) {
+	for _, e := range inst.All(events.OrphanDetected) {
 		for _, p := range e.Processes {
 			if !seen[p.Identity] && p.Spared == "" {
 				seen[p.Identity], all = true, append(all, p)
@@ -119,8 +119,8 @@ func (l *Life) Orphans() []events.Process {
 }
 
 // OwnerDeath returns the crash of the owner if the instance was open then, or nil.
-func (l *Life) OwnerDeath() *events.Event {
-	crash, closed := l.Run.Crash, l.Closed()
+func (inst *Instance) OwnerDeath() *events.Event {
+	crash, closed := inst.Run.Crash, inst.Closed()
 	if crash == nil || closed != nil && closed.Seq < crash.Seq && !afterOwner(closed) {
 		return nil
 	}
@@ -132,10 +132,10 @@ func afterOwner(e *events.Event) bool {
 	return e.Actor == events.ActorKeeper || e.Actor == events.ActorRecovery
 }
 
-// Record returns the events behind the life's story: its own, and its owner's crash.
-func (l *Life) Record() []*events.Event {
-	all := slices.Clone(l.Events)
-	if crash := l.OwnerDeath(); crash != nil {
+// Record returns the events behind the instance's story: its own, and its owner's crash.
+func (inst *Instance) Record() []*events.Event {
+	all := slices.Clone(inst.Events)
+	if crash := inst.OwnerDeath(); crash != nil {
 		all = append(all, crash)
 	}
 	slices.SortFunc(all, BySeq)
@@ -143,4 +143,4 @@ func (l *Life) Record() []*events.Event {
 }
 
 // WasReady reports whether the instance became ready before the kept history began.
-func (l *Life) WasReady() bool { return l.wasReady }
+func (inst *Instance) WasReady() bool { return inst.wasReady }

@@ -1,0 +1,149 @@
+package analysis
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/replay/internal/story"
+	"github.com/mcplc/mcplc/replay/internal/words"
+)
+
+// Pattern is a kind of behaviour that has a known next step.
+type Pattern string
+
+// The patterns.
+const (
+	Stuck           Pattern = "stuck"
+	CrashLoop       Pattern = "crash_loop"
+	OutOfMemory     Pattern = "out_of_memory"
+	ForeignSIGKILL  Pattern = "foreign_sigkill"
+	Unguarded       Pattern = "no_keeper"
+	IgnoresSIGTERM  Pattern = "ignores_sigterm"
+	LeavesProcesses Pattern = "leaves_processes"
+	IgnoresStdin    Pattern = "ignores_stdin"
+)
+
+type rule struct {
+	pattern Pattern
+	shows   func(*story.Instance) bool // nil if no single instance can show it
+	finding string
+	next    string
+}
+
+// rules holds the patterns, the most serious first.
+var rules = []rule{
+	{
+		Stuck, (*story.Instance).Stuck, "has processes that could not be ended",
+		"Run 'mcplc reap'. If they stay, see whether they belong to another user or hang in the kernel (state D in ps).",
+	},
+	{
+		CrashLoop, nil, "is in a crash loop",
+		"Read its last stderr with 'mcplc explain ID' and mend the cause; 'mcplc check' tries it, and 'mcplc cooldown clear' lifts the wait.",
+	},
+	{
+		OutOfMemory, outOfMemory, "ran out of memory",
+		"Raise the memory limit of its container or service, or recycle it sooner with an idle timeout or a maximum lifetime.",
+	},
+	{
+		ForeignSIGKILL, foreignSIGKILL, "died of a SIGKILL that mcplc did not send",
+		"Look in the system's log (journalctl -k, dmesg) at that time for the out-of-memory killer, then for a supervisor or a kill -9.",
+	},
+	{
+		Unguarded, (*story.Instance).Unguarded, "ran on after its owner died, until another run found it",
+		"It had no keeper, or that was killed too. Leave keepers on, or run 'mcplc reap' whenever the owner exits.",
+	},
+	{
+		IgnoresSIGTERM, (*story.Instance).IgnoredSIGTERM, "ignores SIGTERM and had to be killed",
+		"If it needs longer to shut down, raise --grace; otherwise make it exit on SIGTERM.",
+	},
+	{
+		LeavesProcesses, (*story.Instance).LeftProcesses, "leaves processes behind when it exits",
+		"Make it end its children. If one is meant to stay, name it with --spare.",
+	},
+	{
+		IgnoresStdin, (*story.Instance).IgnoredStdin, "ignores its stdin closing",
+		"Make it exit at the end of stdin, as MCP asks. Until then every stop waits out the grace, which --grace shortens.",
+	},
+}
+
+func outOfMemory(inst *story.Instance) bool {
+	exit := inst.First(events.Exited)
+	return exit != nil && exit.OOM
+}
+
+func foreignSIGKILL(inst *story.Instance) bool { return inst.ForeignKill() && !outOfMemory(inst) }
+
+// Finding is a pattern as one server shows it.
+type Finding struct {
+	Pattern Pattern
+	Server  *Server
+	// Count is how many instances showed it; for a crash loop, the length of the latest.
+	Count int
+	// Instance is the latest of them, which ended at Time.
+	Instance events.InstanceID
+	Time     time.Time
+
+	seq       uint64
+	span      time.Duration
+	processes string
+}
+
+func (f *Finding) setLatest(inst *story.Instance) {
+	if inst.Seq < f.seq {
+		return
+	}
+	f.seq, f.Instance, f.Time, f.processes = inst.Seq, inst.ID, cmp.Or(inst.End(), inst.Start), ""
+	switch f.Pattern {
+	case IgnoresSIGTERM:
+		f.processes = words.Processes(inst.Kill(events.SIGKILL).Processes)
+	case LeavesProcesses:
+		f.processes = words.Processes(inst.Orphans())
+	case Stuck:
+		f.processes = words.Processes(inst.First(events.ReapFailed).Processes)
+	}
+}
+
+func (f *Finding) rank() int {
+	return slices.IndexFunc(rules, func(r rule) bool { return r.pattern == f.Pattern })
+}
+
+// Summary says what the server does.
+func (f *Finding) Summary() string {
+	does := rules[f.rank()].finding
+	if f.Pattern == CrashLoop && f.Server.LastID != f.Instance {
+		does = "was in a crash loop"
+	}
+	return words.Server(f.Server.Scope, f.Server.Server) + " " + does
+}
+
+// Evidence says how often it did that, and where to see it.
+func (f *Finding) Evidence(zone *time.Location) string {
+	often := fmt.Sprintf("%d of %d starts, latest", f.Count, f.Server.Starts)
+	switch {
+	case f.Pattern == CrashLoop:
+		often = fmt.Sprintf("%d failures in a row within %s, latest", f.Count, words.Duration(f.span))
+	case f.Server.Starts == 1:
+		often = "its only start,"
+	}
+	proof := often + " " + words.ID(f.Instance) + " at " + words.Time(f.Time, zone)
+	if f.processes != "" {
+		proof += ", with " + f.processes
+	}
+	return proof
+}
+
+// Next says what to do about it.
+func (f *Finding) Next() string { return rules[f.rank()].next }
+
+// Findings returns the servers' findings: the most serious first, then the latest.
+func Findings(servers []*Server) []*Finding {
+	var all []*Finding
+	for _, s := range servers {
+		all = append(all, s.findings...)
+	}
+	slices.SortFunc(all, func(a, b *Finding) int { return cmp.Or(a.rank()-b.rank(), cmp.Compare(b.seq, a.seq)) })
+	return all
+}

@@ -1,0 +1,97 @@
+package analysis
+
+import (
+	"time"
+
+	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/replay/internal/story"
+)
+
+// Key names a server.
+type Key struct{ Scope, Server string }
+
+// Server sums up the instances of one server.
+type Server struct {
+	Key
+	Starts, Failures, Orphans, ForcedKills int
+	// Last is the outcome of the instance that started last.
+	Last      story.Outcome
+	Presumed  bool
+	LastID    events.InstanceID
+	LastStart time.Time
+
+	lastSeq  uint64
+	streak   streak
+	findings []*Finding
+}
+
+// streak is a row of failures, each of a start that followed the failure before.
+type streak struct {
+	n        int
+	from, to time.Time
+}
+
+const (
+	// loopLength failures in a row make a crash loop.
+	loopLength = 3
+	// stable is the uptime after which an end is no longer part of a loop.
+	stable = 30 * time.Second
+	// loopPause is longer than the longest default cooldown. Failures further apart are no loop.
+	loopPause = 15 * time.Minute
+)
+
+func (s *Server) add(inst *story.Instance) {
+	outcome := inst.Outcome()
+	s.Starts++
+	s.Orphans += len(inst.CountedOrphans())
+	if outcome.Failure() {
+		s.Failures++
+	}
+	if inst.Kill(events.SIGKILL) != nil {
+		s.ForcedKills++
+	}
+	if inst.Seq >= s.lastSeq {
+		s.lastSeq, s.Last, s.Presumed, s.LastID, s.LastStart = inst.Seq, outcome, inst.Presumed(), inst.ID, inst.Start
+	}
+	s.followStreak(inst, outcome.Failure())
+	for _, rule := range rules {
+		if rule.shows != nil && rule.shows(inst) {
+			f := s.finding(rule.pattern)
+			f.Count++
+			f.setLatest(inst)
+		}
+	}
+}
+
+func (s *Server) followStreak(inst *story.Instance, failed bool) {
+	if inst.Start.Before(s.streak.to) { // a copy that ran beside the others, not after them
+		return
+	}
+	brief := inst.End().Sub(inst.Start) < stable
+	if !failed || !brief && inst.First(events.CooldownStarted) == nil {
+		if !brief {
+			s.streak = streak{}
+		}
+		return
+	}
+	if s.streak.n == 0 || inst.Start.Sub(s.streak.to) > loopPause {
+		s.streak = streak{from: inst.Start}
+	}
+	s.streak.n++
+	s.streak.to = inst.End()
+	if s.streak.n >= loopLength {
+		f := s.finding(CrashLoop)
+		f.Count, f.span = s.streak.n, s.streak.to.Sub(s.streak.from)
+		f.setLatest(inst)
+	}
+}
+
+func (s *Server) finding(p Pattern) *Finding {
+	for _, f := range s.findings {
+		if f.Pattern == p {
+			return f
+		}
+	}
+	s.findings = append(s.findings, &Finding{Pattern: p, Server: s})
+	return s.findings[len(s.findings)-1]
+}
