@@ -4,6 +4,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -22,8 +23,10 @@ type scene struct {
 	box                        *fakeBox
 	adopts                     bool
 	// beforePin runs each time that a process is about to be read.
-	beforePin  func(pid int)
-	unreadable int
+	beforePin func(pid int)
+	// beforeVariable, if set, runs each time that an environment is about to be read.
+	beforeVariable func()
+	unreadable     int
 }
 
 func newScene() *scene {
@@ -98,6 +101,9 @@ func (s *scene) Pin(pid int) (Handle, error) {
 }
 
 func (s *scene) Variable(pid int, name string) string {
+	if s.beforeVariable != nil {
+		s.beforeVariable()
+	}
 	if name != MarkerVariable {
 		return ""
 	}
@@ -343,6 +349,26 @@ func TestProofByMarker(t *testing.T) {
 		"not a stranger that took the pid after the scan": func(s *scene) proofs {
 			p := daemon(s)
 			s.whenRead(p, func() { s.reuse(p).PPID = 1 })
+			return proofs{}
+		},
+		"not a copy that took the pid after the scan": func(s *scene) proofs {
+			p := daemon(s)
+			s.whenRead(p, func() { s.mark(s.reuse(p)) })
+			return proofs{}
+		},
+		"not a copy that took a pid of the leader's session after the scan": func(s *scene) proofs {
+			p := s.fork(s.leader)
+			s.die(s.leader)
+			s.whenRead(p, func() { s.mark(s.reuse(p)) })
+			return proofs{}
+		},
+		"not a stranger for the environment of its successor": func(s *scene) proofs {
+			p := daemon(s)
+			s.whenRead(p, func() {
+				stranger := s.reuse(p)
+				stranger.PPID = 1
+				s.beforeVariable = sync.OnceFunc(func() { s.mark(s.reuse(stranger)) })
+			})
 			return proofs{}
 		},
 		"not while a keeper inherits the orphans": func(s *scene) proofs {
