@@ -2,7 +2,6 @@ package store
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io/fs"
 	"os"
@@ -15,8 +14,8 @@ import (
 	"github.com/mcplc/mcplc/store/internal/segment"
 )
 
-// diskTimeout is how long a caller that wants to leave waits for a commit under way.
-const diskTimeout = 30 * time.Second
+// viewWait is how long a View waits for a commit of its own Log.
+const viewWait = 100 * time.Millisecond
 
 // Log appends to the log of a state directory and keeps a projection up to date with
 // it. It is safe for concurrent use, also by many processes.
@@ -38,6 +37,8 @@ type Log struct {
 	// views counts the refreshes that View began, and viewed is the last that succeeded.
 	views  atomic.Uint64
 	viewed uint64
+	// writing is set while the writer waits for the disk.
+	writing atomic.Bool
 
 	// These belong to the writer.
 	locker    *logdir.Locker
@@ -59,7 +60,7 @@ type Log struct {
 func Open(dir string, p Projection, o Options) (*Log, error) {
 	o = o.withDefaults()
 	l := &Log{
-		dir: logdir.Dir(dir), options: o, queue: queue{wake: make(chan struct{}, 1)},
+		dir: logdir.Dir(dir), options: o, queue: queue{wake: make(chan struct{}, 1), hung: make(chan struct{})},
 		done: make(chan struct{}), tailLock: make(chan struct{}, 1),
 		tail:   tail{projection: p, stale: true},
 		locker: logdir.NewLocker(logdir.Dir(dir), o.LockTimeout), append: (*segment.File).Append,
@@ -68,6 +69,7 @@ func Open(dir string, p Projection, o Options) (*Log, error) {
 		return nil, err
 	}
 	l.tail.committed = o.Committed
+	l.locker.Writing = func() func() { return l.watchWrite(nil) }
 	l.close = sync.OnceValue(l.drain)
 	go l.write()
 	return l, nil
@@ -84,7 +86,7 @@ func (l *Log) Update(ctx context.Context, decide func(Emit) error) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
-	j := &job{decide: decide, result: make(chan error, 1), decided: make(chan struct{})}
+	j := &job{decide: decide, result: make(chan error, 1)}
 	l.queue.add(j, nil)
 	select {
 	case err := <-j.result:
@@ -94,20 +96,8 @@ func (l *Log) Update(ctx context.Context, decide func(Emit) error) error {
 	if l.queue.withdraw(j) {
 		return ctx.Err()
 	}
-	select {
-	case err := <-j.result:
-		return err
-	case <-j.decided:
-	}
-	select {
-	case err := <-j.result:
-		return err
-	case <-time.After(diskTimeout):
-		return writeError(l.dir, errHung)
-	}
+	return <-j.result
 }
-
-var errHung = errors.New("the disk does not answer")
 
 // Post queues a decision and never blocks. The channel gets the result of the first
 // attempt. If that failed, the decision stays in an ordered backlog and is made again,
@@ -133,7 +123,8 @@ func (l *Log) overflow() *job {
 }
 
 // View folds what others appended and then calls read. It needs neither the lock nor
-// room on the disk. On damage, read sees what could be folded, and a repair follows.
+// a disk that can be written: it does not wait out a slow commit, whose events read
+// then sees. On damage, read sees what could be folded, and a repair follows.
 func (l *Log) View(ctx context.Context, read func()) error {
 	select {
 	case <-l.done:
@@ -141,10 +132,18 @@ func (l *Log) View(ctx context.Context, read func()) error {
 	default:
 	}
 	arrived := l.views.Load()
-	select {
-	case l.tailLock <- struct{}{}:
-	case <-ctx.Done():
-		return ctx.Err()
+	for locked := false; !locked; {
+		select {
+		case l.tailLock <- struct{}{}:
+			locked = true
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-time.After(viewWait):
+			if l.writing.Load() { // it has folded all there is, and nobody else can append
+				l.Peek(read)
+				return nil
+			}
+		}
 	}
 	defer func() { <-l.tailLock }()
 	// All who waited for tailLock can share a refresh that began after they came.
@@ -212,12 +211,13 @@ func (l *Log) Check() {
 func (l *Log) Close() error { return l.close() }
 
 func (l *Log) drain() error {
-	l.queue.change(func() { l.queue.closed = true })
-	cause := writeError(l.dir, errHung)
+	var hung chan struct{}
+	l.queue.change(func() { l.queue.closed, hung = true, l.queue.hung })
+	cause := errHung
 	select {
 	case <-l.done:
 		cause = l.err
-	case <-time.After(l.options.LockTimeout + diskTimeout):
+	case <-hung:
 	}
 	var unwritten int
 	l.queue.locked(func() { unwritten = l.queue.unwritten })

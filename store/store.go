@@ -38,7 +38,8 @@ type Emit = func(events.Event)
 // Deprecated: Options is exported only for the engine. It keeps working.
 type Options struct {
 	// LockTimeout is how long one holder of the lock may make no progress before a
-	// write fails with [ErrLocked]. The default is 5 s.
+	// write fails with [ErrLocked]. It also bounds the wait for a disk that does not
+	// answer. The default is 5 s.
 	LockTimeout time.Duration
 	// History is how many bytes the log's files may take. The default is 256 MiB and
 	// the least is 256 KiB.
@@ -54,8 +55,10 @@ type Options struct {
 
 const (
 	defaultLockTimeout = 5 * time.Second
-	defaultHistory     = 256 << 20
-	minHistory         = 256 << 10
+	// minDiskTimeout keeps a short LockTimeout from failing a disk that is only busy.
+	minDiskTimeout = 2 * time.Second
+	defaultHistory = 256 << 20
+	minHistory     = 256 << 10
 )
 
 func (o Options) withDefaults() Options {

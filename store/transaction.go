@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/internal/bell"
 	"github.com/mcplc/mcplc/store/internal/segment"
 )
 
@@ -18,8 +19,11 @@ import (
 func (l *Log) transact(b *batch) error {
 	l.tailLock <- struct{}{}
 	defer func() { <-l.tailLock }()
-	span := l.locker.Span()
-	defer func() { l.locker.Unlock(span) }()
+	span, written := l.locker.Span(), func() {}
+	defer func() {
+		l.locker.Unlock(span)
+		written()
+	}()
 
 	f, err := l.prepare()
 	if err != nil {
@@ -33,6 +37,8 @@ func (l *Log) transact(b *batch) error {
 		b.Head.Epoch, b.Head.Since = newEpoch(), b.Head.Last+1
 	}
 	if err = l.decide(b, f); err == nil && len(b.Entries) > 0 {
+		l.ringOwners(b)
+		written = l.watchWrite(b.jobs)
 		err = l.commit(b, f)
 	}
 	if err != nil {
@@ -48,6 +54,18 @@ func (l *Log) transact(b *batch) error {
 	}
 	span = segment.Span{First: l.tail.at.First, Last: l.tail.at.Last}
 	return nil
+}
+
+// ringOwners wakes each run that the batch asks for something. That comes before the
+// commit, so that no request is ever in the log unannounced.
+func (l *Log) ringOwners(b *batch) {
+	var rung []events.RunID
+	for _, e := range b.events {
+		if e.Kind == events.StopRequested && e.Actor == events.ActorOutside && !slices.Contains(rung, e.Run) {
+			rung = append(rung, e.Run)
+			bell.Ring(string(l.dir), e.Run)
+		}
+	}
 }
 
 func newEpoch() uint64 { return rand.Uint64() | 1 }
@@ -198,9 +216,6 @@ func (l *Log) decideOne(b *batch, j *job, f *segment.File) error {
 	t := &l.tail
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if j.decided != nil {
-		defer close(j.decided)
-	}
 	head, count := b.Head, len(b.events)
 	if j.decideErr = b.run(j, t.projection); j.decideErr == nil || len(b.events) == count {
 		return nil

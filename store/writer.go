@@ -1,11 +1,16 @@
 package store
 
 import (
+	"cmp"
 	"errors"
+	"fmt"
+	"os"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
+	"github.com/mcplc/mcplc/internal/wait"
 	"github.com/mcplc/mcplc/store/internal/logdir"
 )
 
@@ -17,11 +22,10 @@ var errBacklogFull = errors.New("the log cannot be written and its backlog is fu
 // job is a decision that waits for its transaction.
 type job struct {
 	decide    func(Emit) error
-	post      bool          // it is decided again until it is committed
-	result    chan error    // takes the outcome of the first attempt
-	decided   chan struct{} // of an update: closed when decide has returned
-	decideErr error         // what decide returned
-	replied   bool
+	post      bool       // it is decided again until it is committed
+	result    chan error // takes the outcome of the first attempt
+	decideErr error      // what decide returned
+	replied   atomic.Bool
 	dropped   *uint64 // of the job that records an overflow: how many posts it stands for
 }
 
@@ -34,8 +38,7 @@ func newPost(decide func(Emit)) *job {
 
 // reply reports the outcome of the first attempt, and no later one.
 func (j *job) reply(err error) {
-	if !j.replied {
-		j.replied = true
+	if !j.replied.Swap(true) {
 		j.result <- err
 	}
 }
@@ -52,6 +55,8 @@ type queue struct {
 	needsCheck bool // the file should be read
 	needsTx    bool // a transaction is needed even without a job
 	closed     bool
+	// hung is closed while a write takes too long, and replaced afterwards.
+	hung chan struct{}
 }
 
 // change runs edit under the queue's lock and wakes the writer.
@@ -75,6 +80,8 @@ func (q *queue) add(j *job, overflow func() *job) {
 		switch {
 		case q.closed:
 			j.reply(ErrClosed)
+		case wait.Closed(q.hung) && !j.post:
+			j.reply(errHung)
 		case j.post && q.failing && q.unwritten >= maxBacklog:
 			if len(q.jobs) == 0 || q.jobs[len(q.jobs)-1].dropped == nil {
 				q.jobs = append(q.jobs, overflow())
@@ -86,6 +93,9 @@ func (q *queue) add(j *job, overflow func() *job) {
 			q.jobs, q.hasWaiter = append(q.jobs, j), true
 			if j.post {
 				q.unwritten++
+			}
+			if wait.Closed(q.hung) {
+				j.reply(errHung)
 			}
 		}
 	})
@@ -135,15 +145,13 @@ func (q *queue) complete(jobs []*job) {
 	})
 }
 
-// fail replies to every queued job with the error of a failed attempt. Only the posts stay.
+// fail replies to every queued job with the error of a failed attempt. Only the posts stay. It needs q.mu held.
 func (q *queue) fail(err error) {
-	q.locked(func() {
-		q.failing, q.hasWaiter = true, false
-		for _, j := range q.jobs {
-			j.reply(err)
-		}
-		q.jobs = slices.DeleteFunc(q.jobs, func(j *job) bool { return !j.post })
-	})
+	q.failing, q.hasWaiter = true, false
+	for _, j := range q.jobs {
+		j.reply(err)
+	}
+	q.jobs = slices.DeleteFunc(q.jobs, func(j *job) bool { return !j.post })
 }
 
 // pending reports whether there is any reason for a transaction.
@@ -224,7 +232,7 @@ func (l *Log) attempt() (ok bool) {
 		l.queue.complete(b.jobs)
 		return true
 	}
-	l.queue.fail(l.err)
+	l.queue.locked(func() { l.queue.fail(l.err) })
 	for _, j := range b.jobs {
 		if j.decideErr != nil {
 			j.reply(j.decideErr)
@@ -232,4 +240,35 @@ func (l *Log) attempt() (ok bool) {
 		j.reply(l.err)
 	}
 	return false
+}
+
+// errHung is a write that has taken longer than the lock timeout. It may still finish.
+var errHung = fmt.Errorf("the disk does not answer: %w", os.ErrDeadlineExceeded)
+
+// watchWrite is called before the writer changes the disk. If that takes too long, as on
+// a frozen file system, the batch's callers and all others are told so, until it is done.
+func (l *Log) watchWrite(batch []*job) (done func()) {
+	q, finished := &l.queue, false
+	l.writing.Store(true)
+	timer := time.AfterFunc(max(l.options.LockTimeout, minDiskTimeout), func() {
+		q.locked(func() {
+			if finished {
+				return
+			}
+			close(q.hung)
+			for _, j := range batch {
+				j.reply(cmp.Or(j.decideErr, errHung))
+			}
+			q.fail(errHung)
+		})
+	})
+	return func() {
+		if l.writing.Store(false); !timer.Stop() {
+			q.locked(func() {
+				if finished = true; wait.Closed(q.hung) {
+					q.hung = make(chan struct{})
+				}
+			})
+		}
+	}
 }

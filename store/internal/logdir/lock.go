@@ -37,6 +37,9 @@ type Grant struct {
 // Locker takes the directory's lock for one goroutine, again and again. A wait in
 // the kernel cannot be cancelled, so one that was given up serves the next call.
 type Locker struct {
+	// Writing is called before each change to the disk, and its result afterwards.
+	Writing func() (done func())
+
 	dir     Dir
 	timeout time.Duration
 	grants  chan Grant
@@ -52,7 +55,7 @@ type Locker struct {
 
 // NewLocker returns a Locker that gives up on a holder after timeout.
 func NewLocker(dir Dir, timeout time.Duration) *Locker {
-	return &Locker{dir: dir, timeout: timeout, grants: make(chan Grant), closed: make(chan struct{})}
+	return &Locker{Writing: func() func() { return func() {} }, dir: dir, timeout: timeout, grants: make(chan Grant), closed: make(chan struct{})}
 }
 
 // Lock waits for as long as the lock keeps changing hands. Whenever ask fires, it
@@ -60,11 +63,12 @@ func NewLocker(dir Dir, timeout time.Duration) *Locker {
 func (l *Locker) Lock(ask <-chan struct{}, wanted func() bool) error {
 	l.yield()
 	path := l.dir.path(lockName)
+	done := l.Writing()
 	lock, err := filelock.TryLock(path)
 	if errors.Is(err, fs.ErrNotExist) && os.Mkdir(string(l.dir), 0o700) == nil { // it was deleted under us
 		lock, err = filelock.TryLock(path)
 	}
-	if errors.Is(err, filelock.ErrHeld) {
+	if done(); errors.Is(err, filelock.ErrHeld) {
 		if lock, err = l.wait(ask, wanted); errors.Is(err, fs.ErrNotExist) { // it was deleted meanwhile
 			return l.Lock(ask, wanted)
 		}
@@ -72,6 +76,7 @@ func (l *Locker) Lock(ask <-chan struct{}, wanted func() bool) error {
 	if err != nil {
 		return err
 	}
+	defer l.Writing()()
 	l.held, l.stuck, l.info = lock, nil, readLockInfo(lock.File())
 	l.info.PID, l.info.Count = uint32(os.Getpid()), l.info.Count+1
 	l.info.write(lock.File())

@@ -1,0 +1,27 @@
+// Package wait has the two ways of looking at a channel that select makes long-winded.
+package wait
+
+import "time"
+
+// Closed reports whether c is closed.
+func Closed(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
+}
+
+// Within reports whether c is closed before the limit.
+func Within(limit time.Duration, c <-chan struct{}) bool {
+	if Closed(c) {
+		return true
+	}
+	select {
+	case <-c:
+		return true
+	case <-time.After(limit):
+		return false
+	}
+}
