@@ -3,11 +3,20 @@ package engine
 import (
 	"context"
 	"errors"
+	"fmt"
+	"log/slog"
+	"maps"
+	"runtime/debug"
 	"slices"
 	"sync"
 	"time"
 
+	"github.com/mcplc/mcplc/engine/internal/lifecycle"
 	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/internal/plain"
+	"github.com/mcplc/mcplc/internal/wait"
+	"github.com/mcplc/mcplc/platform"
+	"github.com/mcplc/mcplc/projector"
 	"github.com/mcplc/mcplc/store"
 )
 
@@ -42,14 +51,15 @@ func (e *Engine) finish() error {
 	draining.Go(func() { tasksErr = e.drainTasks() })
 	hurry, deadline, cancel := e.shutdownClock(context.Background())
 	defer cancel()
-	context.AfterFunc(hurry, e.hurry.give)
+	context.AfterFunc(hurry, e.killNow)
 	stuck := e.stuckServers()
 	var stuckErr error
 	draining.Go(func() { stuckErr = e.retry(hurry, stuck) })
 	trackErr := e.drainTracking()
-	stopErr := stopBy(hurry, deadline, e.find(everyServer))
+	stopErr := stopAll(hurry, deadline.Done(), e.find(everyServer), lifecycle.Stop{Cause: events.CauseShutdown})
 	draining.Wait()
 	e.calls.Wait()
+	e.stopListening()
 
 	ended := events.Event{Kind: events.RunEnded, Time: time.Now(), Run: e.Run()}
 	e.log.Post(func(emit store.Emit) { emit(ended) })
@@ -87,4 +97,170 @@ func (e *Engine) retry(ctx context.Context, stuck []*Server) error {
 		return in.abandoned() && slices.ContainsFunc(stuck, func(s *Server) bool { return s.id == in.ID })
 	})
 	return err
+}
+
+// Shutdown is [Engine.ShutdownScope] for every scope that this engine has used. The
+// engine stays usable. Of more than a thousand scopes, it forgets those that have no
+// server, orphan or cooldown.
+func (e *Engine) Shutdown(ctx context.Context) error {
+	e.mu.Lock()
+	scopes := maps.Clone(e.scopes)
+	e.mu.Unlock()
+	return e.shutdown(ctx, scopes)
+}
+
+// ShutdownScope stops this engine's servers in a scope in parallel, those still
+// starting too, and reaps the scope's orphans. Last it lifts the scope's cooldowns,
+// however the rest went. One server's failure does not stop the others, and the error
+// names each. It takes at most [Options.ShutdownTimeout], and turns to SIGKILL in time
+// for that or when ctx ends.
+func (e *Engine) ShutdownScope(ctx context.Context, scope string) error {
+	return e.shutdown(ctx, map[string]bool{scope: true})
+}
+
+func (e *Engine) shutdown(ctx context.Context, scopes map[string]bool) error {
+	if err := e.enter(); err != nil {
+		return err
+	}
+	defer e.calls.Done()
+	hurry, deadline, cancel := e.shutdownClock(ctx)
+	defer cancel()
+
+	reaped := make(chan error, 1)
+	e.calls.Go(func() {
+		_, err := e.endWhere(hurry, func(in entry) bool { return in.abandoned() && scopes[in.Scope] })
+		reaped <- err
+	})
+	errs := []error{stopAll(hurry, deadline.Done(), e.find(func(s *Server) bool { return scopes[s.scope] }), lifecycle.Stop{Cause: events.CauseShutdown})}
+	select {
+	case err := <-reaped:
+		errs = append(errs, err)
+	case <-deadline.Done():
+		errs = append(errs, fmt.Errorf("orphans were still being reaped: %w", deadline.Err()))
+	}
+
+	e.mu.Lock()
+	maps.DeleteFunc(e.scopes, func(scope string, _ bool) bool { return scopes[scope] })
+	for _, s := range e.servers {
+		e.scopes[s.scope] = true
+	}
+	e.mu.Unlock()
+	lifted := e.log.Post(func(emit store.Emit) {
+		e.lift(emit, "its scope was shut down", func(c projector.Cooldown) bool { return scopes[c.Scope] })
+	})
+	select {
+	case err := <-lifted:
+		if err != nil {
+			e.notices.logFailed(err)
+		}
+	case <-deadline.Done(): // the lift is queued ahead of any later spawn
+	}
+	return errors.Join(errs...)
+}
+
+// minScopes is how many scopes are remembered before any is forgotten.
+const minScopes = 1024
+
+// pruneScopes forgets the scopes in which a Shutdown would find nothing to do, whenever
+// their number has doubled.
+func (e *Engine) pruneScopes() {
+	e.mu.Lock()
+	due := len(e.scopes) >= max(minScopes, 2*e.scopesKept)
+	e.mu.Unlock()
+	if !due {
+		return
+	}
+	e.log.Peek(func() {
+		view, inUse := e.ledgers.View(), map[string]bool{}
+		for _, in := range slices.Concat(view.Active, view.Orphans) {
+			inUse[in.Scope] = true
+		}
+		for _, c := range view.Cooldowns {
+			inUse[c.Scope] = true
+		}
+		e.mu.Lock()
+		defer e.mu.Unlock()
+		for _, s := range e.servers {
+			inUse[s.scope] = true
+		}
+		maps.DeleteFunc(inUse, func(scope string, _ bool) bool { return !e.scopes[scope] })
+		e.scopes, e.scopesKept = inUse, len(inUse)
+	})
+}
+
+// shutdownClock returns when to turn to SIGKILL, and when to stop waiting.
+func (e *Engine) shutdownClock(ctx context.Context) (hurry, deadline context.Context, cancel func()) {
+	limit := e.opts.ShutdownTimeout
+	hurry, cancelHurry := context.WithTimeout(ctx, limit-min(limit/3, platform.KillLimit))
+	deadline, cancelDeadline := context.WithTimeout(context.Background(), limit)
+	return hurry, deadline, func() { cancelHurry(); cancelDeadline() }
+}
+
+type task struct {
+	name string
+	done chan struct{}
+}
+
+// Go runs a task that the engine owns, such as a server's reconnect loop. Its context
+// ends when Close begins, and the log stays open until it returns or 3 s have passed.
+// Its error or panic goes to the log and the logger, and harms nothing else.
+func (e *Engine) Go(name string, run func(context.Context) error) error {
+	if name == "" || run == nil {
+		return fmt.Errorf("%w: a task needs a name and a function", ErrInvalid)
+	}
+	t := &task{name, make(chan struct{})}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.closed {
+		return ErrClosed
+	}
+	e.tasks[t] = true
+	go func() {
+		defer func() {
+			if p := recover(); p != nil {
+				e.taskFailed(name, fmt.Sprint("panicked: ", p), slog.String("stack", string(debug.Stack())))
+			}
+			e.mu.Lock()
+			defer e.mu.Unlock()
+			delete(e.tasks, t)
+			close(t.done)
+		}()
+		if err := run(e.life); err != nil && (e.life.Err() == nil || !errors.Is(err, context.Canceled) && !errors.Is(err, ErrClosed)) {
+			e.taskFailed(name, "failed: "+err.Error())
+		}
+	}()
+	return nil
+}
+
+func (e *Engine) taskFailed(name, what string, attrs ...slog.Attr) {
+	what = plain.Clip(e.redactor.Text(what), 1024)
+	e.notices.say(slog.LevelError, fmt.Sprintf("task %q %s", name, what), attrs...)
+	failed := events.Event{Kind: events.TaskFailed, Time: time.Now(), Run: e.Run(), Task: name, Reason: what}
+	e.log.Post(func(emit store.Emit) { emit(failed) })
+}
+
+func (e *Engine) drainTasks() error {
+	var late []string
+	for _, t := range drain(&e.mu, e.tasks, func(t *task) <-chan struct{} { return t.done }) {
+		late = append(late, t.name)
+		e.taskFailed(t.name, "ignored Close for "+drainLimit.String())
+	}
+	if len(late) == 0 {
+		return nil
+	}
+	slices.Sort(late)
+	return fmt.Errorf("tasks %q ignored Close for %s: %w", late, drainLimit, context.DeadlineExceeded)
+}
+
+// drainLimit is how long Close waits for the caller's code: tasks, and a Track's function.
+const drainLimit = 3 * time.Second
+
+// drain waits for all that is running, a set that mu guards, and returns what outlasts
+// [drainLimit].
+func drain[T comparable](mu *sync.Mutex, running map[T]bool, done func(T) <-chan struct{}) []T {
+	mu.Lock()
+	all := slices.Collect(maps.Keys(running))
+	mu.Unlock()
+	deadline := time.Now().Add(drainLimit)
+	return slices.DeleteFunc(all, func(t T) bool { return wait.Within(time.Until(deadline), done(t)) })
 }

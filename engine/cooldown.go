@@ -7,11 +7,10 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
-	"hash/crc32"
-	"math"
 	"slices"
 	"time"
 
+	"github.com/mcplc/mcplc/engine/internal/lifecycle"
 	"github.com/mcplc/mcplc/events"
 	"github.com/mcplc/mcplc/projector"
 	"github.com/mcplc/mcplc/store"
@@ -20,24 +19,6 @@ import (
 // forgetAfter is how long the failures of a server that is never started again are
 // remembered, so that the ledger does not grow for ever.
 const forgetAfter = 7 * 24 * time.Hour
-
-// pause is the cooldown after the nth failure in a row. The id is its source of
-// jitter, which keeps servers that failed together from returning together.
-func (p CooldownPolicy) pause(n int, id events.InstanceID) time.Duration {
-	jitter := 0.8 + 0.4*float64(crc32.ChecksumIEEE([]byte(id)))/math.MaxUint32
-	if pause := math.Ldexp(float64(p.Base), n-1) * jitter; pause < float64(p.Max) {
-		return time.Duration(pause)
-	}
-	return p.Max
-}
-
-// left is how much of a cooldown remains, were it no longer than the policy allows.
-func (p CooldownPolicy) left(c projector.Cooldown, now time.Time, clock events.Clock) time.Duration {
-	if excess := c.Duration - p.Max; excess > 0 {
-		c.Duration, c.Until = p.Max, c.Until.Add(-excess)
-	}
-	return c.Left(now, clock)
-}
 
 func clockOf(sys system) events.Clock {
 	return events.Clock{Boot: sys.place().Boot, Uptime: sys.uptime()}
@@ -68,47 +49,40 @@ func (s *Server) cooldown() (projector.Cooldown, bool) {
 	return s.eng.ledgers.Cooldown(projector.CooldownKey{Scope: s.scope, Server: s.name, Fingerprint: s.fingerprint})
 }
 
+func (s *Server) policy() lifecycle.Cooldowns { return lifecycle.Cooldowns(s.eng.opts.Cooldown) }
+
+func (s *Server) asAttempt() lifecycle.Attempt {
+	return lifecycle.Attempt{ID: s.id, Intent: s.intent.Load()}
+}
+
 // cooling refuses a spawn during the server's cooldown.
 func (s *Server) cooling() error {
-	policy := s.eng.opts.Cooldown
-	if c, ok := s.cooldown(); ok && !policy.Disabled {
-		if left := policy.left(c, time.Now(), clockOf(s.eng.sys)); left > 0 {
+	if c, ok := s.cooldown(); ok {
+		if left := s.policy().Left(c, time.Now(), clockOf(s.eng.sys)); left > 0 {
 			return &CooldownError{Scope: s.scope, Server: s.name, Left: left, Failures: c.Failures, Reason: c.Reason}
 		}
 	}
 	return nil
 }
 
-// startedAfter reports whether the instance was started knowing of the cooldown.
-func (s *Server) startedAfter(c projector.Cooldown) bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	// After damage the log may number its events anew, so the id has to count too.
-	return c.Instance != s.id && s.intent > c.Seq
-}
-
-// coolDown counts a failure. Copies that were already running when the latest cooldown
-// began fail of the same cause, and add nothing.
+// coolDown counts a failure, within a decision. An adopted server has no cooldown.
 func (s *Server) coolDown(emit store.Emit, reason string) {
-	policy := s.eng.opts.Cooldown
-	last, had := s.cooldown()
-	if policy.Disabled || s.fingerprint == "" || had && !s.startedAfter(last) {
-		return
+	last, _ := s.cooldown()
+	if pause, now := s.policy().Pause(s.asAttempt(), last), time.Now(); pause > 0 && s.fingerprint != "" {
+		emit(s.about(events.Event{
+			Kind: events.CooldownStarted, Time: now, Fingerprint: s.fingerprint, Failures: last.Failures + 1, Reason: reason,
+			Duration: pause, Until: now.Add(pause), Clock: new(clockOf(s.eng.sys)),
+		}))
 	}
-	pause, now := policy.pause(last.Failures+1, s.id), time.Now()
-	emit(s.about(events.Event{
-		Kind: events.CooldownStarted, Time: now, Fingerprint: s.fingerprint, Failures: last.Failures + 1, Reason: reason,
-		Duration: pause, Until: now.Add(pause), Clock: new(clockOf(s.eng.sys)),
-	}))
 }
 
-// provedStable resets the count of failures that came before this instance.
-func (s *Server) provedStable() {
+// resetFailures forgets the failures that came before this instance.
+func (s *Server) resetFailures() {
 	had := false
 	s.eng.log.Peek(func() { _, had = s.cooldown() })
 	if had {
 		s.eng.log.Post(func(emit store.Emit) {
-			if c, ok := s.cooldown(); ok && s.startedAfter(c) {
+			if c, ok := s.cooldown(); ok && s.asAttempt().After(c) {
 				emit(s.eng.cleared(c, "the server stayed up for "+s.eng.opts.Cooldown.Stable.String()))
 			}
 		})

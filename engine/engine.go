@@ -11,8 +11,10 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -21,6 +23,7 @@ import (
 	"github.com/mcplc/mcplc/events"
 	"github.com/mcplc/mcplc/internal/statedir"
 	"github.com/mcplc/mcplc/internal/version"
+	"github.com/mcplc/mcplc/internal/wait"
 	"github.com/mcplc/mcplc/platform"
 	"github.com/mcplc/mcplc/projector"
 	"github.com/mcplc/mcplc/store"
@@ -48,20 +51,24 @@ type Engine struct {
 	// life ends when Close begins.
 	life context.Context
 	end  context.CancelFunc
-	// hurry is given when Close is running out of time.
-	hurry signal
-	calls sync.WaitGroup
-	close func() error
+	// patient ends when Close is running out of time.
+	patient       context.Context
+	killNow       context.CancelFunc
+	stopListening func()
+	calls         sync.WaitGroup
+	close         func() error
 
-	mu       sync.Mutex
-	closed   bool
-	key      []byte
-	servers  map[events.InstanceID]*Server
-	stuck    []*Server
-	scopes   map[string]bool
-	tracking map[*tracking]bool
-	tasks    map[*task]bool
-	subs     map[*Subscription]bool
+	mu         sync.Mutex
+	closed     bool
+	key        []byte
+	servers    map[events.InstanceID]*Server
+	stuck      []*Server
+	scopes     map[string]bool
+	scopesKept int // by the last pruning
+	followers  map[events.InstanceID][]*follower
+	tracking   map[*tracking]bool
+	tasks      map[*task]bool
+	subs       map[*Subscription]bool
 }
 
 // Open starts a run. It replays the log and, by default, reaps what dead runs left.
@@ -70,6 +77,16 @@ func Open(ctx context.Context, opts Options) (*Engine, error) {
 	opts, err := opts.withDefaults()
 	if err != nil {
 		return nil, err
+	}
+	if opts.NoLog {
+		sys, err := newLocal(os.DevNull)
+		if err != nil {
+			return nil, err
+		}
+		opts.Dir, opts.Recovery = "", RecoverOnRequest
+		return open(ctx, opts, noDir{sys}, func(l *projector.Ledgers, o store.Options) (journal, error) {
+			return &noLog{ledgers: l, committed: o.Committed}, nil
+		})
 	}
 	if opts.Dir, err = statedir.Resolve(opts.Dir); err != nil {
 		return nil, logError(err)
@@ -81,6 +98,7 @@ func Open(ctx context.Context, opts Options) (*Engine, error) {
 	if err != nil {
 		return nil, err
 	}
+	sys.limit = max(opts.LockTimeout, minDiskLimit)
 	if opts.History, err = sys.history(opts.History); err != nil {
 		return nil, err
 	}
@@ -95,7 +113,7 @@ func open(ctx context.Context, opts Options, sys system, openLog func(*projector
 	}
 	e := &Engine{
 		opts: opts, sys: sys, ledgers: &projector.Ledgers{}, redactor: redact.New(os.Environ(), os.Args),
-		startSlots: make(chan struct{}, 32), endRun: func(bool) {}, hurry: newSignal(),
+		startSlots: make(chan struct{}, 32), followers: map[events.InstanceID][]*follower{},
 		servers: map[events.InstanceID]*Server{}, scopes: map[string]bool{}, tracking: map[*tracking]bool{},
 		tasks: map[*task]bool{}, subs: map[*Subscription]bool{},
 	}
@@ -111,17 +129,12 @@ func open(ctx context.Context, opts Options, sys system, openLog func(*projector
 	e.log, e.close = log, sync.OnceValue(e.finish)
 	e.life, e.end = context.WithCancel(context.Background())
 
-	err = e.startRun(ctx)
-	if err != nil && opts.Recovery == RecoverOnRequest && ctx.Err() == nil && e.log.View(ctx, func() {}) == nil {
-		return e, nil
-	}
-	switch {
-	case opts.Recovery == RecoverAtOpen && ctx.Err() == nil:
-		e.recoverAll(ctx, context.Background()) // also if the log cannot be written: that never holds up a clean-up
-	case opts.Recovery == RecoverInBackground && err == nil:
-		e.calls.Go(func() { e.recoverAll(e.hurry, e.life) })
-	}
-	if err != nil {
+	e.patient, e.killNow = context.WithCancel(context.Background())
+
+	if err := e.begin(ctx); errors.Is(err, os.ErrDeadlineExceeded) {
+		go e.Close() // it would wait for the same disk
+		return nil, err
+	} else if err != nil {
 		_ = e.Close() // it would repeat err
 		return nil, err
 	}
@@ -144,32 +157,67 @@ func (e *Engine) describeRun() events.Event {
 	return started
 }
 
-// startRun takes the run's lock before it records the run, so that no reader ever
-// finds the one without the other.
-func (e *Engine) startRun(ctx context.Context) error {
+// begin records the run, and recovers as the options say. No clean-up waits longer than
+// a moment for that record, or depends on it.
+func (e *Engine) begin(ctx context.Context) error {
+	var lockErr, logErr error
+	locked, recorded := make(chan struct{}), make(chan struct{})
+	e.endRun, e.stopListening = func(bool) {}, func() {}
+	e.calls.Go(func() {
+		var posted <-chan error
+		posted, lockErr = e.startRun(ctx)
+		close(locked)
+		go func() {
+			logErr = <-posted
+			close(recorded)
+		}()
+	})
+	switch e.opts.Recovery {
+	case RecoverInBackground:
+		if <-locked; lockErr == nil {
+			e.calls.Go(func() { e.recoverAll(e.patient, e.life) })
+			return nil // the first intent is queued behind the record, and meets the same faults
+		}
+	case RecoverOnRequest:
+		wait.Within(lookLimit, recorded)
+		return ctx.Err()
+	case RecoverAtOpen:
+		if wait.Within(lookLimit, recorded); ctx.Err() == nil {
+			e.recoverAll(ctx, context.Background())
+		}
+	}
+	if <-locked; lockErr != nil && ctx.Err() == nil {
+		return logError(fmt.Errorf("%w; make the state directory writable, or name another with --dir or MCPLC_DIR", lockErr))
+	}
+	select {
+	case <-recorded:
+		if logErr != nil {
+			return logError(logErr)
+		}
+	case <-ctx.Done():
+	}
+	return ctx.Err()
+}
+
+// startRun takes the run's lock and listens for its bell before it records the run, so
+// that no reader finds the record without them.
+func (e *Engine) startRun(ctx context.Context) (posted <-chan error, lockErr error) {
 	unlock, lockErr := e.sys.lock(ctx, runLock(e.Run()))
 	if lockErr == nil {
 		e.endRun = unlock
 	}
-	posted := e.log.Post(func(emit store.Emit) {
-		e.recorded.Store(true)
-		if _, ok := e.ledgers.Run(e.Run()); !ok {
-			emit(e.started)
-		}
-	})
-	if e.opts.Recovery == RecoverInBackground && lockErr == nil {
-		return nil // the first intent is queued behind it, and meets the same faults
+	// Without a bell, others end our servers themselves.
+	if stop, err := e.sys.listen(e.Run(), e.catchUp); err == nil {
+		e.stopListening = stop
 	}
-	select {
-	case err := <-posted:
-		if lockErr != nil {
-			return logError(fmt.Errorf("%w; make the state directory writable, or name another with --dir or MCPLC_DIR", lockErr))
-		} else if err != nil {
-			return logError(err)
-		}
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
+	return e.log.Post(e.recordRun), lockErr
+}
+
+// recordRun comes before any intent of the run's.
+func (e *Engine) recordRun(emit store.Emit) {
+	e.recorded.Store(true)
+	if _, ok := e.ledgers.Run(e.Run()); !ok {
+		emit(e.started)
 	}
 }
 
@@ -200,3 +248,35 @@ func (e *Engine) Ledgers(ctx context.Context) (projector.View, error) {
 	}
 	return view, nil
 }
+
+// serversWhere needs e.mu held.
+func (e *Engine) serversWhere(matches func(*Server) bool) (found []*Server) {
+	for _, s := range e.servers {
+		if matches(s) {
+			found = append(found, s)
+		}
+	}
+	return found
+}
+
+func (e *Engine) find(matches func(*Server) bool) []*Server {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.serversWhere(matches)
+}
+
+// server returns nil for an instance that is over, or not this engine's.
+func (e *Engine) server(id events.InstanceID) *Server {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return e.servers[id]
+}
+
+// stuckServers returns those that are over with survivors.
+func (e *Engine) stuckServers() []*Server {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	return slices.Clone(e.stuck)
+}
+
+func everyServer(*Server) bool { return true }

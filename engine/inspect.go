@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/mcplc/mcplc/events"
 	"github.com/mcplc/mcplc/internal/statedir"
 	"github.com/mcplc/mcplc/platform"
 	"github.com/mcplc/mcplc/projector"
@@ -67,7 +68,7 @@ func Inspect(ctx context.Context, dir string) (Status, error) {
 	ledgers := &projector.Ledgers{}
 	reader, err := store.NewReader(dir)
 	if errors.Is(err, fs.ErrNotExist) {
-		return statusOf(sys, copyRoll(ledgers)), nil // nothing has run yet
+		return statusOf(sys, copyLedgers(ledgers)), nil // nothing has run yet
 	} else if err != nil {
 		return Status{}, logError(err)
 	}
@@ -76,14 +77,14 @@ func Inspect(ctx context.Context, dir string) (Status, error) {
 			return Status{}, err
 		}
 	}
-	return statusOf(sys, copyRoll(ledgers)), err
+	return statusOf(sys, copyLedgers(ledgers)), err
 }
 
-func statusOf(sys system, r *roll) Status {
-	r.call(sys)
+func statusOf(sys system, r *listing) Status {
+	r.checkOwners(sys)
 	status := Status{Runs: []RunStatus{}, Active: []InstanceStatus{}, Orphans: []InstanceStatus{}, Cooldowns: []CooldownStatus{}}
 	for _, run := range r.Runs {
-		status.Runs = append(status.Runs, RunStatus{run, r.fate(sys, run)})
+		status.Runs = append(status.Runs, RunStatus{run, r.ownerOf(sys, run)})
 	}
 	for _, c := range r.Cooldowns {
 		status.Cooldowns = append(status.Cooldowns, CooldownStatus{c, c.Left(time.Now(), clockOf(sys))})
@@ -111,14 +112,166 @@ func (in entry) status(sys system) (_ InstanceStatus, err error) {
 		members, err = treeOf(sys, in.run, in.Instance).Members()
 	}
 	s := InstanceStatus{
-		Instance: in.Instance, Owner: in.fate, Client: in.run.Client, Abandoned: in.abandoned(),
+		Instance: in.Instance, Owner: in.owner, Client: in.run.Client, Abandoned: in.abandoned(),
 		Unverified: err != nil || !visible,
 		Count:      len(members), Age: max(0, time.Since(in.Time)),
 	}
 	s.Processes = members.Processes()
 	s.Memory, s.CPU = members.Usage()
-	if in.fate == Dead && !s.State.Orphan() {
+	if in.owner == Dead && !s.State.Orphan() {
 		s.State = projector.Orphaned
 	}
 	return s, err
+}
+
+// Liveness is what can be told about a run from here.
+type Liveness string
+
+// The livenesses.
+const (
+	Live    Liveness = "live"
+	Dead    Liveness = "dead"
+	Foreign Liveness = "foreign" // it belongs to another host, and is left alone
+)
+
+// liveness goes by the run's lock, which no clock step and no reused pid can fool, and
+// which an exec releases. In doubt a run is live: that kills nothing.
+func liveness(sys system, run projector.Run) Liveness {
+	here, placed := sys.place(), run.Place.Boot != ""
+	if placed && !run.Place.SameHost(here) {
+		return Foreign
+	}
+	if run.State != projector.RunOpen {
+		return Dead
+	}
+	held, err := sys.held(runLock(run.ID))
+	if errors.Is(err, fs.ErrNotExist) {
+		if !run.Place.SamePIDs(here) {
+			return Dead
+		}
+		owner, err := platform.Reread(sys.table(), run.Owner.Identity)
+		if errors.Is(err, platform.ErrGone) || owner.Ended {
+			return Dead
+		}
+	} else if err == nil && !held {
+		return Dead
+	}
+	return Live
+}
+
+// runOf returns an instance's run. If the log has lost it, the run has no place, so
+// none of its pids is ever trusted.
+func runOf(l *projector.Ledgers, in projector.Instance) projector.Run {
+	if run, ok := l.Run(in.Run); ok {
+		return run
+	}
+	return projector.Run{ID: in.Run, State: projector.RunOpen}
+}
+
+// treeOf returns the tree that the log describes. The run's pids must be valid here.
+func treeOf(sys system, run projector.Run, in projector.Instance) *platform.Tree {
+	return platform.NewTree(sys.table(), platform.Claim{
+		Instance: in.ID, Cleanup: in.Cleanup, Leader: in.Leader, Members: in.Processes,
+		Owner: run.Owner, Ancestors: run.Ancestors,
+	}, nil)
+}
+
+// entry is an open instance with its run.
+type entry struct {
+	projector.Instance
+	run   projector.Run
+	owner Liveness
+}
+
+// listing is a copy of the ledgers, with each run's liveness.
+type listing struct {
+	projector.View
+	owners  map[string]Liveness // by the name of the run's lock
+	entries []entry
+}
+
+// copyLedgers copies the ledgers. It is quick, as it runs within the log's callbacks.
+func copyLedgers(l *projector.Ledgers) *listing {
+	r := &listing{View: l.View(), owners: map[string]Liveness{}}
+	for _, ledger := range [][]projector.Instance{r.Active, r.Orphans} {
+		for _, in := range ledger {
+			r.entries = append(r.entries, entry{Instance: in, run: runOf(l, in)})
+		}
+	}
+	return r
+}
+
+// checkOwners finds out which runs are alive.
+func (r *listing) checkOwners(sys system) {
+	for i, e := range r.entries {
+		r.entries[i].owner = r.ownerOf(sys, e.run)
+	}
+}
+
+func (r *listing) ownerOf(sys system, run projector.Run) Liveness {
+	lock := runLock(run.ID)
+	if r.owners[lock] == "" {
+		r.owners[lock] = liveness(sys, run)
+	}
+	return r.owners[lock]
+}
+
+// abandoned reports whether no owner will end the instance.
+func (e entry) abandoned() bool {
+	return e.owner == Dead || e.owner == Live && e.State == projector.Stuck
+}
+
+// Reaping is what became of one instance, or in a dry run what would be ended.
+type Reaping struct {
+	Instance events.InstanceID `json:"instance"`
+	Run      events.RunID      `json:"run"`
+	Scope    string            `json:"scope"`
+	Server   string            `json:"server"`
+	// Processes are those that this call signalled, or would.
+	Processes []events.Process `json:"processes,omitempty"`
+	// Signal is the last that it took.
+	Signal events.Signal `json:"signal,omitempty"`
+	// Evidence is what showed the tree empty. It is empty in a dry run, after a failure,
+	// and where the keeper or another process closed the instance meanwhile.
+	Evidence events.Evidence `json:"evidence,omitempty"`
+	// Reason says why the instance could not be ended, and Survivors what is left of it.
+	Reason    string           `json:"reason,omitempty"`
+	Survivors []events.Process `json:"survivors,omitempty"`
+}
+
+func reapingOf(in projector.Instance) Reaping {
+	return Reaping{Instance: in.ID, Run: in.Run, Scope: in.Scope, Server: in.Server}
+}
+
+// DryRun says what a reap that took the instance would end. Unlike [ReapOptions.DryRun]
+// it needs no engine, and so adds no run to the log.
+func (s InstanceStatus) DryRun() Reaping {
+	reaping := reapingOf(s.Instance)
+	for _, p := range s.Processes {
+		if p.Spared == "" {
+			reaping.Processes = append(reaping.Processes, p)
+		}
+	}
+	return reaping
+}
+
+// note takes in a step of the ladder.
+func (r *Reaping) note(step events.Event) {
+	switch step.Kind {
+	case events.KillSent:
+		r.Signal = step.Signal
+		told := map[events.Identity]bool{}
+		for _, p := range r.Processes {
+			told[p.Identity] = true
+		}
+		for _, p := range step.Processes {
+			if !told[p.Identity] {
+				r.Processes = append(r.Processes, p)
+			}
+		}
+	case events.Reaped:
+		r.Evidence = step.Evidence
+	case events.ReapFailed:
+		r.Reason, r.Survivors = step.Reason, step.Processes
+	}
 }

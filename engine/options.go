@@ -12,6 +12,10 @@ type Options struct {
 	// Dir is the state directory: by default $MCPLC_DIR, else ~/.local/state/mcplc
 	// (%LOCALAPPDATA%\mcplc on Windows). A leading ~/ is expanded. Many processes may share it.
 	Dir string
+	// NoLog does without a state directory, for a host that would rather run its servers
+	// unrecorded than not at all. No other process can find them, and nothing is reaped
+	// after a crash that their keepers do not end.
+	NoLog bool
 	// Grace is how long each rung of the stop ladder waits. The default is 2 s.
 	Grace time.Duration
 	// NoKeeper starts servers directly. If the host then crashes, they run on until
@@ -30,8 +34,8 @@ type Options struct {
 	// ShutdownTimeout bounds Shutdown, ShutdownScope and the stops of Close. The
 	// default is 15 s.
 	ShutdownTimeout time.Duration
-	// LockTimeout is how long to wait for a process that holds the log's lock and
-	// makes no progress. The default is 5 s.
+	// LockTimeout is how long to wait for a disk that does not answer, or for a process
+	// that holds the log's lock and makes no progress. The default is 5 s.
 	LockTimeout time.Duration
 	// History is how many bytes of log to keep. It is remembered in the state
 	// directory for all who share it. The default is $MCPLC_HISTORY, else the size
@@ -75,6 +79,8 @@ type CooldownPolicy struct {
 	Disabled bool
 }
 
+const defaultLockTimeout = 5 * time.Second
+
 func (o Options) withDefaults() (Options, error) {
 	err := notNegative(
 		setting{"Grace", int64(o.Grace)}, setting{"ShutdownTimeout", int64(o.ShutdownTimeout)},
@@ -87,7 +93,7 @@ func (o Options) withDefaults() (Options, error) {
 	}
 	o.Grace = cmp.Or(o.Grace, 2*time.Second)
 	o.ShutdownTimeout = cmp.Or(o.ShutdownTimeout, 15*time.Second)
-	o.LockTimeout = cmp.Or(o.LockTimeout, 5*time.Second)
+	o.LockTimeout = cmp.Or(o.LockTimeout, defaultLockTimeout)
 	o.Cooldown.Base = cmp.Or(o.Cooldown.Base, time.Second)
 	o.Cooldown.Max = cmp.Or(o.Cooldown.Max, 10*time.Minute)
 	o.Cooldown.Stable = cmp.Or(o.Cooldown.Stable, 30*time.Second)

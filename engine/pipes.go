@@ -1,76 +1,64 @@
 package engine
 
 import (
+	"bytes"
 	"errors"
 	"io"
 	"sync"
+	"time"
+
+	"github.com/mcplc/mcplc/engine/internal/lifecycle"
+	"github.com/mcplc/mcplc/internal/frames"
 )
 
 // stdin passes the caller's bytes to the server, and shows them to the tracker.
 type stdin struct {
 	server *Server
 	pipe   io.WriteCloser // nil if adopted
-
-	// mu orders writes and touches against an idle stop, so that a request is either
-	// seen in flight or refused unsent.
-	mu sync.Mutex
-	// dismissed is set if the caller closed stdin while the server was still there.
-	dismissed bool
-	closeOnce sync.Once
+	once   sync.Once
 }
 
 func (in *stdin) Write(p []byte) (int, error) {
-	in.mu.Lock()
-	refused := in.pipe == nil || isClosed(in.server.stopping)
-	if !refused {
-		in.server.frames.Sent(p)
-	}
-	in.mu.Unlock()
-	if refused {
+	if in.pipe == nil || !in.server.frames.Sent(p) {
 		return 0, ErrStopped
 	}
 	return in.pipe.Write(p)
 }
 
 func (in *stdin) Close() error {
-	// The server may obey this before a stop that was just requested is acknowledged.
-	dismissed := in.pipe != nil && !in.server.doomed() && !in.server.leaving()
-	in.mu.Lock()
-	in.dismissed = in.dismissed || dismissed
-	in.mu.Unlock()
-	in.closePipe()
+	if in.pipe != nil {
+		in.server.send(lifecycle.StdinClosed{Exiting: in.server.exiting()})
+		in.closePipe()
+	}
 	return nil
 }
 
+// Tracker implements [frames.Tracked].
+func (in *stdin) Tracker() *frames.Tracker { return in.server.frames }
+
 func (in *stdin) closePipe() {
 	if in.pipe != nil {
-		in.closeOnce.Do(func() { _ = in.pipe.Close() }) // a pipe has nothing to flush
+		in.once.Do(func() { _ = in.pipe.Close() }) // a pipe has nothing to flush
 	}
-}
-
-func (in *stdin) wasDismissed() bool {
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	return in.dismissed
-}
-
-// stopIf requests a stop if no request is in flight and due agrees.
-func (in *stdin) stopIf(due func() bool, req StopRequest) bool {
-	in.mu.Lock()
-	defer in.mu.Unlock()
-	if in.server.frames.Busy() || !due() {
-		return false
-	}
-	in.server.request(req)
-	return true
 }
 
 // stdout passes the server's bytes to the caller, and shows them to the tracker.
 type stdout struct {
 	server *Server
 	pipe   io.ReadCloser // nil if adopted
-	// hungUp is given when the caller has read the end.
-	hungUp signal
+	// closed is closed when the pipe's end has been read, and mayEnd when the caller may hear of it.
+	closed, mayEnd    chan struct{}
+	noteEnd, allowEnd func()
+}
+
+func newStdout(s *Server) *stdout {
+	out := &stdout{server: s, closed: make(chan struct{}), mayEnd: make(chan struct{})}
+	out.allowEnd = sync.OnceFunc(func() { close(out.mayEnd) })
+	out.noteEnd = sync.OnceFunc(func() {
+		s.send(lifecycle.StdoutClosed{})
+		close(out.closed)
+	})
+	return out
 }
 
 func (out *stdout) Read(p []byte) (int, error) {
@@ -80,7 +68,8 @@ func (out *stdout) Read(p []byte) (int, error) {
 	n, err := out.pipe.Read(p)
 	out.server.frames.Received(p[:n])
 	if errors.Is(err, io.EOF) {
-		out.hungUp.give()
+		out.noteEnd()
+		<-out.mayEnd
 	}
 	return n, err
 }
@@ -90,4 +79,94 @@ func (out *stdout) Close() error {
 		return nil
 	}
 	return out.pipe.Close()
+}
+
+const (
+	// tailKept is more than tailStored so that redaction sees a secret whole.
+	tailKept   = 16 << 10
+	tailStored = 4 << 10
+	// sinkLimit is how long the server is held up by a sink that does not move.
+	sinkLimit  = time.Second
+	sinkChunks = 16
+)
+
+// stderr always drains the server's stderr, keeps its end, and copies it to a sink.
+type stderr struct {
+	// drained is closed at the pipe's end, and flushed once the sink has had it all.
+	drained, flushed chan struct{}
+
+	mu   sync.Mutex
+	tail []byte
+}
+
+func drainStderr(pipe io.Reader, sink io.Writer) *stderr {
+	s := &stderr{drained: make(chan struct{}), flushed: make(chan struct{})}
+	var chunks chan []byte
+	if sink == nil {
+		s.flushed = s.drained
+	} else {
+		chunks = make(chan []byte, sinkChunks)
+		go func() {
+			defer close(s.flushed)
+			for chunk := range chunks {
+				_, _ = sink.Write(chunk) // a broken sink must not harm the server
+			}
+		}()
+	}
+	go s.drain(pipe, chunks)
+	return s
+}
+
+func (s *stderr) drain(pipe io.Reader, chunks chan<- []byte) {
+	defer close(s.drained)
+	if chunks != nil {
+		defer close(chunks)
+	}
+	buf := make([]byte, 1<<10) // most servers say little
+	for stalled := false; ; {
+		n, err := pipe.Read(buf)
+		s.keep(buf[:n])
+		if n > 0 && chunks != nil {
+			stalled = !offer(chunks, bytes.Clone(buf[:n]), stalled)
+		}
+		if err != nil {
+			return
+		}
+		if n == len(buf) && n < 32<<10 {
+			buf = make([]byte, 32<<10)
+		}
+	}
+}
+
+// offer waits for a slow sink, but not again for one that has stalled.
+func offer(chunks chan<- []byte, chunk []byte, stalled bool) (taken bool) {
+	select {
+	case chunks <- chunk:
+		return true
+	default:
+		if stalled {
+			return false
+		}
+	}
+	select {
+	case chunks <- chunk:
+		return true
+	case <-time.After(sinkLimit):
+		return false
+	}
+}
+
+func (s *stderr) keep(p []byte) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.tail = append(s.tail, p[max(0, len(p)-tailKept):]...)
+	if excess := len(s.tail) - tailKept; excess > 0 {
+		s.tail = s.tail[:copy(s.tail, s.tail[excess:])]
+	}
+}
+
+func (s *stderr) text() string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return string(s.tail)
 }

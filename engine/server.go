@@ -3,21 +3,32 @@ package engine
 import (
 	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"io"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
+	"github.com/mcplc/mcplc/engine/internal/lifecycle"
 	"github.com/mcplc/mcplc/engine/internal/redact"
 	"github.com/mcplc/mcplc/events"
 	"github.com/mcplc/mcplc/internal/frames"
+	"github.com/mcplc/mcplc/internal/plain"
+	"github.com/mcplc/mcplc/internal/wait"
 	"github.com/mcplc/mcplc/platform"
+	"github.com/mcplc/mcplc/store"
 )
 
 // Server is one instance of a server, from its spawn until its tree is gone.
 type Server struct {
 	subject
-	eng *Engine
+	eng         *Engine
+	frames      *frames.Tracker
+	stdin       *stdin
+	stdout      *stdout
+	cancelStart context.CancelCauseFunc
 
 	// These are set while it starts, and fixed once started is closed.
 	cleanup     events.Cleanup
@@ -27,43 +38,27 @@ type Server struct {
 	leader      *platform.Leader
 	tree        *platform.Tree
 	born        time.Time
-	frames      *frames.Tracker
-	stdin       *stdin
-	stdout      *stdout
 	stderr      *stderr
 
-	// Its milestones, each closed once.
+	// Callers wait on these. They only report: the state is the loop's.
 	started  chan struct{} // the start has succeeded or failed
 	stopping chan struct{} // a stop was asked for, or the leader has ended
-	ended    chan struct{} // the leader has ended, and that is posted to the log
-	judged   chan struct{} // exit is final
-	done     chan struct{} // the tree is gone, or was given up; err is final
-	// terminate skips the ladder's first rung, and hurry all but its last.
-	terminate, hurry signal
+	judged   chan struct{} // exit is set
+	done     chan struct{} // the tree is gone, or was given up; err and stopCause are set
 
-	released sync.Once
-	touched  atomic.Pointer[time.Time]
+	exit      Exit
+	err       error
+	stopCause events.Cause
 
-	mu   sync.Mutex
-	stop StopRequest // the first; its Cause is empty if there was none
-	// asked is set once it is clear that the server had not ended before that request.
-	asked  bool
-	intent uint64 // the seq of the event that opened the instance
-	memory uint64
-	told   []events.Event
-	exit   Exit
-	err    error
-}
+	released         sync.Once
+	intent           atomic.Uint64 // the seq of the event that opened the instance
+	memory           atomic.Uint64 // of the tree at its last sample
+	signalledByOther atomic.Bool
 
-// signal is a context that is cancelled to give a signal, any number of times.
-type signal struct {
-	context.Context
-	give context.CancelFunc
-}
-
-func newSignal() signal {
-	ctx, give := context.WithCancel(context.Background())
-	return signal{ctx, give}
+	queued chan struct{} // holds a token after a send
+	mu     sync.Mutex
+	inputs []lifecycle.Input
+	latest []events.Event // of each kind
 }
 
 // Exit is how a server's leader ended.
@@ -74,6 +69,8 @@ type Exit struct {
 	// Cause is why it was stopped, by this or another process, and empty if it ended
 	// unasked.
 	Cause events.Cause
+	// Signalled is set if the stop had come as far as a signal.
+	Signalled bool
 	// Stderr is the end of its stderr, without secrets.
 	Stderr     string
 	Unanswered []events.Request
@@ -91,7 +88,8 @@ func (s *Server) PID() int { return s.leader.PID }
 func (s *Server) Stdin() io.WriteCloser { return s.stdin }
 
 // Stdout returns the server's output. It ends once the tree is gone and all was read,
-// and need not be closed. An adopted server's is empty.
+// and need not be closed. If it ends while [Server.Stopping] is open, the server closed
+// it a second ago and lives on. An adopted server's is empty.
 func (s *Server) Stdout() io.ReadCloser { return s.stdout }
 
 // Ready is closed when the server's first JSON-RPC reply has been read.
@@ -104,21 +102,14 @@ func (s *Server) InFlight() []events.Request { return s.frames.InFlight() }
 func (s *Server) Quiet() <-chan struct{} { return s.frames.Quiet() }
 
 // LastActivity returns when the server was last used. A liveness probe is no use.
-func (s *Server) LastActivity() time.Time {
-	last := s.frames.LastActivity()
-	if touched := s.touched.Load(); touched != nil && touched.After(last) {
-		return *touched
-	}
-	return last
-}
+func (s *Server) LastActivity() time.Time { return s.frames.LastActivity() }
 
 // Touch counts as use, for a caller that is about to send a request. Unless
 // [Server.Stopping] is closed afterwards, a whole [Spec.IdleTimeout] lies ahead.
-func (s *Server) Touch() {
-	s.stdin.mu.Lock()
-	defer s.stdin.mu.Unlock()
-	s.touched.Store(new(time.Now()))
-}
+func (s *Server) Touch() { s.frames.Touch() }
+
+// SetIdleTimeout replaces [Spec.IdleTimeout]. The time counts from the last use.
+func (s *Server) SetIdleTimeout(limit time.Duration) { s.send(lifecycle.SetIdle{Limit: limit}) }
 
 // Stopping is closed when a stop begins or the leader ends.
 func (s *Server) Stopping() <-chan struct{} { return s.stopping }
@@ -134,10 +125,82 @@ func (s *Server) Wait(ctx context.Context) (Exit, error) {
 	case <-s.done:
 	case <-ctx.Done():
 	}
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if isClosed(s.judged) {
+	switch {
+	case wait.Closed(s.judged):
 		return s.exit, nil
+	case wait.Closed(s.done):
+		return Exit{}, cmp.Or(s.err, ctx.Err(), ErrStopped)
 	}
-	return Exit{}, cmp.Or(s.err, ctx.Err(), ErrStopped)
+	return Exit{}, ctx.Err()
+}
+
+// StopRequest says why and how to stop a server.
+type StopRequest struct {
+	// Cause defaults to [events.CauseRequested].
+	Cause events.Cause
+	// Signal, if set, is sent instead of closing stdin: SIGINT or SIGHUP as the first
+	// rung, or SIGTERM to begin at the second. Windows has no signals and ignores it.
+	Signal events.Signal
+	// Reason is a few words for the log.
+	Reason string
+}
+
+// Stop ends the server's whole tree. It closes stdin, then sends SIGTERM, then SIGKILL,
+// waiting up to the grace in between. A context that ends hurries it to SIGKILL rather
+// than abandoning it. It is safe to repeat, and after the server has ended.
+//
+// The only failure is [ErrSurvivors].
+func (s *Server) Stop(ctx context.Context) error { return s.StopWith(ctx, StopRequest{}) }
+
+// StopWith is Stop with a cause and a first signal. During a stop, SIGTERM moves the
+// ladder up to that rung, and all else is ignored.
+func (s *Server) StopWith(ctx context.Context, req StopRequest) error {
+	if !slices.Contains([]events.Signal{"", events.SIGINT, events.SIGHUP, events.SIGTERM}, req.Signal) {
+		return fmt.Errorf("%w: a stop cannot begin with %q; use SIGINT, SIGHUP or SIGTERM", ErrInvalid, req.Signal)
+	}
+	stop := lifecycle.Stop{Cause: cmp.Or(req.Cause, events.CauseRequested), Reason: s.safeReason(req.Reason)}
+	if platform.HasSignals {
+		stop.Signal = req.Signal
+	}
+	return stopAll(ctx, nil, []*Server{s}, stop)
+}
+
+// Fail is Stop for a server that the caller found broken, as by a bad handshake. It
+// counts toward the cooldown, also if the server has been stopped already.
+func (s *Server) Fail(ctx context.Context, cause error) error {
+	req := StopRequest{Cause: events.CauseFailed, Reason: "reported broken by its caller"}
+	if cause != nil {
+		req.Reason = cause.Error()
+	}
+	err := s.StopWith(ctx, req)
+	if s.stopCause != events.CauseShutdown && s.eng.enter() == nil {
+		defer s.eng.calls.Done()
+		reason := s.safeReason(req.Reason)
+		_ = s.eng.waitDurable(s.eng.log.Post(func(emit store.Emit) { s.coolDown(emit, reason) })) // the log keeps trying
+	}
+	return err
+}
+
+func (s *Server) safeReason(reason string) string { return plain.Clip(s.redactor.Text(reason), 1024) }
+
+// stopAll stops servers in parallel, those still starting too. The end of ctx hurries
+// them, and the deadline, if there is one, ends the wait.
+func stopAll(ctx context.Context, deadline <-chan struct{}, servers []*Server, stop lifecycle.Stop) error {
+	for _, s := range servers {
+		s.send(stop)
+		defer context.AfterFunc(ctx, func() { s.send(lifecycle.Hurry{}) })()
+	}
+	var errs []error
+	for _, s := range servers {
+		select {
+		case <-s.done:
+		case <-deadline:
+		}
+		if wait.Closed(s.done) {
+			errs = append(errs, s.err)
+		} else {
+			errs = append(errs, fmt.Errorf("%s was still being stopped: %w", s.label(), context.DeadlineExceeded))
+		}
+	}
+	return errors.Join(errs...)
 }

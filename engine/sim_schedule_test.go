@@ -32,6 +32,10 @@ func (simSystem) key(context.Context) ([]byte, error)               { return []b
 func (simSystem) keepBox(events.InstanceID, string)                 {}
 func (simSystem) tidy(map[string]bool)                              {}
 
+func (s simSystem) ring(run events.RunID) bool { return s.Ring(run) }
+
+func (s simSystem) listen(_ events.RunID, rung func()) (func(), error) { return s.Listen(rung), nil }
+
 func (s simSystem) watch(ctx context.Context, id events.Identity) <-chan platform.Status {
 	return s.Watch(ctx, id)
 }
@@ -87,16 +91,16 @@ func aWhile(dice *rand.Rand) time.Duration {
 func (s schedule) open(h *sim.Host, opts Options) (*Engine, error) {
 	h.Settle = func(keeper *sim.Host, account platform.Account) {
 		ledgers := &projector.Ledgers{}
-		log := keeper.OpenLog(ledgers)
+		log := keeper.OpenLog(ledgers, func(events.Event) {})
 		defer log.Close()
-		_ = settleAccount(simSystem{keeper, keeper.Table()}, log, ledgers, account) // the next run closes the record
+		_ = appendAccount(simSystem{keeper, keeper.Table()}, log, ledgers, account) // the next run closes the record
 	}
 	opts.Grace, opts.Cooldown.Base = 50*time.Millisecond, 20*time.Millisecond
 	opts, _ = opts.withDefaults() // all are valid
 	_, abandoned := s.Instances()
 	began := s.Uptime()
-	eng, err := open(context.Background(), opts, simSystem{h, s.tamper(h.Table())}, func(l *projector.Ledgers, _ store.Options) (journal, error) {
-		return h.OpenLog(l), nil
+	eng, err := open(context.Background(), opts, simSystem{h, s.tamper(h.Table())}, func(l *projector.Ledgers, o store.Options) (journal, error) {
+		return h.OpenLog(l, o.Committed), nil
 	})
 	if opts.Recovery == RecoverAtOpen {
 		h.JudgeEnded(began, abandoned...)

@@ -1,16 +1,22 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"path/filepath"
 	"slices"
+	"strings"
 	"time"
 
+	"github.com/mcplc/mcplc/engine/internal/lifecycle"
 	"github.com/mcplc/mcplc/engine/internal/redact"
 	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/internal/frames"
 	"github.com/mcplc/mcplc/platform"
+	"github.com/mcplc/mcplc/projector"
 	"github.com/mcplc/mcplc/store"
 )
 
@@ -20,8 +26,8 @@ type launch struct {
 	spec    Spec
 	command platform.Command
 	dir     string
-	// wayCleared is set once the server's orphans have had their reap.
-	wayCleared bool
+	// reaped is set once the server's orphans have had their reap.
+	reaped bool
 }
 
 // Spawn starts a server, once its orphans are gone and its intent is durable. The
@@ -30,29 +36,70 @@ func (e *Engine) Spawn(ctx context.Context, spec Spec) (*Server, error) {
 	if err := spec.validate(); err != nil {
 		return nil, err
 	}
-	s, older, err := e.enlist(spec, nil)
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+	s, older, err := e.register(spec, nil, cancel)
 	if err != nil {
 		return nil, err
 	}
-	ctx, cancel := context.WithCancelCause(ctx)
-	defer cancel(nil)
-	go func() {
-		select {
-		case <-s.stopping:
-			cancel(ErrStopped)
-		case <-ctx.Done():
-		}
-	}()
 	l := &launch{Server: s, spec: spec}
 	if err := l.launch(ctx, older); err != nil {
 		if errors.Is(err, context.Canceled) && ctx.Err() != nil {
 			err = context.Cause(ctx)
 		}
-		close(s.started)
-		s.retire(s.err)
+		s.abandon()
 		return nil, err
 	}
 	return s, nil
+}
+
+// register makes a server known before it starts, so that a shutdown finds it, and starts
+// its loop. It also returns the copies of it that were there first. A Track that Close is
+// waiting for may still register.
+func (e *Engine) register(spec Spec, by *tracking, cancelStart context.CancelCauseFunc) (s *Server, older []*Server, err error) {
+	s = &Server{
+		subject: subject{e.Run(), events.InstanceID(e.sys.newID()), spec.Scope, spec.Name},
+		eng:     e, frames: frames.NewTracker(), cancelStart: cancelStart,
+		cleanup: events.Cleanup{
+			Grace: cmp.Or(spec.Grace, e.opts.Grace), Spare: slices.Clone(spec.Spare), NoDefaultSpare: spec.NoDefaultSpare,
+		},
+		started: make(chan struct{}), stopping: make(chan struct{}), judged: make(chan struct{}), done: make(chan struct{}),
+		queued: make(chan struct{}, 1),
+	}
+	s.stdin, s.stdout = &stdin{server: s}, newStdout(s)
+	e.pruneScopes()
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.closed && !e.tracking[by] {
+		return nil, nil, ErrClosed
+	}
+	if spec.Replace {
+		older = e.serversWhere(func(other *Server) bool { return other.scope == s.scope && other.name == s.name })
+	}
+	e.servers[s.id], e.scopes[s.scope] = s, true
+	go s.supervise(lifecycle.Limits{Ready: spec.ReadyTimeout, Idle: spec.IdleTimeout, Lifetime: spec.MaxLifetime, Stable: e.opts.Cooldown.Stable})
+	return s, older, nil
+}
+
+// begin hands a leader that has just started, or been adopted, to the loop.
+func (s *Server) begin(sink io.Writer) {
+	s.tree = platform.NewTree(s.eng.sys.table(), s.claim(), s.leader.Emptied)
+	s.stdin.pipe, s.stdout.pipe = s.leader.Stdin, s.leader.Stdout
+	if s.leader.Stderr == nil {
+		s.stderr = drainStderr(strings.NewReader(""), nil)
+	} else {
+		s.stderr = drainStderr(s.leader.Stderr, sink)
+	}
+	s.Touch()
+	s.send(lifecycle.Started{At: s.born})
+	close(s.started)
+}
+
+// abandon ends the loop of a server that did not start.
+func (s *Server) abandon() {
+	s.send(lifecycle.StartFailed{})
+	close(s.started)
+	<-s.done
 }
 
 func (l *launch) launch(ctx context.Context, older []*Server) error {
@@ -81,14 +128,16 @@ func (l *launch) launch(ctx context.Context, older []*Server) error {
 	if err := l.attempt(ctx); !errors.Is(err, errOrphans) {
 		return err
 	}
-	l.clearWay(ctx)
+	// What survives has been reported, and does not bar the new copy.
+	l.reaped = true
+	_, _ = l.eng.reap(ctx, context.Background(), ReapOptions{Filter: Filter{Scope: &l.scope, Server: l.name}})
 	return l.attempt(ctx)
 }
 
 // replace stops the older copies, unless the new one could not take their place.
 // Each gets to start first, so of many at once all are recorded and the last stays.
 func (l *launch) replace(ctx context.Context, older []*Server) error {
-	if err := l.foresee(ctx, l.cooling); err != nil {
+	if err := l.precheck(ctx, l.cooling); err != nil {
 		return err
 	}
 	for _, old := range older {
@@ -98,7 +147,7 @@ func (l *launch) replace(ctx context.Context, older []*Server) error {
 			return ctx.Err()
 		}
 	}
-	if err := stopAll(ctx, older, StopRequest{Cause: events.CauseReplaced}); err != nil {
+	if err := stopAll(ctx, nil, older, lifecycle.Stop{Cause: events.CauseReplaced}); err != nil {
 		return fmt.Errorf("replace the old copy: %w", err)
 	}
 	return ctx.Err()
@@ -107,7 +156,7 @@ func (l *launch) replace(ctx context.Context, older []*Server) error {
 // attempt records the intent and starts the leader. The keeper is started first, so
 // that the intent names it and its start overlaps with the commit.
 func (l *launch) attempt(ctx context.Context) (err error) {
-	if err := l.foresee(ctx, l.admit); err != nil {
+	if err := l.precheck(ctx, l.admit); err != nil {
 		return err
 	}
 	select {
@@ -120,23 +169,17 @@ func (l *launch) attempt(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	spawned := l.about(events.Event{
+	spawned := events.Event{
 		Kind: events.Spawned, Time: l.born, PID: l.leader.PID, PGID: l.leader.PGID,
 		Leader: new(l.leader.Process()), Containment: l.leader.Containment,
-	})
+	}
 	if l.leader.NoKeeper != nil {
 		spawned.Reason = "no keeper: " + l.leader.NoKeeper.Error()
 		l.eng.notices.warn(l.subject, "has "+spawned.Reason)
 	}
-	posted := l.eng.log.Post(func(emit store.Emit) {
-		l.emit(emit, spawned)
-		// Another process may have asked for a stop while there was nothing to signal.
-		if in, _ := l.eng.ledgers.Instance(l.id); in.Cause != "" {
-			l.request(StopRequest{Cause: in.Cause, Signal: events.SIGTERM})
-		}
-	})
-	l.supervise(l.spec)
-	_ = l.eng.settle(posted) // the intent is enough for a recovery
+	posted := l.record(spawned)
+	l.begin(l.spec.Stderr)
+	_ = l.eng.waitDurable(posted) // the intent is enough for a recovery
 	return nil
 }
 
@@ -187,4 +230,89 @@ func (s *Server) claim() platform.Claim {
 		claim.Leader = s.leader.Process()
 	}
 	return claim
+}
+
+// errOrphans sends a spawn to reap first. Callers never see it.
+var errOrphans = errors.New("the server has orphans")
+
+// admit decides, on the ledgers, whether the server may start now.
+func (l *launch) admit() error {
+	cooling := l.cooling()
+	c := lifecycle.Candidate{Cooling: cooling != nil, Max: l.spec.Max, Reaped: l.reaped}
+	owners := map[events.RunID]Liveness{l.run: Live}
+	for in := range l.eng.ledgers.Copies(l.scope, l.name) {
+		if owners[in.Run] == "" {
+			owners[in.Run] = liveness(l.eng.sys, runOf(l.eng.ledgers, in))
+		}
+		if owners[in.Run] == Live && !leaderless(in) {
+			c.Copies++
+		} else if owners[in.Run] != Foreign {
+			c.Orphans = true
+		}
+	}
+	switch lifecycle.Admit(c) {
+	case lifecycle.Cooling:
+		return cooling
+	case lifecycle.ReapFirst:
+		return errOrphans
+	case lifecycle.AtCap:
+		return fmt.Errorf("%w: %s may have %d and has %d; stop one or raise the limit", ErrCap, l.label(), c.Max, c.Copies)
+	}
+	return nil
+}
+
+func leaderless(in projector.Instance) bool { return in.Exited || in.State.Orphan() }
+
+// precheck asks a check of the ledgers in memory, and believes a refusal once the log
+// confirms it. It saves a client that retries in a loop from starting a keeper each time.
+func (l *launch) precheck(ctx context.Context, check func() error) (refusal error) {
+	l.eng.log.Peek(func() { refusal = check() })
+	if refusal == nil {
+		return nil
+	}
+	if err := l.eng.log.View(ctx, func() { refusal = check() }); err != nil {
+		return logError(err)
+	}
+	return refusal
+}
+
+// neverStarts records a command that is known not to start, without trying it.
+func (l *launch) neverStarts(ctx context.Context, cause error) error {
+	if err := l.open(ctx, l.cooling, l.intentEvent()); errors.Is(err, ErrCooldown) {
+		return &hiddenError{cause, err}
+	} else if err != nil {
+		return cause
+	}
+	l.recordFailure(cause)
+	return cause
+}
+
+// hiddenError reads as one error and also matches another.
+type hiddenError struct{ shown, hidden error }
+
+func (e *hiddenError) Error() string   { return e.shown.Error() }
+func (e *hiddenError) Unwrap() []error { return []error{e.shown, e.hidden} }
+
+func (l *launch) startFailed(ctx context.Context, cause error) error {
+	if errors.Is(cause, platform.ErrMaybeStarted) {
+		l.tree = platform.NewTree(l.eng.sys.table(), l.claim(), nil)
+		if closing := l.endTree(context.Background()); closing.Kind == events.ReapFailed {
+			l.releaseAfter(closing, l.recordClosing(closing))
+			return errors.Join(startError(l.spec.Command, cause), l.err)
+		}
+	}
+	defer l.release()
+	if ctx.Err() != nil {
+		_ = l.eng.waitDurable(l.recordClosing(events.Event{Kind: events.SpawnFailed, Reason: "called off: " + context.Cause(ctx).Error()}))
+		return ctx.Err()
+	}
+	err := startError(l.spec.Command, cause)
+	l.recordFailure(err)
+	return err
+}
+
+func (l *launch) recordFailure(cause error) {
+	reason := l.redactor.Text(cause.Error())
+	l.recordClosing(events.Event{Kind: events.SpawnFailed, Reason: reason})
+	_ = l.eng.waitDurable(l.eng.log.Post(func(emit store.Emit) { l.coolDown(emit, reason) })) // the log keeps trying
 }

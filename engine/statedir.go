@@ -17,12 +17,18 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/internal/atomicfile"
+	"github.com/mcplc/mcplc/internal/bell"
 	"github.com/mcplc/mcplc/internal/filelock"
 	"github.com/mcplc/mcplc/platform"
 )
 
 // stateDir is the engine's files beside the log.
-type stateDir string
+type stateDir struct {
+	path string
+	// limit is how long the creation of a run's lock or of the key may take.
+	limit time.Duration
+}
 
 const (
 	locksFolder = "locks"
@@ -33,29 +39,55 @@ const (
 	// staleAfter is the age from which a lock that the log does not mention is litter,
 	// rather than that of a run about to record its start.
 	staleAfter = time.Minute
+	// minDiskLimit keeps a short LockTimeout from failing a disk that is only busy.
+	minDiskLimit = 2 * time.Second
 )
 
 // lockPath escapes the name, which comes from the log, so that it stays a file name.
 func (d stateDir) lockPath(name string) string {
-	return filepath.Join(string(d), locksFolder, url.QueryEscape(name))
+	return filepath.Join(d.path, locksFolder, url.QueryEscape(name))
+}
+
+// write gives up on a change to the directory that takes too long, as on a frozen file
+// system. The change may still happen later.
+func write(limit time.Duration, change func() error) error {
+	result := make(chan error, 1)
+	go func() { result <- change() }()
+	select {
+	case err := <-result:
+		return err
+	case <-time.After(limit):
+		return fmt.Errorf("the disk has not answered for %s: %w", limit, os.ErrDeadlineExceeded)
+	}
 }
 
 func (d stateDir) lock(ctx context.Context, name string) (func(remove bool), error) {
-	path := d.lockPath(name)
-	lock, err := filelock.TryLock(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		if err = os.Mkdir(filepath.Dir(path), 0o700); err == nil || errors.Is(err, fs.ErrExist) {
-			lock, err = filelock.TryLock(path)
-		}
+	path, limit := d.lockPath(name), d.limit
+	if strings.HasPrefix(name, reapPrefix) {
+		limit = lookLimit
 	}
-	if errors.Is(err, filelock.ErrHeld) {
+	taken := make(chan *filelock.Lock, 1) // one that comes too late is left to the collector
+	err := write(limit, func() error {
+		lock, err := filelock.TryLock(path)
+		if errors.Is(err, fs.ErrNotExist) {
+			if err = os.Mkdir(filepath.Dir(path), 0o700); err == nil || errors.Is(err, fs.ErrExist) {
+				lock, err = filelock.TryLock(path)
+			}
+		}
+		if err == nil && strings.HasPrefix(name, runPrefix) {
+			_ = lock.Stamp() // on a full disk it still locks
+		}
+		taken <- lock
+		return err
+	})
+	var lock *filelock.Lock
+	if err == nil {
+		lock = <-taken
+	} else if errors.Is(err, filelock.ErrHeld) {
 		lock, err = filelock.Acquire(ctx, path)
 	}
 	if err != nil {
 		return nil, err
-	}
-	if strings.HasPrefix(name, runPrefix) {
-		_ = lock.Stamp() // on a full disk it still locks
 	}
 	return func(remove bool) {
 		_ = lock.Unlock() // closing releases it in any case
@@ -64,6 +96,12 @@ func (d stateDir) lock(ctx context.Context, name string) (func(remove bool), err
 		}
 	}, nil
 }
+
+func (d stateDir) listen(run events.RunID, rung func()) (func(), error) {
+	return bell.Listen(d.path, run, rung)
+}
+
+func (d stateDir) ring(run events.RunID) bool { return bell.Ring(d.path, run) }
 
 // held takes a lock that was copied or restored with its directory for missing.
 func (d stateDir) held(name string) (bool, error) {
@@ -75,11 +113,11 @@ func (d stateDir) held(name string) (bool, error) {
 }
 
 func (d stateDir) removeLock(name string) {
-	_ = os.Remove(d.lockPath(name)) // tidy tries again
+	_ = write(lookLimit, func() error { return os.Remove(d.lockPath(name)) }) // tidy tries again
 }
 
 func (d stateDir) key(ctx context.Context) ([]byte, error) {
-	path := filepath.Join(string(d), keyFile)
+	path := filepath.Join(d.path, keyFile)
 	if key, _ := os.ReadFile(path); len(key) >= keySize {
 		return key, nil
 	}
@@ -93,19 +131,22 @@ func (d stateDir) key(ctx context.Context) ([]byte, error) {
 	}
 	key := make([]byte, keySize)
 	rand.Read(key)
-	return key, os.WriteFile(path, key, 0o600)
+	return key, write(d.limit, func() error { return atomicfile.Write(path, key) })
 }
 
 func (d stateDir) keepBox(id events.InstanceID, box string) {
-	_ = os.WriteFile(d.lockPath(boxPrefix+string(id)), []byte(box), 0o600) // at worst an empty cgroup stays
+	// At worst an empty cgroup stays.
+	_ = write(lookLimit, func() error { return os.WriteFile(d.lockPath(boxPrefix+string(id)), []byte(box), 0o600) })
 }
 
 func (d stateDir) tidy(inUse map[string]bool) {
-	entries, _ := os.ReadDir(filepath.Join(string(d), locksFolder)) // nothing to tidy
+	entries, _ := os.ReadDir(filepath.Join(d.path, locksFolder)) // nothing to tidy
 	for _, entry := range entries {
 		name := entry.Name()
 		if strings.HasPrefix(name, boxPrefix) {
 			d.tidyBox(name)
+		} else if run, ok := strings.CutPrefix(name, bell.Prefix); ok && !d.ring(events.RunID(run)) {
+			d.removeLock(name)
 		} else if !inUse[name] && (strings.HasPrefix(name, runPrefix) || strings.HasPrefix(name, reapPrefix)) {
 			info, err := entry.Info()
 			if err != nil || time.Since(info.ModTime()) < staleAfter {
@@ -141,14 +182,14 @@ func (d stateDir) history(chosen int64) (int64, error) {
 		}
 		chosen = int64(size)
 	}
-	path := filepath.Join(string(d), historyFile)
+	path := filepath.Join(d.path, historyFile)
 	text, _ := os.ReadFile(path) // none was ever chosen
 	remembered, _ := strconv.ParseInt(strings.TrimSpace(string(text)), 10, 64)
 	if chosen == 0 {
 		return max(0, remembered), nil
 	}
-	if chosen != remembered && os.WriteFile(path+".new", fmt.Appendln(nil, chosen), 0o600) == nil {
-		_ = os.Rename(path+".new", path) // this process heeds it regardless
+	if chosen != remembered { // this process heeds it in any case
+		_ = write(lookLimit, func() error { return atomicfile.Write(path, fmt.Appendln(nil, chosen)) })
 	}
 	return chosen, nil
 }

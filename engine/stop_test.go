@@ -5,7 +5,6 @@ import (
 	"errors"
 	"io"
 	"testing"
-	"time"
 
 	"github.com/stretchr/testify/require"
 
@@ -116,10 +115,14 @@ func TestAnotherEngineStopsAnInstanceWithoutACooldown(t *testing.T) {
 	require.Equal(t, other.Run(), owner.events(events.StopRequested)[0].By)
 	require.Empty(t, owner.events(events.CooldownStarted))
 	require.Len(t, owner.events(events.Reaped), 1)
-	exited := owner.events(events.Exited)[0].Time
+	var told []int
 	for _, e := range owner.events(events.KillSent) {
-		if e.Actor == events.ActorOwner && e.Signal == events.SIGTERM {
-			require.GreaterOrEqual(t, e.Time.Sub(exited), 500*time.Millisecond, "only an owner that waited in vain for the log repeats the SIGTERM")
+		for _, p := range e.Processes {
+			if e.Signal == events.SIGTERM {
+				require.NotContains(t, told, p.PID, "it got a second SIGTERM")
+				told = append(told, p.PID)
+			}
 		}
 	}
+	require.NotEmpty(t, stopped[0].Processes, "the caller learns what the owner did")
 }

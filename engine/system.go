@@ -1,11 +1,22 @@
 package engine
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"sync"
+	"syscall"
 	"time"
+
+	"github.com/google/uuid"
 
 	"github.com/mcplc/mcplc/events"
 	"github.com/mcplc/mcplc/platform"
+	"github.com/mcplc/mcplc/projector"
 	"github.com/mcplc/mcplc/store"
 )
 
@@ -32,6 +43,10 @@ type system interface {
 	// held fails with fs.ErrNotExist if there is no such lock.
 	held(name string) (bool, error)
 	removeLock(name string)
+	// listen calls rung whenever another process rings the run's bell, until stop.
+	listen(run events.RunID, rung func()) (stop func(), err error)
+	// ring reports whether the run's owner listens.
+	ring(events.RunID) bool
 	// key is the state directory's secret for fingerprints.
 	key(context.Context) ([]byte, error)
 	// keepBox notes a box that spared processes still live in, for tidy to remove.
@@ -57,3 +72,119 @@ func runLock(id events.RunID) string { return runPrefix + string(id) }
 
 // reapLock is held by an instance's one reaper.
 func reapLock(id events.InstanceID) string { return reapPrefix + string(id) }
+
+// local is the real machine.
+type local struct {
+	stateDir
+	here events.Place
+}
+
+func newLocal(dir string) (*local, error) {
+	here, err := platform.Place()
+	return &local{stateDir{dir, defaultLockTimeout}, here}, err
+}
+
+func (*local) table() platform.Table      { return platform.Local() }
+func (l *local) place() events.Place      { return l.here }
+func (*local) uptime() time.Duration      { return platform.Uptime() }
+func (*local) newID() string              { return uuid.NewString() }
+func (*local) collect(id events.Identity) { platform.Collect(id) }
+
+func (*local) prepare(plan platform.Plan) (platform.Child, error) { return platform.Prepare(plan) }
+
+func (*local) watch(ctx context.Context, id events.Identity) <-chan platform.Status {
+	return platform.Watch(ctx, id)
+}
+
+func (*local) removeContainers(ctx context.Context, c events.Cleanup, id events.InstanceID) ([]string, error) {
+	return platform.RemoveContainers(ctx, *c.Containers, id, c.Grace)
+}
+
+func (*local) resolve(command, dir string) (string, error) {
+	// Looking through the directory shows that it is one, and that it can be entered.
+	info, err := os.Stat(dir + string(os.PathSeparator) + ".")
+	if err == nil && !info.IsDir() { // Windows drops the dot without looking
+		err = errors.New("not a directory")
+	}
+	if dir != "" && err != nil {
+		return "", fmt.Errorf("%w %s: %w; create it or name another", ErrBadDir, dir, rootCause(err))
+	}
+	path, err := platform.Resolve(command, dir)
+	if err != nil {
+		return "", startError(command, err)
+	}
+	return path, nil
+}
+
+// startError says why a command did not start, and what to do about it.
+func startError(command string, err error) error {
+	err = rootCause(err)
+	fix := ""
+	switch {
+	case errors.Is(err, exec.ErrNotFound):
+		fix = "; install it or give its full path"
+	case errors.Is(err, fs.ErrNotExist):
+		fix = "; check its path, and that of its interpreter"
+	case errors.Is(err, fs.ErrPermission):
+		fix = "; make it executable"
+	case errors.Is(err, syscall.EISDIR):
+		fix = "; name the program inside it"
+	case errors.Is(err, syscall.ENOEXEC):
+		fix = "; give it a #! line, or use a build for this system"
+	}
+	return fmt.Errorf("%w %q: %w%s", ErrStart, command, err, fix)
+}
+
+// rootCause strips the wrappers that would repeat the path.
+func rootCause(err error) error {
+	if e, ok := errors.AsType[*exec.Error](err); ok {
+		err = e.Err
+	}
+	if e, ok := errors.AsType[*fs.PathError](err); ok {
+		err = e.Err
+	}
+	return err
+}
+
+// noDir is the real machine for an engine with [Options.NoLog].
+type noDir struct{ *local }
+
+func (noDir) lock(context.Context, string) (func(bool), error) { return func(bool) {}, nil }
+func (noDir) key(context.Context) ([]byte, error)              { return make([]byte, keySize), nil }
+
+// noLog is a journal that folds events and keeps none.
+type noLog struct {
+	ledgers   *projector.Ledgers
+	committed func(events.Event)
+
+	mu  sync.Mutex
+	seq uint64
+}
+
+func (l *noLog) Update(_ context.Context, decide func(store.Emit) error) (err error) {
+	l.Peek(func() {
+		err = decide(func(e events.Event) {
+			l.seq++
+			e.Seq, e.Time = l.seq, cmp.Or(e.Time, time.Now())
+			l.ledgers.Apply(&e)
+			l.committed(e)
+		})
+	})
+	return err
+}
+
+func (l *noLog) Post(decide func(store.Emit)) <-chan error {
+	result := make(chan error, 1)
+	result <- l.Update(context.Background(), func(emit store.Emit) error { decide(emit); return nil })
+	return result
+}
+
+func (l *noLog) Peek(read func()) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	read()
+}
+
+func (l *noLog) View(_ context.Context, read func()) error { l.Peek(read); return nil }
+func (*noLog) Check()                                      {}
+func (*noLog) Close() error                                { return nil }

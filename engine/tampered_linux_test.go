@@ -133,16 +133,3 @@ func TestCloseNamesSurvivorsThatItCannotRecord(t *testing.T) {
 	defer unlock()
 	require.ErrorIs(t, srv.eng.Close(), ErrSurvivors)
 }
-
-func TestClosingStdinDuringAStopDismissesAServerThatHasNotFailed(t *testing.T) {
-	t.Parallel()
-	eng := openOn(t, platform.Local())
-	for cause, dismissed := range map[events.Cause]bool{events.CauseRequested: true, events.CauseFailed: false} {
-		srv, err := eng.Spawn(t.Context(), Spec{Name: string(cause), Command: "sleep", Args: []string{"600"}, Grace: time.Hour})
-		require.NoError(t, err)
-		srv.request(StopRequest{Cause: cause})
-		require.NoError(t, srv.Stdin().Close())
-		require.Equal(t, dismissed, srv.stdin.wasDismissed(), cause)
-		require.NoError(t, srv.StopWith(t.Context(), StopRequest{Cause: cause, Signal: events.SIGTERM}))
-	}
-}

@@ -13,6 +13,7 @@ import (
 	"github.com/mcplc/mcplc/cmd/mcplc/internal/relay"
 	"github.com/mcplc/mcplc/engine"
 	"github.com/mcplc/mcplc/internal/pipes"
+	"github.com/mcplc/mcplc/internal/session"
 )
 
 func init() { commands = append(commands, newRunCommand) }
@@ -89,15 +90,11 @@ func (c *runCall) run(cmd *cobra.Command, command []string) (status int, err err
 		Warn:   func(message string) { warn(notices, message) },
 	}
 	status, err = relay.Run(relay.Config{
-		Stdin:      pipes.Wrap(os.Stdin),
-		Stdout:     pipes.Wrap(os.Stdout),
-		Start:      launcher.Start,
-		Signals:    signals,
-		Departures: lineage.Departures(cmd.Context()),
-		Dying:      lineage.Dying,
-		Restart:    c.restart,
-		Idle:       c.idle,
-		Warn:       launcher.Warn,
+		Config: session.Config{
+			Stdin: pipes.Wrap(os.Stdin), Stdout: pipes.Wrap(os.Stdout), HungUp: func() bool { return pipes.HungUp(os.Stdin) },
+			Start: launcher.Start, Restart: c.restart, Idle: c.idle, Warn: launcher.Warn,
+		},
+		Signals: signals, Departures: lineage.Departures(cmd.Context()), Dying: lineage.Dying,
 	})
 	launcher.Close()
 	if launcher.MustExec(err) {

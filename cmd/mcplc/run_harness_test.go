@@ -92,7 +92,10 @@ func (s *runSite) events(kind events.Kind) []events.Event {
 
 func (s *runSite) await(n int, kind events.Kind) {
 	s.t.Helper()
-	require.True(s.t, fixture.Eventually(func() bool { return len(s.events(kind)) >= n }), "waiting for %d of %s", n, kind)
+	require.True(s.t, fixture.Eventually(func() bool {
+		_, err := os.Stat(filepath.Join(s.dir, "events.db"))
+		return err == nil && len(s.events(kind)) >= n
+	}), "waiting for %d of %s", n, kind)
 }
 
 // runWrapper is a started mcplc run, seen from its client.

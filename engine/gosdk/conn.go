@@ -8,7 +8,6 @@ import (
 	"math"
 	"sync"
 	"sync/atomic"
-	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -25,7 +24,7 @@ type conn struct {
 	incoming chan jsonrpc.Message
 	writing  chan struct{} // holds a token while a message is being written
 	heard    atomic.Uint64 // how many messages the server has sent
-	waiters  waiters
+	tracker  *frames.Tracker
 
 	closing chan struct{}
 	stop    func() error
@@ -44,7 +43,7 @@ func newConn(config Transport) *conn {
 		config:   config,
 		incoming: make(chan jsonrpc.Message),
 		writing:  make(chan struct{}, 1),
-		waiters:  waiters{since: map[jsonrpc.ID]time.Time{}},
+		tracker:  config.Server.Stdin().(frames.Tracked).Tracker(),
 		closing:  make(chan struct{}),
 		ended:    make(chan struct{}),
 		// The SDK's ids count up from 1 and ours down from here. Not every server takes a string.
@@ -91,8 +90,12 @@ func (c *conn) Write(ctx context.Context, msg jsonrpc.Message) error {
 			return c.answer(ctx, req, c.initialize)
 		case frames.MethodInitialized:
 			c.setFault(nil)
+		case frames.MethodCancelled:
+			// Nobody waits for that call any more, even if this never gets through a full pipe.
+			var params struct{ RequestID json.RawMessage }
+			_ = json.Unmarshal(req.Params, &params) // the SDK wrote them
+			c.tracker.Cancel(frames.ParseID(params.RequestID))
 		}
-		c.waiters.note(req)
 	}
 	return c.send(ctx, msg)
 }
@@ -120,7 +123,7 @@ func (c *conn) send(ctx context.Context, msg jsonrpc.Message) error {
 		case errors.Is(err, engine.ErrStopped) && repeatable(msg):
 			err = unsentError{} // at once, or the SDK would fail the call with the server's exit
 		case err != nil:
-			err = c.explain(errStdinClosed)
+			err = c.explain(exitWait, errStdinClosed)
 		}
 		written <- err
 	}()

@@ -10,7 +10,9 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcplc/mcplc/engine"
+	"github.com/mcplc/mcplc/internal/exitstatus"
 	"github.com/mcplc/mcplc/internal/plain"
+	"github.com/mcplc/mcplc/internal/wait"
 )
 
 // ExitError is why a call failed when its server ended. The server may or may not
@@ -29,14 +31,10 @@ func (e *ExitError) Error() string {
 		text = fmt.Sprintf("the server was stopped: %v", e.fault)
 	case exit.Cause != "":
 		text = fmt.Sprintf("the server was stopped (%s)", exit.Cause)
-	case exit.Signal != "":
-		text = fmt.Sprintf("the server was killed by %s", exit.Signal)
-	case exit.Code != nil:
-		text = fmt.Sprintf("the server exited with status %d", *exit.Code)
 	default:
-		text = "the server ended"
+		text = "the server " + exitstatus.Describe(exit.Code, exit.Signal)
 	}
-	if words := lastWords(e.Exit.Stderr); words != "" {
+	if words := lastLines(e.Exit.Stderr); words != "" {
 		text += "; stderr: " + words
 	}
 	return text
@@ -44,17 +42,14 @@ func (e *ExitError) Error() string {
 
 func (e *ExitError) Unwrap() error { return mcp.ErrConnectionClosed }
 
-// lastWords returns the end of stderr as one line. Indented lines are left out:
+// lastLines returns the end of stderr as one line. Indented lines are left out:
 // as a rule they are a stack trace, which would crowd out its message.
-func lastWords(stderr string) string {
+func lastLines(stderr string) string {
 	const maxLines, maxBytes = 3, 200
 	var lines []string
 	for line := range strings.Lines(stderr) {
 		if text := strings.TrimSpace(line); len(text) > 1 && line[0] != ' ' && line[0] != '\t' {
-			if len(text) > maxBytes {
-				text = strings.ToValidUTF8(text[:maxBytes], "") + "..."
-			}
-			lines = append(lines, plain.Text(text))
+			lines = append(lines, plain.Text(plain.Clip(text, maxBytes)))
 		}
 	}
 	return strings.Join(lines[max(0, len(lines)-maxLines):], " | ")
@@ -71,15 +66,14 @@ type unsentError struct{}
 func (unsentError) Error() string   { return "the server was stopped before the call was sent" }
 func (unsentError) Unwrap() []error { return []error{engine.ErrStopped, mcp.ErrConnectionClosed} }
 
-// exitPatience is how long a server that has closed a pipe gets to exit.
-const exitPatience = 2 * time.Second
+// exitWait is how long a server that has closed its stdin gets to exit. The engine has
+// done that waiting before it ends a server's stdout.
+const exitWait = 2 * time.Second
 
-// explain turns a broken pipe into the server's end. One that lives on cannot be
-// talked to any more, and is stopped for that fault.
-func (c *conn) explain(fault error) error {
-	select {
-	case <-c.config.Server.Stopping():
-	case <-time.After(exitPatience):
+// explain turns a broken pipe into the server's end. One that outlasts the limit cannot
+// be talked to any more, and is stopped for that fault.
+func (c *conn) explain(limit time.Duration, fault error) error {
+	if !wait.Within(limit, c.config.Server.Stopping()) {
 		c.fail(fault)
 	}
 	return c.exitError()

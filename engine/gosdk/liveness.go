@@ -4,12 +4,12 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
-	"sync"
+	"slices"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
-	"github.com/modelcontextprotocol/go-sdk/mcp"
 
+	"github.com/mcplc/mcplc/events"
 	"github.com/mcplc/mcplc/internal/frames"
 )
 
@@ -33,7 +33,7 @@ func (c *conn) watch(protocolVersion string, interval time.Duration) {
 		switch {
 		case !running:
 			return
-		case answered || c.heard.Load() != heard || c.waiters.before(sent):
+		case answered || c.heard.Load() != heard || c.busyBefore(sent):
 			answers = answers || answered
 			misses = 0
 		default:
@@ -68,42 +68,10 @@ func (c *conn) probe(method string, params json.RawMessage, interval time.Durati
 	return false, true
 }
 
-// waiters are the SDK's calls that somebody still waits for, each with its start. The
-// engine's list will not do: a cancellation never gets through a hung server's full pipe.
-type waiters struct {
-	mu    sync.Mutex
-	since map[jsonrpc.ID]time.Time
-}
-
-func (w *waiters) note(req *jsonrpc.Request) {
-	switch {
-	case req.Method == frames.MethodCancelled:
-		var params mcp.CancelledParams
-		_ = json.Unmarshal(req.Params, &params) // the SDK wrote them
-		id, _ := jsonrpc.MakeID(params.RequestID)
-		w.forget(id)
-	case req.IsCall() && req.Method != frames.MethodListen && req.Method != frames.MethodPing:
-		w.mu.Lock()
-		defer w.mu.Unlock()
-		w.since[req.ID] = time.Now()
-	}
-}
-
-func (w *waiters) forget(id jsonrpc.ID) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	delete(w.since, id)
-}
-
-// before reports whether a call is older than a probe. A server that does one thing
+// busyBefore reports whether a call is older than a probe. A server that does one thing
 // at a time has not come to the probe then.
-func (w *waiters) before(probe time.Time) bool {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	for _, since := range w.since {
-		if !since.After(probe) {
-			return true
-		}
-	}
-	return false
+func (c *conn) busyBefore(probe time.Time) bool {
+	return slices.ContainsFunc(c.tracker.InFlight(), func(r events.Request) bool {
+		return !r.Since.After(probe) && !frames.Frame{Method: r.Method}.Probe()
+	})
 }

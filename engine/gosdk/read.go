@@ -30,7 +30,7 @@ func (c *conn) pump() {
 			c.cause = c.exitError()
 			return
 		case err != nil:
-			c.cause = c.explain(errStdoutClosed)
+			c.cause = c.explain(0, errStdoutClosed)
 			return
 		}
 	}
@@ -65,7 +65,6 @@ func (c *conn) route(line []byte) {
 	for _, msg := range messages {
 		c.heard.Add(1)
 		if response, ok := msg.(*jsonrpc.Response); ok {
-			c.waiters.forget(response.ID)
 			if reply := c.claim(response.ID); reply != nil {
 				reply <- response
 				continue

@@ -32,6 +32,9 @@ const (
 	MethodListen      = "subscriptions/listen"
 	MethodCancelled   = "notifications/cancelled"
 	MethodCallTool    = "tools/call"
+	MethodSetLevel    = "logging/setLevel"
+	MethodSubscribe   = "resources/subscribe"
+	MethodUnsubscribe = "resources/unsubscribe"
 )
 
 // ID is a message's id as JSON text, spelled so that equal ids are equal
@@ -52,6 +55,15 @@ func (f Frame) Reply() bool { return f.Kind == Result || f.Kind == Error }
 
 // Probe reports whether the message only asks if the other side is there.
 func (f Frame) Probe() bool { return f.Method == MethodPing || f.Method == MethodDiscover }
+
+// Call reports whether the message asks a server for work, rather than setting it up.
+func (f Frame) Call() bool {
+	switch f.Method {
+	case MethodInitialize, MethodPing, MethodDiscover, MethodListen, MethodSetLevel, MethodSubscribe, MethodUnsubscribe:
+		return false
+	}
+	return f.Kind == Request
+}
 
 const (
 	maxToken = 1024 // bytes kept of a key or value, enough for maxName written as escapes

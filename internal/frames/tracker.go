@@ -11,27 +11,72 @@ import (
 // MaxInFlight is how many unanswered requests are remembered. Beyond it the oldest is forgotten.
 const MaxInFlight = 1024
 
-// Tracker follows both directions of one server's connection. It is safe for concurrent use.
+// Tracker follows both directions of one server's connection, and is the one table of
+// its requests in flight. It is safe for concurrent use.
 type Tracker struct {
 	sent, received direction
 	ready          chan struct{}
 
 	mu       sync.Mutex
 	replied  bool
-	calls    []call        // oldest first
+	calls    requests      // the client's
+	asked    requests      // the server's
 	partial  bool          // a frame to the server is half written
 	quiet    chan struct{} // nil unless somebody waits for it
 	activity time.Time
+	used     bool
+	refusing bool
+	cause    events.Cause
 }
+
+// Tracked is a server's stdin as the engine hands it out. It gives the module's own
+// packages the tracker, which is no part of the engine's API.
+type Tracked interface{ Tracker() *Tracker }
 
 type direction struct {
 	sync.Mutex
 	Scanner
 }
 
-type call struct {
+type request struct {
 	Frame
 	since time.Time
+}
+
+// requests is a bounded list, oldest first.
+type requests []request
+
+func (r *requests) add(f Frame, now time.Time) {
+	if len(*r) == MaxInFlight {
+		*r = slices.Delete(*r, 0, 1)
+	}
+	*r = append(*r, request{f, now})
+}
+
+func (r *requests) index(id ID) int {
+	for i := range *r {
+		if (*r)[i].ID == id {
+			return i
+		}
+	}
+	return -1
+}
+
+func (r *requests) take(id ID) (f Frame, ok bool) {
+	i := r.index(id)
+	if i < 0 {
+		return f, false
+	}
+	f = (*r)[i].Frame
+	*r = slices.Delete(*r, i, i+1)
+	return f, true
+}
+
+func (r *requests) frames() (all []Frame) {
+	for _, open := range *r {
+		all = append(all, open.Frame)
+	}
+	return all
 }
 
 // NewTracker returns a tracker for a connection that starts now.
@@ -40,16 +85,51 @@ func NewTracker() *Tracker {
 }
 
 // Sent observes bytes on their way to the server. Call it before writing them,
-// or a reply could overtake its request.
-func (t *Tracker) Sent(p []byte) {
+// or a reply could overtake its request. After [Tracker.Refuse] it reports false, and
+// they are not to be written.
+func (t *Tracker) Sent(p []byte) bool {
 	t.sent.Lock()
 	defer t.sent.Unlock()
+	if t.refusing {
+		return false
+	}
 	t.sent.Scan(p, t.fromClient)
 
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.partial = t.sent.Partial()
-	t.settle()
+	t.wakeIfQuiet()
+	return true
+}
+
+// Usage is how a server is used.
+type Usage struct {
+	// Busy is set while a request is in flight, or a frame to the server is half written.
+	Busy    bool
+	LastUse time.Time
+}
+
+// Pause calls decide with the usage, and holds off [Tracker.Sent] and [Tracker.Touch] meanwhile.
+func (t *Tracker) Pause(decide func(Usage)) {
+	t.sent.Lock()
+	defer t.sent.Unlock()
+	decide(read(t, func() Usage { return Usage{t.busy(), t.activity} }))
+}
+
+// Refuse takes no more bytes for a server whose end has begun. It is called within a Pause.
+func (t *Tracker) Refuse(cause events.Cause) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.refusing, t.cause = true, cause
+}
+
+// Touch counts as use.
+func (t *Tracker) Touch() {
+	t.Pause(func(Usage) {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		t.activity = time.Now()
+	})
 }
 
 // Received observes bytes from the server.
@@ -65,15 +145,14 @@ func (t *Tracker) fromClient(f Frame) {
 	now := time.Now()
 	switch {
 	case f.Reply():
+		t.asked.take(f.ID)
 		return // the server's request counted, unless it was a ping
 	case f.Method == MethodCancelled:
-		t.finish(t.find(f.Cancels))
+		t.finish(f.Cancels)
 		return
 	case f.ID != "" && f.Method != MethodListen:
-		if len(t.calls) == MaxInFlight {
-			t.calls = slices.Delete(t.calls, 0, 1)
-		}
-		t.calls = append(t.calls, call{f, now})
+		t.calls.add(f, now)
+		t.used = t.used || f.Call()
 	}
 	if !f.Probe() {
 		t.activity = now
@@ -86,6 +165,11 @@ func (t *Tracker) fromServer(f Frame) {
 	if f.Kind == Request && !f.Probe() {
 		t.activity = time.Now()
 	}
+	if f.Kind == Request && f.ID != "" {
+		t.asked.add(f, time.Now())
+	} else if f.Method == MethodCancelled {
+		t.asked.take(f.Cancels)
+	}
 	if !f.Reply() {
 		return
 	}
@@ -94,42 +178,33 @@ func (t *Tracker) fromServer(f Frame) {
 		t.activity = time.Now() // a slow start is not idleness, even if only a probe waited for it
 		close(t.ready)
 	}
-	i := t.find(f.ID)
-	if i < 0 {
-		return
-	}
-	handshake := t.calls[i].Method == MethodInitialize
-	t.finish(i)
-	if handshake {
+	if t.finish(f.ID).Method == MethodInitialize {
 		// Some older servers never answer server/discover, and the client has fallen back.
-		t.calls = slices.DeleteFunc(t.calls, func(c call) bool { return c.Method == MethodDiscover })
+		t.calls = slices.DeleteFunc(t.calls, func(c request) bool { return c.Method == MethodDiscover })
 	}
-	t.settle()
+	t.wakeIfQuiet()
 }
 
-func (t *Tracker) find(id ID) int {
-	for i := range t.calls {
-		if t.calls[i].ID == id {
-			return i
-		}
-	}
-	return -1
+// Cancel forgets a call that nobody waits for any more.
+func (t *Tracker) Cancel(id ID) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.finish(id)
+	t.wakeIfQuiet()
 }
 
-// finish forgets the call that find returned, if any.
-func (t *Tracker) finish(i int) {
-	if i < 0 {
-		return
-	}
-	if !t.calls[i].Probe() {
+// finish forgets a call and returns it, or the zero Frame.
+func (t *Tracker) finish(id ID) Frame {
+	f, ok := t.calls.take(id)
+	if ok && !f.Probe() {
 		t.activity = time.Now()
 	}
-	t.calls = slices.Delete(t.calls, i, i+1)
+	return f
 }
 
 func (t *Tracker) busy() bool { return t.partial || len(t.calls) > 0 }
 
-func (t *Tracker) settle() {
+func (t *Tracker) wakeIfQuiet() {
 	if t.quiet != nil && !t.busy() {
 		close(t.quiet)
 		t.quiet = nil
@@ -151,12 +226,26 @@ func (t *Tracker) InFlight() []events.Request {
 	return requests
 }
 
-// Busy reports whether a request is in flight or a frame to the server is half written.
-func (t *Tracker) Busy() bool {
+func read[T any](t *Tracker, get func() T) T {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	return t.busy()
+	return get()
 }
+
+// Pending is InFlight as frames.
+func (t *Tracker) Pending() []Frame { return read(t, t.calls.frames) }
+
+// Asked returns the server's requests that the client has not answered.
+func (t *Tracker) Asked() []Frame { return read(t, t.asked.frames) }
+
+// Awaits reports whether one of those has this id.
+func (t *Tracker) Awaits(id ID) bool { return read(t, func() bool { return t.asked.index(id) >= 0 }) }
+
+// Used reports whether the server has had a [Frame.Call].
+func (t *Tracker) Used() bool { return read(t, func() bool { return t.used }) }
+
+// StopCause returns what Refuse was given.
+func (t *Tracker) StopCause() events.Cause { return read(t, func() events.Cause { return t.cause }) }
 
 // Quiet returns a channel that is closed once the connection is not busy, which may be now.
 func (t *Tracker) Quiet() <-chan struct{} {
@@ -166,14 +255,10 @@ func (t *Tracker) Quiet() <-chan struct{} {
 		t.quiet = make(chan struct{})
 	}
 	quiet := t.quiet
-	t.settle()
+	t.wakeIfQuiet()
 	return quiet
 }
 
 // LastActivity returns when the server was last used or became ready, or else when the
 // tracker was made. Probes, their replies and the server's notifications are not use.
-func (t *Tracker) LastActivity() time.Time {
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	return t.activity
-}
+func (t *Tracker) LastActivity() time.Time { return read(t, func() time.Time { return t.activity }) }

@@ -11,25 +11,22 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/internal/wait"
 )
 
 func line(members string, args ...any) []byte {
 	return fmt.Appendf(nil, `{"jsonrpc":"2.0",`+members+"}\n", args...)
 }
 
-func closed(c <-chan struct{}) bool {
-	select {
-	case <-c:
-		return true
-	default:
-		return false
-	}
+func busy(tr *Tracker) (busy bool) {
+	tr.Pause(func(use Usage) { busy = use.Busy })
+	return busy
 }
 
 func TestRequestsAreInFlightUntilAnsweredOrCancelled(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		tr := NewTracker()
-		assert.True(t, closed(tr.Quiet()))
+		assert.True(t, wait.Closed(tr.Quiet()))
 		tr.Sent(line(`"id":1,"method":"tools/call","params":{"name":"slow"}`))
 		tr.Sent(line(`"id":"1","method":"tools/list"`))
 		quiet := tr.Quiet()
@@ -37,19 +34,19 @@ func TestRequestsAreInFlightUntilAnsweredOrCancelled(t *testing.T) {
 		tr.Received(line(`"id":1,"method":"roots/list"`))
 		tr.Received(line(`"method":"notifications/cancelled","params":{"requestId":1}`))
 		tr.Sent(line(`"id":1,"result":{}`))
-		assert.False(t, closed(tr.Ready()), "the server's own request is no reply")
+		assert.False(t, wait.Closed(tr.Ready()), "the server's own request is no reply")
 		assert.Equal(t, []events.Request{
 			{Method: "tools/call", Tool: "slow", Since: time.Now()}, {Method: "tools/list", Since: time.Now()},
 		}, tr.InFlight())
 
 		tr.Received(line(`"id":"1","error":{}`))
-		assert.True(t, closed(tr.Ready()))
+		assert.True(t, wait.Closed(tr.Ready()))
 		assert.Equal(t, "slow", tr.InFlight()[0].Tool)
-		assert.False(t, closed(quiet))
+		assert.False(t, wait.Closed(quiet))
 
 		tr.Sent(line(`"method":"notifications/cancelled","params":{"requestId":1}`))
 		assert.Empty(t, tr.InFlight())
-		assert.True(t, closed(quiet))
+		assert.True(t, wait.Closed(quiet))
 	})
 }
 
@@ -57,41 +54,42 @@ func TestWhatIsBusy(t *testing.T) {
 	tr := NewTracker()
 	tr.Sent(line(`"id":1,"method":"subscriptions/listen"`))
 	tr.Sent([]byte("not JSON"))
-	assert.False(t, tr.Busy())
+	assert.False(t, busy(tr))
 
 	tr.Sent([]byte("\n" + `{"jsonrpc":"2.0",`))
-	assert.True(t, tr.Busy())
+	assert.True(t, busy(tr))
 	tr.Sent([]byte(`"method":"note"}` + "\n"))
-	assert.False(t, tr.Busy())
+	assert.False(t, busy(tr))
 
 	tr.Sent(line(`"id":2,"method":"server/discover"`))
-	assert.True(t, tr.Busy())
+	assert.True(t, busy(tr))
 	tr.Sent(line(`"id":3,"method":"initialize"`))
 	tr.Received(line(`"id":3,"result":{}`))
-	assert.False(t, tr.Busy(), "the server ignored the probe")
+	assert.False(t, busy(tr), "the server ignored the probe")
 }
 
 func TestWhatIsUse(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		tr := NewTracker()
+		sent := func(p []byte) { tr.Sent(p) }
 		for _, step := range []struct {
 			observe func([]byte)
 			members string
 			use     bool
 		}{
-			{tr.Sent, `"id":0,"method":"server/discover"`, false},
+			{sent, `"id":0,"method":"server/discover"`, false},
 			{tr.Received, `"id":0,"result":{}`, true}, // idleness begins once it is ready
-			{tr.Sent, `"id":1,"method":"ping"`, false},
+			{sent, `"id":1,"method":"ping"`, false},
 			{tr.Received, `"id":1,"result":{}`, false},
-			{tr.Sent, `"id":2,"method":"server/discover"`, false},
-			{tr.Sent, `"method":"notifications/cancelled","params":{"requestId":2}`, false},
+			{sent, `"id":2,"method":"server/discover"`, false},
+			{sent, `"method":"notifications/cancelled","params":{"requestId":2}`, false},
 			{tr.Received, `"method":"notifications/message"`, false},
 			{tr.Received, `"id":1,"method":"ping"`, false},
-			{tr.Sent, `"id":1,"result":{}`, false},
-			{tr.Sent, `"id":3,"method":"tools/list"`, true},
+			{sent, `"id":1,"result":{}`, false},
+			{sent, `"id":3,"method":"tools/list"`, true},
 			{tr.Received, `"id":2,"method":"sampling/createMessage"`, true},
 			{tr.Received, `"id":3,"result":{}`, true},
-			{tr.Sent, `"method":"notifications/roots/list_changed"`, true},
+			{sent, `"method":"notifications/roots/list_changed"`, true},
 		} {
 			time.Sleep(time.Second)
 			step.observe(line("%s", step.members))

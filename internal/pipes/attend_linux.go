@@ -55,11 +55,3 @@ func (a *attended) Close() error {
 	a.Interrupt()
 	return a.File.Close()
 }
-
-func control(f *os.File, use func(fd int)) error {
-	conn, err := f.SyscallConn()
-	if err != nil {
-		return err
-	}
-	return conn.Control(func(fd uintptr) { use(int(fd)) })
-}

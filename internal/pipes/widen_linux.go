@@ -19,3 +19,6 @@ func widen(pipe *os.File) {
 		}
 	})
 }
+
+// halfClosed is the event of a socket whose peer has shut down its writing.
+const halfClosed = unix.POLLRDHUP

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/internal/wait"
 	"github.com/mcplc/mcplc/platform"
 )
 
@@ -82,7 +83,7 @@ func (c *child) Start(ctx context.Context, order platform.Order) (*platform.Lead
 		return nil, errDead
 	}
 	if ordered {
-		if await(c.answered, c.keeper.self.gone, 10*time.Second); !closed(c.answered) {
+		if await(c.answered, c.keeper.self.gone, 10*time.Second); !wait.Closed(c.answered) {
 			c.owner.m.locked(func() { c.doomed = true })
 			return nil, platform.ErrMaybeStarted
 		}
@@ -128,9 +129,9 @@ func await(a, b <-chan struct{}, limit time.Duration) {
 // catchUp does what the kernel, the keeper and the link to it do after any exit.
 func (c *child) catchUp() {
 	m, leader := c.owner.m, c.leader
-	if c.keeper != nil && c.keeper.Dead() && !closed(c.lost) {
+	if c.keeper != nil && c.keeper.Dead() && !wait.Closed(c.lost) {
 		m.collect(c.keeper.self)
-		if !closed(c.released) {
+		if !wait.Closed(c.released) {
 			close(c.lost)
 		}
 	}
@@ -148,20 +149,20 @@ func (c *child) catchUp() {
 				m.collect(p)
 			}
 		}
-		if !closed(c.emptied) && !slices.ContainsFunc(m.procs, below) {
+		if !wait.Closed(c.emptied) && !slices.ContainsFunc(m.procs, below) {
 			close(c.emptied)
 		}
-		if leader.collected && !closed(c.waited) {
+		if leader.collected && !wait.Closed(c.waited) {
 			close(c.waited)
 		}
 	}
 	ours := leader.parent == c.owner.self
-	if ours && closed(c.released) {
+	if ours && wait.Closed(c.released) {
 		m.collect(leader)
 	}
 	switch {
 	case c.told:
-	case closed(c.waited), leader.ended && ours:
+	case wait.Closed(c.waited), leader.ended && ours:
 		c.told = true
 		c.exited <- leader.status
 	case c.owner.Dead(), leader.ended && !kept:

@@ -5,9 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"sync"
 	"time"
 
 	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/internal/wait"
 	"github.com/mcplc/mcplc/platform"
 )
 
@@ -22,6 +24,7 @@ type Host struct {
 	// fuse counts the steps until it is killed, if it is positive.
 	fuse    int
 	closing bool
+	bell    chan struct{}
 	// groups holds when it last read a member of a tree in each process group.
 	groups map[int]time.Duration
 	// sent lists the signals that it owes the log.
@@ -49,7 +52,7 @@ func (m *Machine) newHost(p *process) *Host {
 func (h *Host) String() string { return h.self.String() }
 
 // Dead reports whether the host has ended.
-func (h *Host) Dead() bool { return closed(h.self.gone) }
+func (h *Host) Dead() bool { return wait.Closed(h.self.gone) }
 
 // Crash kills the host.
 func (h *Host) Crash() { h.m.locked(h.crash) }
@@ -99,13 +102,48 @@ func (h *Host) slowly(do func()) (alive bool) {
 	return h.act(do)
 }
 
-func closed(c <-chan struct{}) bool {
-	select {
-	case <-c:
-		return true
-	default:
+// Listen calls rung after each ring of the host's bell. Some hosts have none, as an older version has not.
+func (h *Host) Listen(rung func()) (stop func()) {
+	bell, stopped := make(chan struct{}, 1), make(chan struct{})
+	h.act(func() {
+		if h.m.chance(70) {
+			h.bell = bell
+		}
+	})
+	var listening sync.WaitGroup
+	listening.Go(func() {
+		for {
+			select {
+			case <-bell:
+				rung()
+			case <-stopped:
+				return
+			}
+		}
+	})
+	return func() {
+		close(stopped)
+		listening.Wait()
+	}
+}
+
+// Ring rings the bell of a run's owner, and reports whether it has one.
+func (h *Host) Ring(run events.RunID) (heard bool) {
+	h.act(func() { heard = h.m.ring(run) })
+	return heard
+}
+
+func (m *Machine) ring(run events.RunID) bool {
+	owner := m.runs[run]
+	if owner.bell == nil || owner.Dead() {
 		return false
 	}
+	m.tally["bell rung"]++
+	select {
+	case owner.bell <- struct{}{}:
+	default:
+	}
+	return true
 }
 
 // Uptime is the time since boot.
@@ -139,7 +177,7 @@ type lock struct {
 	freed  chan struct{}
 }
 
-func (l *lock) held() bool { return !closed(l.freed) && !l.holder.Dead() }
+func (l *lock) held() bool { return !wait.Closed(l.freed) && !l.holder.Dead() }
 
 // Lock takes a named lock, which dies with the host.
 func (h *Host) Lock(ctx context.Context, name string) (unlock func(remove bool), err error) {

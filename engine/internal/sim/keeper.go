@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/internal/wait"
 	"github.com/mcplc/mcplc/platform"
 )
 
@@ -36,7 +37,7 @@ func (c *child) keep() {
 	case <-k.self.gone:
 	case <-c.owner.self.gone:
 	}
-	if closed(c.released) || !k.slowly(func() {}) {
+	if wait.Closed(c.released) || !k.slowly(func() {}) {
 		return
 	}
 
@@ -54,7 +55,7 @@ func (c *child) keep() {
 	})
 	await(c.waited, k.self.gone, order.Claim.Cleanup.Grace)
 	closing := platform.NewTree(k.Table(), order.Claim, c.emptied).End(context.Background(), true, note)
-	if await(c.waited, k.self.gone, time.Second); closed(c.waited) {
+	if await(c.waited, k.self.gone, time.Second); wait.Closed(c.waited) {
 		note(events.Event{Kind: events.Exited, Time: time.Now(), PID: c.leader.PID, ExitCode: c.leader.status.Code, Signal: c.leader.status.Signal})
 	}
 	note(closing)

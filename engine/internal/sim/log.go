@@ -36,8 +36,11 @@ type Log struct {
 	h       *Host
 	ledgers *projector.Ledgers
 	folded  int
-	wake    chan struct{}
-	done    chan struct{}
+	// committed has had the events before told.
+	committed func(events.Event)
+	told      int
+	wake      chan struct{}
+	done      chan struct{}
 
 	mu      sync.Mutex
 	queue   []*job
@@ -59,9 +62,12 @@ func (j *job) tell(err error) {
 }
 
 // OpenLog opens the machine's log.
-func (h *Host) OpenLog(ledgers *projector.Ledgers) *Log {
-	l := &Log{h: h, ledgers: ledgers, wake: make(chan struct{}, 1), done: make(chan struct{})}
-	l.Peek(l.catchUp)
+func (h *Host) OpenLog(ledgers *projector.Ledgers, committed func(events.Event)) *Log {
+	l := &Log{h: h, ledgers: ledgers, committed: committed, wake: make(chan struct{}, 1), done: make(chan struct{})}
+	l.Peek(func() {
+		l.told = len(h.m.disk.events)
+		l.catchUp()
+	})
 	go l.write()
 	return l
 }
@@ -69,6 +75,9 @@ func (h *Host) OpenLog(ledgers *projector.Ledgers) *Log {
 func (l *Log) catchUp() {
 	for all := l.h.m.disk.events; l.folded < len(all); l.folded++ {
 		l.ledgers.Apply(&all[l.folded])
+	}
+	for ; l.told < l.folded; l.told++ {
+		l.committed(l.h.m.disk.events[l.told])
 	}
 }
 
@@ -217,15 +226,17 @@ func (l *Log) transact(jobs []*job, refusals []error, failure error) (written bo
 		for i := 0; written && i < len(batch); i++ {
 			m.disk.events = append(m.disk.events, batch[i])
 			m.judgeRecord(l.h, &batch[i])
+			if batch[i].Kind == events.StopRequested && batch[i].Actor == events.ActorOutside {
+				m.ring(batch[i].Run)
+			}
 		}
 	})
 	if written {
 		l.folded += len(batch)
 	} else {
 		l.folded, _ = 0, l.ledgers.Restore(nil) // emptying cannot fail
-		l.catchUp()
 	}
-	if !alive {
+	if l.catchUp(); !alive {
 		return false, errDead
 	}
 	return written, failure

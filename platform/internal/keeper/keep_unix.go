@@ -14,6 +14,7 @@ import (
 
 	"github.com/mcplc/mcplc/events"
 	"github.com/mcplc/mcplc/internal/codec"
+	"github.com/mcplc/mcplc/internal/wait"
 	"github.com/mcplc/mcplc/platform/internal/proc"
 	"github.com/mcplc/mcplc/platform/internal/tree"
 )
@@ -115,7 +116,7 @@ func (k *keeper) collect() {
 		}
 		var status unix.WaitStatus
 		pid, err := unix.Wait4(-1, &status, options, nil)
-		if pid == k.order.Claim.Leader.PID && !isClosed(k.exited) && news.Exited == nil {
+		if pid == k.order.Claim.Leader.PID && !wait.Closed(k.exited) && news.Exited == nil {
 			news.Exited = new(proc.StatusOf(status))
 			k.note(events.Event{
 				Kind: events.Exited, Time: time.Now(), PID: pid, Duration: time.Since(k.started),
@@ -139,15 +140,6 @@ func (k *keeper) collect() {
 	}
 }
 
-func isClosed(c <-chan struct{}) bool {
-	select {
-	case <-c:
-		return true
-	default:
-		return false
-	}
-}
-
 // endForOwner stands in for an owner that lives, but cannot reach the tree.
 func (k *keeper) endForOwner(kept *tree.Tree, instruction Instruction) {
 	ctx, hurry := context.WithCancel(context.Background())
@@ -161,20 +153,12 @@ func (k *keeper) endForOwner(kept *tree.Tree, instruction Instruction) {
 	k.tell(Report{Steps: steps})
 }
 
-// end runs the ladder from memory. Its first rung is already climbed: the owner's
-// death closed the leader's stdin.
+// end runs the ladder from memory. The owner's death has closed the leader's stdin.
 func (k *keeper) end(kept *tree.Tree) {
-	k.awaitLeader(k.order.Claim.Cleanup.Grace)
+	kept.Ask(context.Background(), "", func() {}, k.exited, k.note)
 	closing := kept.End(context.Background(), true, k.note)
-	k.awaitLeader(statusLag)
+	wait.Within(statusLag, k.exited)
 	k.note(closing)
-}
-
-func (k *keeper) awaitLeader(limit time.Duration) {
-	select {
-	case <-k.exited:
-	case <-time.After(limit):
-	}
 }
 
 func (k *keeper) note(e events.Event) {

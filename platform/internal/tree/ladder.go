@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/internal/wait"
 )
 
 // KillLimit bounds the last rung. A process that outlasts SIGKILL for this long is
@@ -38,7 +39,27 @@ func (t *Tree) newLadder(record Record) *ladder {
 	return &ladder{Tree: t, record: record, refused: map[events.Identity]events.Refusal{}, faults: map[events.Identity]error{}}
 }
 
-// Signal sends one signal to the whole tree, as a first rung before [Tree.End].
+// Ask is the ladder's first rung, and [Tree.End] the rest. It closes the leader's stdin,
+// or sends a signal instead, and reports whether the leader then ended within the grace.
+// SIGTERM is the next rung's, and skips this one. The end of ctx cuts it short.
+func (t *Tree) Ask(ctx context.Context, sig events.Signal, closeStdin func(), leaderGone <-chan struct{}, record Record) (ended bool) {
+	switch {
+	case sig == events.SIGTERM || wait.Closed(leaderGone):
+		return wait.Closed(leaderGone)
+	case sig == "":
+		closeStdin()
+	default:
+		t.Signal(sig, record)
+	}
+	select {
+	case <-leaderGone:
+	case <-time.After(t.claim.Cleanup.Grace):
+	case <-ctx.Done():
+	}
+	return wait.Closed(leaderGone)
+}
+
+// Signal sends one signal to the whole tree.
 func (t *Tree) Signal(sig events.Signal, record Record) {
 	l := t.newLadder(record)
 	s, _ := t.snapshot(t.scan) // End looks again, and reports what cannot be read

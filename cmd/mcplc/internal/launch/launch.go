@@ -14,9 +14,11 @@ import (
 	"strings"
 	"time"
 
-	"github.com/mcplc/mcplc/cmd/mcplc/internal/relay"
 	"github.com/mcplc/mcplc/engine"
+	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/internal/exitstatus"
 	"github.com/mcplc/mcplc/internal/plain"
+	"github.com/mcplc/mcplc/internal/session"
 	"github.com/mcplc/mcplc/internal/statedir"
 )
 
@@ -43,22 +45,43 @@ type Launcher struct {
 	OrExec bool
 	Warn   func(message string)
 
-	engine  *engine.Engine
-	started bool
+	// recorded is the engine, and unrecorded the one that OrExec falls back to.
+	recorded, unrecorded *engine.Engine
+	started              bool
 }
 
 // Start starts a copy of the server.
-func (l *Launcher) Start(ctx context.Context) (relay.Server, error) {
-	spawned, err := l.spawn(ctx)
-	var server relay.Server
-	switch {
-	case err == nil:
-		server = &guarded{Server: spawned, launcher: l}
-	case (l.started || !canExec) && ctx.Err() == nil && l.fallsBack(err):
-		server, err = startBare(ctx, l.Spec)
+func (l *Launcher) Start(ctx context.Context) (session.Server, error) {
+	server, err := l.spawn(ctx, &l.recorded, l.Options)
+	// An exec would wait for the thread that a disk is holding up.
+	if err != nil && (l.started || !canExec || errors.Is(err, os.ErrDeadlineExceeded)) && ctx.Err() == nil && l.fallsBack(err) {
+		opts := l.Options
+		opts.NoLog = true
+		server, err = l.spawn(ctx, &l.unrecorded, opts)
 	}
-	l.started = l.started || err == nil
-	return server, err
+	if err != nil {
+		return nil, err
+	}
+	l.started = true
+	return warning{server, l}, nil
+}
+
+// warning is a server whose exit is told to the person where its status would not explain it.
+type warning struct {
+	*engine.Server
+	launcher *Launcher
+}
+
+func (w warning) Wait(ctx context.Context) (engine.Exit, error) {
+	exit, err := w.Server.Wait(ctx)
+	spec := w.launcher.Spec
+	if err == nil && exit.Code == nil && exit.Signal == "" {
+		w.launcher.Warn(spec.Name + " " + exitstatus.Describe(nil, ""))
+	}
+	if exit.Cause == events.CauseNotReady {
+		w.launcher.Warn(fmt.Sprintf("%s was stopped because it did not reply within %s", spec.Name, spec.ReadyTimeout))
+	}
+	return exit, err
 }
 
 // MustExec reports whether the error of a relay calls for [Launcher.Exec], and if so warns of it.
@@ -72,14 +95,14 @@ func (l *Launcher) fallsBack(err error) bool {
 	return true
 }
 
-func (l *Launcher) spawn(ctx context.Context) (server *engine.Server, err error) {
-	if l.engine == nil {
-		if l.engine, err = engine.Open(ctx, l.Options); err != nil {
+func (l *Launcher) spawn(ctx context.Context, eng **engine.Engine, opts engine.Options) (server *engine.Server, err error) {
+	if *eng == nil {
+		if *eng, err = engine.Open(ctx, opts); err != nil {
 			return nil, err
 		}
 	}
 	for waits := 0; ; waits++ {
-		server, err = l.engine.Spawn(ctx, l.Spec)
+		server, err = (*eng).Spawn(ctx, l.Spec)
 		cooldown, cooling := errors.AsType[*engine.CooldownError](err)
 		if !cooling || errors.Is(err, engine.ErrStart) || errors.Is(err, engine.ErrBadDir) {
 			return server, err
@@ -113,12 +136,25 @@ func (l *Launcher) liftCommand() string {
 
 // Close finishes the recovery of other runs' servers, and ends the run.
 func (l *Launcher) Close() {
-	if l.engine == nil {
-		return
+	for _, eng := range []*engine.Engine{l.recorded, l.unrecorded} {
+		if eng == nil {
+			continue
+		}
+		if err := eng.Close(); err != nil {
+			l.Warn(err.Error())
+		}
 	}
-	if err := l.engine.Close(); err != nil {
-		l.Warn(err.Error())
+}
+
+// ExitStatus returns what a shell would report of an exit.
+func ExitStatus(code *int, signal events.Signal) int {
+	switch {
+	case signal != "":
+		return 128 + signalNumber(signal)
+	case code != nil:
+		return *code
 	}
+	return StatusOwnFault
 }
 
 // Status returns the exit status that goes with an error of this package.

@@ -3,6 +3,7 @@
 package launch
 
 import (
+	"fmt"
 	"os"
 	"os/exec"
 	"strconv"
@@ -11,6 +12,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/mcplc/mcplc/engine"
 	"github.com/mcplc/mcplc/events"
 )
 
@@ -23,7 +25,7 @@ func (l *Launcher) Exec() error {
 		err = syscall.Exec(path, append([]string{l.Spec.Command}, l.Spec.Args...), os.Environ())
 		err = &os.PathError{Op: "exec", Path: path, Err: err}
 	}
-	return cannotStart(err)
+	return fmt.Errorf("%w: %w", engine.ErrStart, err)
 }
 
 func signalNumber(signal events.Signal) int {

@@ -17,5 +17,13 @@ func AsClientsRun(words []string) []string {
 	return append([]string{expandHome(words[0])}, words[1:]...)
 }
 
-// signalNumber knows one signal, because all that Windows can do is terminate.
-func signalNumber(events.Signal) int { return int(syscall.SIGKILL) }
+// signalNumber knows what Go makes of Windows's console events, and its one way to kill.
+func signalNumber(signal events.Signal) int {
+	switch signal {
+	case events.SIGINT:
+		return int(syscall.SIGINT)
+	case events.SIGTERM:
+		return int(syscall.SIGTERM)
+	}
+	return int(syscall.SIGKILL)
+}

@@ -1,121 +1,156 @@
-// Package relay stands between an MCP client and its server: it carries their
-// bytes, ends the server when the client is done with it, and on request keeps
-// the client's connection alive across the server's restarts.
+// Package relay is what a wrapper adds to a session: the client's presence, its signals,
+// and the status to exit with.
 package relay
 
 import (
 	"context"
-	"io"
+	"sync"
+	"sync/atomic"
 	"time"
 
+	"github.com/mcplc/mcplc/cmd/mcplc/internal/launch"
+	"github.com/mcplc/mcplc/engine"
 	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/internal/session"
+	"github.com/mcplc/mcplc/internal/wait"
 )
 
+// signOfLife is how long the client has to send something after the end of a
+// process that may have been only its launcher.
+const signOfLife = 2 * time.Second
+
+// Departure is the end of a process above this one.
+type Departure uint8
+
+// The departures.
 const (
-	// answerLimit is how long requests may take to be answered once stdin has closed.
-	answerLimit = 30 * time.Second
-	// linger is how long output may take to be read by a client that has left.
-	linger = time.Second
-	// maxUnusedRestarts ends a crash loop that no request is waiting on. The next one resumes it.
-	maxUnusedRestarts = 5
+	ClientEnded   Departure = iota + 1 // the client itself
+	LauncherEnded                      // the client, or only something that started us for it
 )
 
-// Config describes one client's connection.
+// Config describes a wrapper's client.
 type Config struct {
-	// Stdin is not read before the first server has started, so until then the
-	// caller can still hand it to another program.
-	Stdin  io.Reader
-	Stdout io.WriteCloser
-	// Start starts a copy of the server. Its context ends when the client leaves.
-	Start func(context.Context) (Server, error)
+	session.Config
 	// Signals are those that the client sends to what it takes for the server.
 	Signals    <-chan events.Signal
 	Departures <-chan Departure
 	// Dying, if set, tells whether a stream has closed because the client is exiting.
 	Dying func() bool
-	// Restart replaces a server that dies.
-	Restart bool
-	// Idle, if not zero, stops a server that is unused for so long, until the next request.
-	Idle time.Duration
-	// Warn tells the person something. It must not block.
-	Warn func(message string)
 }
 
-type relay struct {
+// client is the client's streams, and what is known of its presence.
+type client struct {
 	Config
-	client  *client
-	session *session // nil when there will only ever be one server
+	session *session.Session
+	heard   chan struct{} // bytes have arrived
+	deaf    atomic.Bool   // stdout is broken
+
+	mu     sync.Mutex
+	signal events.Signal // set if a signal was the first that was heard of the client's leaving
 }
 
-// Run relays until the server's tree is gone for good, and returns the status
-// to exit with. An error is from the first Start, or says that the server could
-// not be stopped. A read of Stdin may still be pending afterwards.
-func Run(c Config) (status int, err error) {
+// Run runs a session, and returns the status to exit with or the session's error.
+func Run(config Config) (status int, err error) {
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
-	r := &relay{Config: c, client: watchClient(ctx, c)}
-	server, err := r.Start(r.client.present)
+	c := &client{Config: config, heard: make(chan struct{}, 1)}
+	config.Stdin, config.Stdout = c, c
+	c.session = session.New(config.Config)
+	go each(ctx, c.Signals, func(signal events.Signal) {
+		c.leave(engine.StopRequest{Cause: events.CauseClientClosed, Signal: signal, Reason: "the wrapper got " + string(signal)})
+	})
+	go each(ctx, c.Departures, func(departure Departure) {
+		if departure == ClientEnded || !c.showsLife() {
+			c.leave(engine.StopRequest{Cause: events.CauseClientDied})
+		}
+	})
+	exit, err := c.session.Run()
+	return c.status(exit), err
+}
+
+func each[T any](ctx context.Context, values <-chan T, do func(T)) {
+	for {
+		select {
+		case v := <-values:
+			do(v)
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (c *client) leave(how engine.StopRequest) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	if !wait.Closed(c.session.Done()) {
+		c.signal = how.Signal
+	}
+	c.session.Leave(how)
+}
+
+// showsLife waits for the client to send something, or to hang up in good order.
+func (c *client) showsLife() bool {
+	select {
+	case <-c.heard: // old news
+	default:
+	}
+	c.session.AwaitFirstReply()
+	select {
+	case <-c.heard:
+	case <-c.session.Done():
+	case <-time.After(signOfLife):
+		return false
+	}
+	return true
+}
+
+// foundDying acts on a closed stream if its cause is the client's death.
+func (c *client) foundDying() bool {
+	dying := c.Dying != nil && c.Dying()
+	if dying {
+		c.leave(engine.StopRequest{Cause: events.CauseClientDied})
+	}
+	return dying
+}
+
+func (c *client) Read(p []byte) (int, error) {
+	n, err := c.Stdin.Read(p)
 	if err != nil {
-		if r.client.present.Err() != nil {
-			return r.client.statusWithoutServer(), nil
-		}
-		return 0, err
+		c.foundDying()
 	}
-	if !c.Restart && c.Idle == 0 {
-		go r.client.read(func(in io.Reader) { pour(server.Stdin(), in) })
-		exit, err := r.serve(server, direct{server, r.client})
-		return r.client.status(exit), err
+	select {
+	case c.heard <- struct{}{}:
+	default:
 	}
-	r.session = newSession(r.client)
-	defer r.session.close()
-	go r.client.read(r.session.fromClient)
-	return r.keepServing(server)
+	return n, err
 }
 
-// keepServing serves one server after another.
-func (r *relay) keepServing(server Server) (int, error) {
-	for unused := 0; server != nil; {
-		link := r.session.attach(server)
-		exit, err := r.serve(server, link)
-		if unused++; link.wasUsed() {
-			unused = 0
-		}
-		idle := exit.Cause == events.CauseIdle
-		restart := r.Restart && exit.died()
-		switch {
-		case err != nil || r.client.done() || !idle && !restart:
-			return r.client.status(exit), err
-		case idle:
-			server = r.startAgain(false)
-		case unused >= maxUnusedRestarts:
-			r.Warn("the server " + exit.Account + " again; the next request will restart it")
-			server = r.startAgain(false)
-		default:
-			r.Warn("the server " + exit.Account + "; restarting it")
-			server = r.startAgain(true)
+// Write never fails: a client that stopped reading has left, and what remains is dropped.
+func (c *client) Write(p []byte) (int, error) {
+	if c.deaf.Load() {
+		return len(p), nil
+	}
+	if _, err := c.Stdout.Write(p); err != nil {
+		c.deaf.Store(true)
+		if !c.foundDying() {
+			c.leave(engine.StopRequest{Cause: events.CauseClientClosed, Reason: "cannot write to the client: " + err.Error()})
 		}
 	}
-	return r.client.statusWithoutServer(), nil
+	return len(p), nil
 }
 
-// startAgain starts the next server, now or when a request needs it. It returns nil if the client is done first.
-func (r *relay) startAgain(now bool) Server {
-	ctx, cancel := context.WithCancel(r.client.present)
-	defer cancel()
-	defer context.AfterFunc(r.client.sending, cancel)()
-	for ; ; now = false {
-		if !now {
-			select {
-			case <-r.session.wanted():
-			case <-ctx.Done():
-				return nil
-			}
-		}
-		server, err := r.Start(ctx)
-		if err == nil || ctx.Err() != nil {
-			return server
-		}
-		r.Warn(err.Error() + "; the next request will try again")
-		r.session.refuse("the server could not be started: " + err.Error())
+func (c *client) Close() error { return c.Stdout.Close() }
+
+// status passes on the server's status, unless that only tells how we ended it for a
+// client that had hung up. With no server, it is that of one that obeyed.
+func (c *client) status(exit *engine.Exit) int {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	switch {
+	case exit == nil:
+		return launch.ExitStatus(new(0), c.signal)
+	case exit.Signalled && c.signal == "" && (exit.Cause == events.CauseClientClosed || exit.Cause == events.CauseClientDied):
+		return 0
 	}
+	return launch.ExitStatus(exit.Code, exit.Signal)
 }

@@ -2,127 +2,151 @@ package relay
 
 import (
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/stretchr/testify/require"
 
 	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/internal/fixture/stage"
+	"github.com/mcplc/mcplc/internal/session"
 )
 
 var (
-	hungUp = stop{cause: events.CauseClientClosed}
-	died   = stop{cause: events.CauseClientDied}
+	hungUp = stage.Stop{Cause: events.CauseClientClosed}
+	died   = stage.Stop{Cause: events.CauseClientDied}
 )
 
 const (
 	call   = `"id":7,"method":"tools/call"`
 	answer = `"id":7,"result":{}`
+
+	answerLimit, linger = 30 * time.Second, time.Second
 )
 
+// wrapper is a stage whose client can also signal and die.
+type wrapper struct {
+	*stage.Stage
+	signals    chan events.Signal
+	departures chan Departure
+}
+
+func play(t *testing.T, c session.Config, script func(*testing.T, wrapper)) {
+	var w wrapper
+	stage.Play(t, c, func(c session.Config) int {
+		w.signals, w.departures = make(chan events.Signal), make(chan Departure)
+		status, _ := Run(Config{Config: c, Signals: w.signals, Departures: w.departures})
+		return status
+	}, func(t *testing.T, s *stage.Stage) {
+		synctest.Wait()
+		w.Stage = s
+		script(t, w)
+	})
+}
+
 func TestRequestsAreAnsweredAfterStdinCloses(t *testing.T) {
-	play(t, Config{}, func(t *testing.T, s *stage) {
-		p := s.start()
-		s.send(call)
-		require.NoError(t, s.stdin.Close())
-		p.in.expect(t, call, closedWire)
+	play(t, session.Config{}, func(t *testing.T, s wrapper) {
+		p := s.Start()
+		s.Send(call)
+		require.NoError(t, s.Stdin.Close())
+		p.In.Expect(t, call, stage.Closed)
 		time.Sleep(answerLimit - time.Second)
-		p.expectStops(t)
-		p.say(answer)
-		p.expectStops(t, hungUp)
-		p.end(3)
-		s.stdout.expect(t, answer)
-		s.expectStatus(3)
+		p.ExpectStops(t)
+		p.Say(answer)
+		p.ExpectStops(t, hungUp)
+		p.End(3)
+		s.Stdout.Expect(t, answer)
+		s.ExpectStatus(3)
 	})
 }
 
 func TestTheWaitForAnswersHasALimit(t *testing.T) {
-	play(t, Config{}, func(t *testing.T, s *stage) {
-		p := s.start()
-		s.send(call)
-		require.NoError(t, s.stdin.Close())
+	play(t, session.Config{}, func(t *testing.T, s wrapper) {
+		p := s.Start()
+		s.Send(call)
+		require.NoError(t, s.Stdin.Close())
 		time.Sleep(answerLimit)
-		p.expectStops(t, hungUp)
-		p.end(143)
-		s.expectStatus(0)
+		p.ExpectStops(t, hungUp)
+		p.End(143)
+		s.ExpectStatus(0)
 	})
 }
 
 func TestSignalsArePassedOnAndKeepTheServersStatus(t *testing.T) {
-	play(t, Config{Restart: true}, func(t *testing.T, s *stage) {
-		p := s.start()
+	play(t, session.Config{Restart: true}, func(t *testing.T, s wrapper) {
+		p := s.Start()
 		s.signals <- events.SIGINT
-		interrupt := stop{cause: events.CauseClientClosed, signal: events.SIGINT}
-		p.expectStops(t, interrupt)
+		interrupt := stage.Stop{Cause: events.CauseClientClosed, Signal: events.SIGINT}
+		p.ExpectStops(t, interrupt)
 		s.signals <- events.SIGTERM
-		p.expectStops(t, interrupt, stop{cause: events.CauseClientClosed, signal: events.SIGTERM})
-		p.end(143)
-		s.expectStatus(143)
+		p.ExpectStops(t, interrupt, stage.Stop{Cause: events.CauseClientClosed, Signal: events.SIGTERM})
+		p.End(143)
+		s.ExpectStatus(143)
 	})
 }
 
 func TestASignalEndsTheWaitForAStart(t *testing.T) {
-	play(t, Config{}, func(_ *testing.T, s *stage) {
+	play(t, session.Config{}, func(_ *testing.T, s wrapper) {
 		s.signals <- events.SIGHUP
-		s.expectStatus(129)
+		s.ExpectStatus(129)
 	})
 }
 
 func TestALauncherThatExitsIsNotTheClient(t *testing.T) {
-	play(t, Config{}, func(t *testing.T, s *stage) {
-		p := s.start()
-		s.send(call)
+	play(t, session.Config{}, func(t *testing.T, s wrapper) {
+		p := s.Start()
+		s.Send(call)
 		s.departures <- LauncherEnded
 		time.Sleep(10 * signOfLife) // the server is slow to start
-		p.say(answer)
-		s.send(`"method":"notifications/initialized"`)
+		p.Say(answer)
+		s.Send(`"method":"notifications/initialized"`)
 		time.Sleep(time.Hour)
-		p.expectStops(t)
+		p.ExpectStops(t)
 
 		s.departures <- ClientEnded
-		p.expectStops(t, died)
-		p.end(137)
-		s.expectStatus(0)
+		p.ExpectStops(t, died)
+		p.End(137)
+		s.ExpectStatus(0)
 	})
 }
 
 func TestSilenceAfterALaunchersEndIsTheClientsDeath(t *testing.T) {
-	play(t, Config{}, func(t *testing.T, s *stage) {
-		p := s.start()
-		s.exchange(p, call, answer)
+	play(t, session.Config{}, func(t *testing.T, s wrapper) {
+		p := s.Start()
+		s.Exchange(p, call, answer)
 		s.departures <- LauncherEnded
 		time.Sleep(signOfLife)
-		p.expectStops(t, died)
-		p.end(0)
-		s.expectStatus(0)
+		p.ExpectStops(t, died)
+		p.End(0)
+		s.ExpectStatus(0)
 	})
 }
 
 func TestAClosedStdoutIsPassedOn(t *testing.T) {
-	play(t, Config{}, func(t *testing.T, s *stage) {
-		p := s.start()
-		p.print("bye")
-		require.NoError(t, p.mouth.Close())
-		time.Sleep(linger)
-		s.stdout.expect(t, "bye", closedWire)
-		p.expectStops(t)
-		s.finish(p)
+	play(t, session.Config{}, func(t *testing.T, s wrapper) {
+		p := s.Start()
+		p.Print("bye")
+		require.NoError(t, p.Out.Close())
+		s.Stdout.Expect(t, "bye", stage.Closed)
+		p.ExpectStops(t)
+		s.Finish(p)
 	})
 }
 
 func TestOutputWaitsForAClientOnlyWhileItIsThere(t *testing.T) {
-	play(t, Config{}, func(t *testing.T, s *stage) {
-		p := s.start()
-		for range cap(s.stdout.lines) + 2 {
-			p.print("unread\n")
+	play(t, session.Config{}, func(t *testing.T, s wrapper) {
+		p := s.Start()
+		for range cap(s.Stdout.Lines) + 2 {
+			p.Print("unread\n")
 		}
-		p.end(4)
+		p.End(4)
 		time.Sleep(time.Hour)
-		require.Empty(t, s.status)
+		require.Empty(t, s.Status)
 		s.signals <- events.SIGTERM
 		time.Sleep(linger)
-		s.expectStatus(4)
+		s.ExpectStatus(4)
 		for range 2 {
-			<-s.stdout.lines
+			<-s.Stdout.Lines
 		}
 	})
 }

@@ -1,0 +1,375 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/mcplc/mcplc/engine/internal/lifecycle"
+	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/internal/frames"
+	"github.com/mcplc/mcplc/internal/wait"
+	"github.com/mcplc/mcplc/platform"
+	"github.com/mcplc/mcplc/store"
+)
+
+const (
+	// outputLag bounds the wait for output that was written before the leader's end but
+	// not yet read. It runs out only if a descendant holds the pipe, or nobody reads.
+	outputLag = 100 * time.Millisecond
+	// lookLimit bounds a look at the log on the way to a kill.
+	lookLimit = 500 * time.Millisecond
+)
+
+// loop feeds an instance's inputs to [lifecycle.Step] and runs the effects. It decides nothing.
+type loop struct {
+	*Server
+	state lifecycle.State
+
+	// The sources of inputs beside the server's queue. Each is nil while it has none to give.
+	timer                    <-chan time.Time
+	quiet, ready, keeperLost <-chan struct{}
+	exited                   <-chan platform.Status
+
+	// leaderGone is closed once the exit is posted to the log.
+	leaderGone chan struct{}
+	// The end of terminating cuts the ladder's first rung short, and that of patient all but its last.
+	terminating, patient context.Context
+	terminate, killNow   context.CancelFunc
+	stopSampling         func()
+	judging              sync.WaitGroup
+}
+
+// send queues an input. It never blocks.
+func (s *Server) send(in lifecycle.Input) {
+	if wait.Closed(s.done) {
+		return
+	}
+	s.mu.Lock()
+	s.inputs = append(s.inputs, in)
+	s.mu.Unlock()
+	select {
+	case s.queued <- struct{}{}:
+	default:
+	}
+}
+
+// supervise sees an instance through, from before its start until it is forgotten.
+func (s *Server) supervise(limits lifecycle.Limits) {
+	l := &loop{Server: s, state: lifecycle.State{Limits: limits}, leaderGone: make(chan struct{})}
+	l.patient, l.killNow = context.WithCancel(context.Background())
+	l.terminating, l.terminate = context.WithCancel(l.patient)
+	for l.state.Phase != lifecycle.Done {
+		l.awaitInput()
+		s.mu.Lock()
+		inputs := s.inputs
+		s.inputs = nil
+		s.mu.Unlock()
+		for _, in := range inputs {
+			l.step(in)
+		}
+	}
+	s.stopCause = l.state.Stop.Cause
+	s.retire()
+}
+
+func (l *loop) awaitInput() {
+	select {
+	case <-l.queued:
+	case <-l.timer:
+		l.send(lifecycle.Tick{})
+	case <-l.quiet:
+		l.quiet = nil
+		l.send(lifecycle.Tick{})
+	case <-l.ready:
+		l.ready = nil
+		l.send(lifecycle.Replied{})
+	case status := <-l.exited:
+		l.send(lifecycle.LeaderExited{Code: status.Code, Signal: status.Signal})
+	case <-l.keeperLost:
+		l.keeperLost = nil
+		left := events.ContainedByNothing
+		if l.leader.Containment == events.ContainedByKeeperCgroup {
+			left = events.ContainedByCgroup
+		}
+		l.record(events.Event{Kind: events.KeeperLost, PID: l.cleanup.Keeper.PID, Containment: left})
+	}
+}
+
+// step decides while writes are held off, so that a request is either seen in flight or
+// refused unsent.
+func (l *loop) step(in lifecycle.Input) {
+	var effects []lifecycle.Effect
+	l.frames.Pause(func(use frames.Usage) {
+		if _, ok := in.(lifecycle.Tick); ok {
+			in = lifecycle.Tick(use)
+		}
+		if l.state, effects = lifecycle.Step(l.state, in, time.Now()); len(effects) == 0 {
+			return
+		}
+		if refuse, ok := effects[0].(lifecycle.RefuseInput); ok {
+			l.frames.Refuse(refuse.Cause)
+			close(l.stopping)
+		}
+	})
+	for _, effect := range effects {
+		switch effect := effect.(type) {
+		case lifecycle.Action:
+			l.act(effect)
+		case lifecycle.SetTimer:
+			l.timer = time.After(time.Until(effect.At))
+		case lifecycle.Record:
+			l.record(effect.Event)
+		case lifecycle.RecordExit:
+			l.recordExit(effect)
+		case lifecycle.Climb:
+			go l.climb(effect)
+		case lifecycle.Finish:
+			l.finish(effect.Closing)
+		}
+	}
+}
+
+func (l *loop) act(action lifecycle.Action) {
+	switch action {
+	case lifecycle.CancelStart:
+		l.cancelStart(ErrStopped)
+	case lifecycle.Watch:
+		l.ready, l.keeperLost, l.exited = l.frames.Ready(), l.leader.KeeperLost, l.leader.Exited
+		sampling, stop := context.WithCancel(context.Background())
+		var sampler sync.WaitGroup
+		sampler.Go(func() { l.sample(sampling) })
+		l.stopSampling = func() { stop(); sampler.Wait() }
+	case lifecycle.CheckLeader:
+		l.step(lifecycle.LeaderChecked{Exiting: l.exiting()})
+	case lifecycle.AwaitQuiet:
+		l.quiet = l.frames.Quiet()
+	case lifecycle.ResetFailures:
+		l.resetFailures()
+	case lifecycle.EndOutput:
+		l.stdout.allowEnd()
+	case lifecycle.Terminate:
+		l.terminate()
+	case lifecycle.KillNow:
+		l.killNow()
+	}
+}
+
+// exiting reports whether the leader has ended, or has begun to.
+func (s *Server) exiting() bool {
+	p, err := platform.Reread(s.eng.sys.table(), s.leader.Identity)
+	return errors.Is(err, platform.ErrGone) || p.Ended || p.Exiting
+}
+
+// sample records the tree's members whenever they change, for a recovery to go by.
+func (s *Server) sample(ctx context.Context) {
+	same := func(a, b events.Process) bool { return a.Identity == b.Identity && a.Spared == b.Spared }
+	last := []events.Process{s.leader.Process()}
+	s.tree.Watch(ctx, func(members platform.Members) {
+		s.eng.checkLog()
+		if len(members) == 0 {
+			s.tree.WakeKeeper() // if it is stopped, it is sitting on the leader's exit
+			return
+		}
+		memory, _ := members.Usage()
+		s.memory.Store(memory)
+		if now := members.Roster(); !slices.EqualFunc(now, last, same) {
+			last = now
+			s.record(events.Event{Kind: events.DescendantsSeen, Processes: now})
+		}
+	})
+}
+
+// recordExit posts the exit with its verdict. The ladder goes on at once; Wait returns
+// when the log has answered, since only it knows of a stop by another process.
+func (l *loop) recordExit(x lifecycle.RecordExit) {
+	exited := l.exitEvent(x.LeaderExited)
+	if !x.Replied && wait.Closed(l.frames.Ready()) { // a reply that is read late was written before the end
+		l.record(events.Event{Kind: events.Ready, Time: exited.Time, Duration: exited.Duration})
+	}
+	var mu sync.Mutex
+	verdict := x.Judge(exited, "")
+	posted := l.eng.log.Post(func(emit store.Emit) {
+		in, _ := l.eng.ledgers.Instance(l.id)
+		mu.Lock()
+		defer mu.Unlock()
+		if verdict = x.Judge(exited, in.Cause); verdict.Unrecorded != "" {
+			l.emit(emit, events.Event{Kind: events.StopRequested, Time: exited.Time, Actor: events.ActorOwner, Cause: verdict.Cause, Reason: verdict.Unrecorded})
+		}
+		if l.emit(emit, exited); verdict.Failure != "" {
+			l.coolDown(emit, verdict.Failure)
+		}
+	})
+	close(l.leaderGone)
+	l.judging.Go(func() {
+		_ = l.eng.waitDurable(posted) // the log keeps trying
+		mu.Lock()
+		defer mu.Unlock()
+		l.exit = Exit{
+			Code: exited.ExitCode, Signal: exited.Signal, Cause: verdict.Cause, Signalled: x.Signalled,
+			Stderr: exited.Stderr, Unanswered: exited.Requests, Uptime: exited.Duration,
+		}
+		close(l.judged)
+	})
+}
+
+// exitEvent describes the leader's end, once what it wrote has been read.
+func (s *Server) exitEvent(status lifecycle.LeaderExited) events.Event {
+	at := time.Now()
+	limit, cancel := context.WithTimeout(context.Background(), outputLag)
+	defer cancel()
+	if s.knownEmpty() {
+		wait.Within(2*sinkLimit, s.stderr.drained) // nothing holds the pipe, so its end is near
+	}
+	select {
+	case <-s.stderr.drained:
+	case <-limit.Done():
+	}
+	select {
+	case <-s.frames.Quiet():
+	case <-s.stdout.closed:
+	case <-limit.Done():
+	}
+	unanswered := s.frames.InFlight()
+	for i, r := range unanswered {
+		unanswered[i].Method, unanswered[i].Tool = s.redactor.Text(r.Method), s.redactor.Text(r.Tool)
+	}
+	return events.Event{
+		Kind: events.Exited, Time: at, Actor: events.ActorOwner, PID: s.leader.PID,
+		ExitCode: status.Code, Signal: status.Signal, Duration: at.Sub(s.born),
+		Stderr: s.redactor.Tail(s.stderr.text(), tailStored), Requests: unanswered, Memory: s.memory.Load(),
+		OOM: status.Signal == events.SIGKILL && s.tree.OOM(),
+	}
+}
+
+// knownEmpty reports whether a keeper or a job vouches that the tree has ended.
+func (s *Server) knownEmpty() bool {
+	if s.leader.Containment != events.ContainedByJob {
+		return wait.Closed(s.leader.Emptied)
+	}
+	members, err := s.tree.Members()
+	return err == nil && len(members) == 0
+}
+
+// climb takes the tree down the ladder, beside the loop.
+func (l *loop) climb(c lifecycle.Climb) {
+	crashed := wait.Closed(l.leaderGone)
+	if l.stdin.pipe == nil || !l.tree.Ask(l.terminating, c.Signal, l.stdin.closePipe, l.leaderGone, l.recordStep) {
+		l.send(lifecycle.GraceOver{})
+	}
+	l.stopSampling()
+	if c.Shared && platform.HasSignals && !wait.Closed(l.leader.Emptied) {
+		look, cancel := context.WithTimeout(l.patient, lookLimit)
+		defer cancel()
+		_ = l.eng.log.View(look, func() { // if it cannot be read, a second SIGTERM is the lesser harm
+			// A signal is recorded after it is sent, so an exit may be the first news of one.
+			if in, _ := l.eng.ledgers.Instance(l.id); l.signalledByOther.Load() || crashed && in.Cause != "" {
+				l.tree.Told()
+			}
+		})
+	}
+	l.send(lifecycle.TreeEnded{Closing: l.endTree(l.patient)})
+}
+
+// endTree climbs the ladder from SIGTERM, and returns the closing event.
+func (s *Server) endTree(ctx context.Context) events.Event {
+	closing, delegated := s.delegateIfBlind(ctx)
+	if !delegated {
+		closing = s.tree.End(ctx, false, s.recordKill)
+		closing.Actor = events.ActorOwner
+	}
+	if !delegated && closing.Kind == events.ReapFailed {
+		if second, delegated := s.delegateIfBlind(ctx); delegated {
+			closing = second
+		}
+	}
+	return removeRemains(s.eng.sys, s.id, s.cleanup, closing, s.recordStep)
+}
+
+func (s *Server) recordStep(step events.Event) {
+	step.Actor = events.ActorOwner
+	s.record(step)
+}
+
+// recordKill also closes stdin, which a stop that began with a signal has left open so
+// that the server gets to handle the signal first.
+func (s *Server) recordKill(step events.Event) {
+	if s.recordStep(step); step.Kind == events.KillSent {
+		s.stdin.closePipe()
+	}
+}
+
+// delegateIfBlind leaves the ladder to the keeper if this process cannot read the
+// process table, as when it is out of descriptors: just when stopping servers matters.
+func (s *Server) delegateIfBlind(ctx context.Context) (closing events.Event, delegated bool) {
+	if s.leader == nil || s.leader.Delegate == nil || wait.Closed(s.leader.Emptied) || wait.Closed(s.leader.KeeperLost) {
+		return closing, false
+	}
+	if _, err := platform.Reread(s.eng.sys.table(), s.cleanup.Keeper); err == nil || errors.Is(err, platform.ErrGone) {
+		return closing, false
+	}
+	s.stdin.closePipe()
+	steps, closing, err := decodeSteps(s.leader.Delegate(ctx.Err() != nil))
+	for _, step := range steps {
+		step.Actor = events.ActorKeeper
+		s.record(step)
+	}
+	closing.Actor = events.ActorKeeper
+	return closing, err == nil
+}
+
+// finish records the closing event and lets go of everything. The keeper goes last: if
+// the owner dies before the record is durable, the keeper completes it.
+func (l *loop) finish(closing events.Event) {
+	posted := l.recordClosing(closing)
+	l.stdin.closePipe()
+	if l.leader.Stdout != nil {
+		l.leader.Stdout.Finish()
+		l.leader.Stderr.Finish()
+	}
+	l.releaseAfter(closing, posted)
+	wait.Within(sinkLimit, l.stderr.flushed)
+	l.judging.Wait()
+}
+
+// releaseAfter lets the keeper go once the closing event is posted. One that holds
+// survivors may be the only proof of them, so it stays until they are on record. If
+// Close cannot record them either, it stays for a reaper, or takes over when the host ends.
+func (s *Server) releaseAfter(closing events.Event, posted <-chan error) {
+	e := s.eng
+	if closing.Kind == events.ReapFailed {
+		s.err = survivorsError(s.scope, s.name, closing.Reason)
+	}
+	if e.waitDurable(posted) == nil || s.err == nil || s.cleanup.Keeper.PID == 0 {
+		s.release()
+		return
+	}
+	go func() {
+		for e.flush(e.life) != nil {
+			if wait.Within(time.Second, e.life.Done()) {
+				return
+			}
+		}
+		s.release()
+	}()
+}
+
+func (s *Server) release() {
+	if s.child != nil {
+		s.released.Do(s.child.Release)
+	}
+}
+
+// retire forgets a server that is over.
+func (s *Server) retire() {
+	s.eng.mu.Lock()
+	delete(s.eng.servers, s.id)
+	if s.err != nil {
+		s.eng.stuck = append(s.eng.stuck, s)
+	}
+	s.eng.mu.Unlock()
+	family.forget(s)
+	close(s.done)
+}

@@ -1,0 +1,56 @@
+package lifecycle
+
+import (
+	"cmp"
+	"strings"
+	"time"
+
+	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/internal/exitstatus"
+	"github.com/mcplc/mcplc/internal/plain"
+)
+
+// RecordExit is the effect that appends the leader's exit, with what [RecordExit.Judge]
+// makes of it, and then tells the waiters and the ladder.
+type RecordExit struct {
+	LeaderExited
+	// Replied is set if the first reply is on record, and Signalled if a stop had come
+	// as far as a signal.
+	Replied, Signalled bool
+
+	stop               Stop
+	stopped, dismissed bool
+	stable             time.Duration
+}
+
+// Verdict says why a leader ended.
+type Verdict struct {
+	// Cause is empty if it ended unasked.
+	Cause events.Cause
+	// Unrecorded, if not empty, is the reason of a stop request that the log still lacks.
+	Unrecorded string
+	// Failure, if not empty, is the reason for a cooldown.
+	Failure string
+}
+
+// Judge decides whether an exit was a failure. It is asked within a transaction, with
+// the cause that the log has by then, since another process may have asked for the stop.
+func (x RecordExit) Judge(exited events.Event, logged events.Cause) Verdict {
+	v := Verdict{Cause: logged}
+	if x.stopped || x.stop.Logged {
+		v.Cause = x.stop.Cause
+	}
+	switch {
+	case v.Cause.Failure():
+		v.Failure = cmp.Or(x.stop.Reason, string(v.Cause))
+	case v.Cause != "":
+	case x.dismissed && x.Code != nil && *x.Code == 0:
+		v.Cause, v.Unrecorded = events.CauseClientClosed, "stdin was closed"
+	case x.stop.Cause.Failure() || exited.Duration < x.stable:
+		v.Failure = exitstatus.Describe(x.Code, x.Signal) + " after " + exited.Duration.Round(time.Millisecond).String()
+		if said := strings.TrimSpace(exited.Stderr); said != "" {
+			v.Failure += ": " + plain.Clip(strings.TrimSpace(said[strings.LastIndexByte(said, '\n')+1:]), 200)
+		}
+	}
+	return v
+}

@@ -1,0 +1,58 @@
+package lifecycle
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/mcplc/mcplc/events"
+)
+
+// Limits are the times at which something becomes of a running server. Zero means never.
+type Limits struct {
+	Ready, Idle, Lifetime time.Duration
+	// Stable is the uptime from which an exit is no failure.
+	Stable time.Duration
+}
+
+// enforce acts on each limit that is due, and asks for a Tick when the next one is.
+func (m *machine) enforce(use Tick) {
+	var next time.Time
+	due := func(since time.Time, limit time.Duration) bool {
+		at := since.Add(limit)
+		if limit > 0 && at.After(m.now) && (next.IsZero() || at.Before(next)) {
+			next = at
+		}
+		return limit > 0 && !at.After(m.now)
+	}
+
+	var polite Stop // never during a request
+	switch {
+	case m.replied.IsZero() && due(m.started, m.Limits.Ready):
+		m.ask(Stop{Cause: events.CauseNotReady, Reason: "no reply within " + m.Limits.Ready.String()})
+		return
+	case due(use.LastUse, m.Limits.Idle):
+		polite = Stop{Cause: events.CauseIdle, Reason: "unused for " + m.Limits.Idle.String()}
+	// A start that used up the lifetime would leave none for the call that waits for it.
+	case due(cmp.Or(m.replied, m.started), m.Limits.Lifetime):
+		polite = Stop{Cause: events.CauseLifetime, Reason: "older than " + m.Limits.Lifetime.String()}
+	}
+	if polite.Cause != "" && !use.Busy {
+		m.ask(polite)
+		return
+	} else if polite.Cause != "" {
+		m.do(AwaitQuiet)
+	}
+
+	if !m.stable && due(m.started, m.Limits.Stable) {
+		m.stable = true
+		m.do(ResetFailures)
+	}
+	// A server that lives on without its stdout is its caller's to stop, who now learns of it.
+	if !m.outputEnded && !m.stdoutClosed.IsZero() && due(m.stdoutClosed, exitWait) {
+		m.outputEnded = true
+		m.do(EndOutput)
+	}
+	if !next.IsZero() {
+		m.do(SetTimer{next})
+	}
+}

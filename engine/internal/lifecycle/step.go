@@ -1,0 +1,205 @@
+package lifecycle
+
+import (
+	"time"
+
+	"github.com/mcplc/mcplc/events"
+)
+
+const (
+	// exitWait is how long a leader that has closed its stdout, or begun to exit, has to
+	// finish that. A client sees the output end before the engine hears of the exit, and
+	// must not turn a crash into a stop by reacting quickly.
+	exitWait = time.Second
+	// statusWait is how long the status of a leader may lag behind the end of its tree.
+	statusWait = 5 * time.Second
+)
+
+// Step returns the state after an input, and what is to be done about it.
+func Step(s State, in Input, now time.Time) (State, []Effect) {
+	if s.Phase == Done {
+		return s, nil
+	}
+	m := machine{State: s, now: now}
+	switch in := in.(type) {
+	case Started:
+		m.start(in.At)
+	case StartFailed:
+		if m.Phase == Starting {
+			m.Phase = Done
+		}
+	case Stop:
+		m.ask(in)
+	case Hurry:
+		m.do(KillNow)
+	}
+	if s.Phase != Starting {
+		m.observe(in)
+	}
+	return m.State, m.effects
+}
+
+// machine is a step under way.
+type machine struct {
+	State
+	now     time.Time
+	effects []Effect
+}
+
+func (m *machine) do(effects ...Effect) { m.effects = append(m.effects, effects...) }
+
+// observe takes the inputs that only an instance with a leader can have.
+func (m *machine) observe(in Input) {
+	switch in := in.(type) {
+	case Replied:
+		if m.replied.IsZero() && !m.exited {
+			m.replied = m.now
+			m.do(Record{events.Event{Kind: events.Ready, Time: m.now, Duration: m.now.Sub(m.started)}}, SetTimer{m.now})
+		}
+	case SetIdle:
+		m.Limits.Idle = in.Limit
+		m.do(SetTimer{m.now})
+	case Tick:
+		m.tick(in)
+	case StdinClosed:
+		well := !in.Exiting && !m.exited && m.stdoutClosed.IsZero() && !m.Stop.Cause.Failure()
+		m.dismissed = m.dismissed || well
+	case StdoutClosed:
+		if m.Phase == Running && m.stdoutClosed.IsZero() {
+			m.do(SetTimer{m.now})
+		}
+		if m.stdoutClosed.IsZero() {
+			m.stdoutClosed = m.now
+		}
+	case LeaderChecked:
+		m.checked(in.Exiting)
+	case LeaderExited:
+		m.exit(in)
+	case GraceOver:
+		m.signalled = m.signalled || m.Phase == Stopping
+	case TreeEnded:
+		m.treeEnded(in.Closing)
+	}
+}
+
+func (m *machine) start(at time.Time) {
+	if m.Phase != Starting {
+		return
+	}
+	m.Phase, m.started = Running, at
+	if m.do(Watch); m.Stop.Cause != "" {
+		m.check()
+	} else {
+		m.do(SetTimer{m.now})
+	}
+}
+
+// ask takes a stop request. Only the first counts, but SIGTERM hurries one under way.
+func (m *machine) ask(stop Stop) {
+	if m.Stop.Cause == "" && m.Phase <= Running {
+		m.Stop = stop
+		m.do(RefuseInput{stop.Cause})
+		if m.Phase == Running {
+			m.check()
+		}
+	}
+	// To whoever called Spawn, a stop from outside is a server that started and was stopped.
+	if m.Phase == Starting && !stop.Logged {
+		m.do(CancelStart)
+	}
+	if stop.Signal == events.SIGTERM {
+		m.do(Terminate)
+	}
+}
+
+func (m *machine) check() {
+	m.Phase = Checking
+	m.do(EndOutput, CheckLeader)
+}
+
+// checked goes on with the stop, unless the leader's own exit may still come first.
+func (m *machine) checked(exiting bool) {
+	if m.Phase != Checking {
+		return
+	}
+	if m.deadline = m.stdoutClosed.Add(exitWait); exiting {
+		m.deadline = m.now.Add(exitWait)
+	}
+	if m.now.Before(m.deadline) {
+		m.do(SetTimer{m.deadline})
+	} else {
+		m.stop()
+	}
+}
+
+// stop takes up the request. A young server that had closed its stdout was broken,
+// whatever its caller says.
+func (m *machine) stop() {
+	if cause := m.Stop.Cause; !m.stdoutClosed.IsZero() && !m.dismissed && !m.Stop.Logged &&
+		!cause.Failure() && cause != events.CauseShutdown && m.now.Sub(m.started) < m.Limits.Stable {
+		m.Stop.Cause, m.Stop.Reason = events.CauseFailed, "it closed its stdout"
+	}
+	m.Phase, m.stopped, m.signalled = Stopping, true, m.Stop.Signal != ""
+	if !m.Stop.Logged {
+		m.do(Record{events.Event{
+			Kind: events.StopRequested, Time: m.now, Actor: events.ActorOwner, Cause: m.Stop.Cause, Signal: m.Stop.Signal, Reason: m.Stop.Reason,
+		}})
+	}
+	m.do(Climb{Signal: m.Stop.Signal, Shared: m.Stop.Logged})
+}
+
+func (m *machine) tick(use Tick) {
+	switch m.Phase {
+	case Running:
+		m.enforce(use)
+	case Checking, Closing:
+		if m.now.Before(m.deadline) {
+			m.do(SetTimer{m.deadline})
+		} else if m.Phase == Checking {
+			m.stop()
+		} else {
+			m.finish()
+		}
+	}
+}
+
+// exit always ends the instance: what the leader leaves behind goes down the ladder.
+func (m *machine) exit(status LeaderExited) {
+	if m.exited {
+		return
+	}
+	if m.exited = true; m.Phase == Running {
+		m.do(RefuseInput{}, EndOutput)
+	}
+	m.do(RecordExit{
+		LeaderExited: status, Replied: !m.replied.IsZero(), Signalled: m.signalled,
+		stop: m.Stop, stopped: m.stopped, dismissed: m.dismissed, stable: m.Limits.Stable,
+	})
+	switch m.Phase {
+	case Running, Checking:
+		m.Phase = Stopping
+		m.do(Climb{Shared: !m.dismissed})
+	case Closing:
+		m.finish()
+	}
+}
+
+// treeEnded finishes the instance, but records the leader's exit first.
+func (m *machine) treeEnded(closing events.Event) {
+	if m.Phase != Stopping {
+		return
+	}
+	if m.closing = closing; m.exited || closing.Kind != events.Reaped {
+		m.finish()
+		return
+	}
+	m.Phase, m.deadline = Closing, m.now.Add(statusWait)
+	m.do(SetTimer{m.deadline})
+}
+
+func (m *machine) finish() {
+	if m.Phase = Done; m.closing.Kind == events.Reaped {
+		m.closing.Time = m.now
+	}
+	m.do(Finish{m.closing})
+}

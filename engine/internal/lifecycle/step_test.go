@@ -1,0 +1,238 @@
+package lifecycle
+
+import (
+	"fmt"
+	"os"
+	"regexp"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/projector"
+)
+
+var (
+	epoch     = time.Unix(1e9, 0)
+	requested = Stop{Cause: events.CauseRequested}
+	reaped    = TreeEnded{events.Event{Kind: events.Reaped}}
+)
+
+// instance steps a state on a clock of its own.
+type instance struct {
+	State
+	now  time.Time
+	exit RecordExit
+}
+
+func newInstance(limits Limits, inputs ...Input) *instance {
+	in := &instance{State: State{Limits: limits}, now: epoch}
+	for _, input := range inputs {
+		in.step(input)
+	}
+	return in
+}
+
+// step returns the phase that an input leads to, and its effects.
+func (in *instance) step(input Input) string {
+	var effects []Effect
+	in.State, effects = Step(in.State, input, in.now)
+	words := []string{[]string{"starting", "running", "checking", "stopping", "closing", "done"}[in.Phase]}
+	for _, effect := range effects {
+		word := strings.TrimPrefix(fmt.Sprintf("%T", effect), "lifecycle.")
+		switch effect := effect.(type) {
+		case Action:
+			word = map[Action]string{
+				CancelStart: "CancelStart", Watch: "Watch", CheckLeader: "CheckLeader", AwaitQuiet: "AwaitQuiet",
+				ResetFailures: "ResetFailures", EndOutput: "EndOutput", Terminate: "Terminate", KillNow: "KillNow",
+			}[effect]
+		case SetTimer:
+			word = "+" + effect.At.Sub(in.now).String()
+		case Record:
+			word = strings.TrimSuffix(string(effect.Event.Kind)+":"+string(effect.Event.Cause), ":")
+		case RecordExit:
+			in.exit = effect
+		}
+		words = append(words, word)
+	}
+	return strings.Join(words, " ")
+}
+
+func (in *instance) after(d time.Duration, input Input) string {
+	in.now = in.now.Add(d)
+	return in.step(input)
+}
+
+func TestEveryPhaseAndInput(t *testing.T) {
+	// Each phase is reached by the inputs before it.
+	paths := [Done + 1][]Input{
+		Running:  {Started{epoch}},
+		Checking: {Started{epoch}, requested, LeaderChecked{Exiting: true}},
+		Stopping: {Started{epoch}, requested, LeaderChecked{}},
+		Closing:  {Started{epoch}, requested, LeaderChecked{}, reaped},
+		Done:     {StartFailed{}},
+	}
+	// An empty cell is an input that changes no phase and has no effect.
+	table := []struct {
+		input Input
+		want  [Done + 1]string
+	}{
+		{Started{epoch}, [...]string{Starting: "running Watch +0s", Done: ""}},
+		{StartFailed{}, [...]string{Starting: "done", Done: ""}},
+		{requested, [...]string{Starting: "starting RefuseInput CancelStart", Running: "checking RefuseInput EndOutput CheckLeader", Done: ""}},
+		{Stop{Cause: events.CauseRequested, Signal: events.SIGTERM, Logged: true}, [...]string{
+			"starting RefuseInput Terminate", "checking RefuseInput EndOutput CheckLeader Terminate",
+			"checking Terminate", "stopping Terminate", "closing Terminate", "",
+		}},
+		{Hurry{}, [...]string{"starting KillNow", "running KillNow", "checking KillNow", "stopping KillNow", "closing KillNow", ""}},
+		{SetIdle{time.Minute}, [...]string{"", "running +0s", "checking +0s", "stopping +0s", "closing +0s", ""}},
+		{Replied{}, [...]string{"", "running ready +0s", "checking ready +0s", "stopping ready +0s", "closing ready +0s", ""}},
+		{Tick{LastUse: epoch}, [...]string{"", "running +30s", "checking +1s", "", "closing +5s", ""}},
+		{StdinClosed{}, [Done + 1]string{}},
+		{StdoutClosed{}, [...]string{Running: "running +0s", Done: ""}},
+		{LeaderChecked{}, [...]string{Checking: "stopping stop_requested:requested Climb", Done: ""}},
+		{LeaderChecked{Exiting: true}, [...]string{Checking: "checking +1s", Done: ""}},
+		{LeaderExited{}, [...]string{
+			"", "stopping RefuseInput EndOutput RecordExit Climb", "stopping RecordExit Climb", "stopping RecordExit", "done RecordExit Finish", "",
+		}},
+		{GraceOver{}, [Done + 1]string{}},
+		{reaped, [...]string{Stopping: "closing +5s", Done: ""}},
+		{TreeEnded{events.Event{Kind: events.ReapFailed}}, [...]string{Stopping: "done Finish", Done: ""}},
+	}
+	covered := map[string]bool{}
+	for _, row := range table {
+		covered[fmt.Sprintf("%T", row.input)] = true
+		for phase, path := range paths {
+			in := newInstance(Limits{Stable: 30 * time.Second}, path...)
+			require.Equal(t, Phase(phase), in.Phase)
+			want := row.want[phase]
+			if want == "" {
+				want = in.step(nil)
+			}
+			assert.Equal(t, want, in.step(row.input), "%#v in phase %d", row.input, phase)
+		}
+	}
+	source, err := os.ReadFile("state.go")
+	require.NoError(t, err)
+	declared := regexp.MustCompile(`func \((\w+)\) input\(\)`).FindAllSubmatch(source, -1)
+	require.Len(t, declared, len(covered))
+	for _, name := range declared {
+		assert.True(t, covered["lifecycle."+string(name[1])], "%s has no row", name[1])
+	}
+}
+
+func TestAStopThatCameBeforeTheLeaderIsCarriedOut(t *testing.T) {
+	in := newInstance(Limits{}, Stop{Cause: events.CauseRequested, Logged: true})
+	require.Equal(t, "checking Watch EndOutput CheckLeader", in.step(Started{epoch}))
+	require.Equal(t, "stopping Climb", in.step(LeaderChecked{}), "it is on record already")
+}
+
+func TestEveryWaitEnds(t *testing.T) {
+	in := newInstance(Limits{}, Started{epoch}, requested, LeaderChecked{Exiting: true})
+	require.Equal(t, "stopping stop_requested:requested Climb", in.after(exitWait, Tick{}))
+	in.step(reaped)
+	require.Equal(t, "done Finish", in.after(statusWait, Tick{}))
+}
+
+func TestAClosedStdout(t *testing.T) {
+	mute := func(age time.Duration, inputs ...Input) *instance {
+		in := newInstance(Limits{Stable: time.Minute}, append([]Input{Started{epoch}}, inputs...)...)
+		in.after(age, StdoutClosed{})
+		require.Contains(t, in.step(Tick{}), "+1s")
+		require.Contains(t, in.after(exitWait, Tick{}), "EndOutput")
+		in.step(requested)
+		return in
+	}
+	require.Equal(t, "stopping stop_requested:failed Climb", mute(0).step(LeaderChecked{}))
+	require.Equal(t, "stopping stop_requested:requested Climb", mute(time.Hour).step(LeaderChecked{}), "it had been stable")
+	require.Equal(t, "stopping stop_requested:requested Climb", mute(0, StdinClosed{}).step(LeaderChecked{}), "it was asked to")
+}
+
+func TestLimits(t *testing.T) {
+	const idled, expired = "checking RefuseInput EndOutput CheckLeader", "stopping stop_requested:lifetime Climb"
+	in := newInstance(Limits{Ready: time.Second}, Started{epoch})
+	require.Equal(t, idled, in.after(time.Second, Tick{Busy: true}))
+	require.Equal(t, events.CauseNotReady, in.Stop.Cause)
+	require.Equal(t, "running", newInstance(Limits{Ready: time.Second}, Started{epoch}, Replied{}).after(time.Hour, Tick{}))
+
+	in = newInstance(Limits{Idle: time.Minute}, Started{epoch})
+	require.Equal(t, "running +59s", in.after(time.Minute, Tick{LastUse: epoch.Add(59 * time.Second)}), "use puts it off")
+	require.Equal(t, "running AwaitQuiet", in.after(time.Hour, Tick{Busy: true, LastUse: epoch}))
+	require.Equal(t, idled, in.step(Tick{LastUse: epoch}))
+	require.Equal(t, events.CauseIdle, in.Stop.Cause)
+
+	for _, startUp := range []time.Duration{time.Second, time.Minute, time.Hour} {
+		in = newInstance(Limits{Lifetime: time.Minute}, Started{epoch})
+		in.after(startUp, Tick{Busy: true})
+		in.step(Replied{})
+		require.Equal(t, "running +1m0s", in.step(Tick{}), "a lifetime counts from the first reply")
+		in.after(time.Minute, Tick{LastUse: in.now.Add(time.Minute)})
+		require.Equal(t, expired, in.step(LeaderChecked{}), "and use does not put it off")
+	}
+	in = newInstance(Limits{Lifetime: time.Minute}, Started{epoch})
+	in.after(time.Minute, Tick{})
+	require.Equal(t, expired, in.step(LeaderChecked{}), "one that is never asked ends too")
+
+	in = newInstance(Limits{Stable: time.Minute}, Started{epoch})
+	require.Equal(t, "running ResetFailures", in.after(time.Minute, Tick{}))
+	require.Equal(t, "running", in.step(Tick{}))
+}
+
+func TestVerdicts(t *testing.T) {
+	failed := Stop{Cause: events.CauseFailed, Reason: "broken"}
+	closedByClient := Verdict{Cause: events.CauseClientClosed, Unrecorded: "stdin was closed"}
+	for name, c := range map[string]struct {
+		before []Input
+		code   int
+		uptime time.Duration
+		logged events.Cause
+		want   Verdict
+	}{
+		"a crash":                  {code: 3, want: Verdict{Failure: "exited with status 3 after 0s: last"}},
+		"an exit after a long run": {code: 3, uptime: time.Hour},
+		"a stop":                   {before: []Input{requested, LeaderChecked{}}, code: 3, want: Verdict{Cause: events.CauseRequested}},
+		"a stop from outside":      {code: 3, logged: events.CauseRequested, want: Verdict{Cause: events.CauseRequested}},
+		"a failure":                {before: []Input{failed, LeaderChecked{}}, want: Verdict{Cause: events.CauseFailed, Failure: "broken"}},
+		"a stop after a crash":     {before: []Input{requested, LeaderChecked{Exiting: true}}, code: 3, want: Verdict{Failure: "exited with status 3 after 0s: last"}},
+		"a closed stdin":           {before: []Input{StdinClosed{}}, want: closedByClient},
+		"that, during a stop":      {before: []Input{requested, StdinClosed{}}, want: closedByClient},
+		"that, after a failure":    {before: []Input{failed, StdinClosed{}}, want: Verdict{Failure: "exited with status 0 after 0s: last"}},
+		"that, too late":           {before: []Input{StdinClosed{Exiting: true}}, want: Verdict{Failure: "exited with status 0 after 0s: last"}},
+	} {
+		in := newInstance(Limits{Stable: time.Minute}, append([]Input{Started{epoch}}, c.before...)...)
+		in.step(LeaderExited{Code: &c.code})
+		assert.Equal(t, c.want, in.exit.Judge(events.Event{Duration: c.uptime, Stderr: "first\nlast\n"}, c.logged), name)
+	}
+}
+
+func TestAnExitIsSignalledOnlyAfterTheGrace(t *testing.T) {
+	stopping := []Input{Started{epoch}, requested, LeaderChecked{}}
+	require.False(t, newInstance(Limits{}, append(stopping, LeaderExited{})...).exit.Signalled)
+	require.True(t, newInstance(Limits{}, append(stopping, GraceOver{}, LeaderExited{})...).exit.Signalled)
+}
+
+func TestAdmission(t *testing.T) {
+	for candidate, want := range map[Candidate]Admission{
+		{Copies: 9}:                            Admitted,
+		{Copies: 1, Max: 2}:                    Admitted,
+		{Copies: 2, Max: 2}:                    AtCap,
+		{Copies: 2, Max: 2, Orphans: true}:     ReapFirst,
+		{Orphans: true, Reaped: true}:          Admitted,
+		{Cooling: true, Orphans: true, Max: 1}: Cooling,
+	} {
+		assert.Equal(t, want, Admit(candidate), "%+v", candidate)
+	}
+}
+
+func TestPausesDoubleUpToTheLimit(t *testing.T) {
+	policy, later := Cooldowns{Base: time.Second, Max: time.Minute}, Attempt{"b", 9}
+	require.InEpsilon(t, time.Second, policy.Pause(later, projector.Cooldown{}), 0.2)
+	require.InEpsilon(t, 8*time.Second, policy.Pause(later, projector.Cooldown{Failures: 3, Seq: 8}), 0.2)
+	require.Equal(t, time.Minute, policy.Pause(later, projector.Cooldown{Failures: 5000}))
+	require.Zero(t, policy.Pause(later, projector.Cooldown{Failures: 1, Seq: 10}), "it was running already")
+	require.Zero(t, policy.Pause(later, projector.Cooldown{Failures: 1, Instance: "b"}), "it has been counted")
+	require.Zero(t, Cooldowns{Disabled: true}.Pause(later, projector.Cooldown{}))
+}

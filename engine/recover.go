@@ -1,0 +1,389 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"os"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/mcplc/mcplc/engine/internal/redact"
+	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/platform"
+	"github.com/mcplc/mcplc/projector"
+	"github.com/mcplc/mcplc/store"
+)
+
+// Filter narrows a call to some servers. The zero value matches all.
+type Filter struct {
+	// Scope is a pointer because the empty scope is a scope too.
+	Scope *string
+	// Server is a name, in any scope unless Scope is set.
+	Server string
+}
+
+func (f Filter) matches(scope, server string) bool {
+	return (f.Scope == nil || *f.Scope == scope) && (f.Server == "" || f.Server == server)
+}
+
+// ReapOptions say what to reap. The zero value takes all orphans and nothing else.
+type ReapOptions struct {
+	Filter
+	// Active also stops this engine's running servers.
+	Active bool
+	// DryRun only reports: it signals nothing and records nothing.
+	DryRun bool
+}
+
+// Reap ends what dead runs left, and what earlier attempts could not. Without
+// [ReapOptions.Active] it touches nothing that a live run has, so it is safe at any
+// time. One instance's failure does not stop the others; the error names them all.
+func (e *Engine) Reap(ctx context.Context, opts ReapOptions) ([]Reaping, error) {
+	if err := e.enter(); err != nil {
+		return nil, err
+	}
+	defer e.calls.Done()
+	return e.reap(ctx, context.Background(), opts)
+}
+
+func (e *Engine) recoverAll(ctx, keepWaiting context.Context) {
+	// Survivors have been warned of one by one.
+	if _, err := e.reap(ctx, keepWaiting, ReapOptions{}); errors.Is(err, ErrLog) {
+		e.notices.say(slog.LevelWarn, "recovery: "+err.Error())
+	}
+}
+
+func (e *Engine) list(ctx context.Context) (r *listing, err error) {
+	if err := e.log.View(context.WithoutCancel(ctx), func() { r = copyLedgers(e.ledgers) }); err != nil {
+		return nil, logError(err)
+	}
+	r.owners[runLock(e.Run())] = Live
+	r.checkOwners(e.sys)
+	return r, nil
+}
+
+// reap ends what opts choose. The end of ctx skips the grace. The end of keepWaiting
+// leaves each instance to the keeper or other reaper that is at work on it, if there is one.
+func (e *Engine) reap(ctx, keepWaiting context.Context, opts ReapOptions) ([]Reaping, error) {
+	r, err := e.list(ctx)
+	if err != nil {
+		return nil, err
+	}
+	var chosen []entry
+	var owners sync.WaitGroup
+	for _, in := range r.entries {
+		switch {
+		case !opts.matches(in.Scope, in.Server):
+		case in.abandoned(), opts.Active && in.Run == e.Run():
+			chosen = append(chosen, in)
+		case in.owner == Live && leaderless(in.Instance) && opts.Server != "" && !opts.DryRun:
+			// Only a caller that names the server needs it gone, rather than on its way.
+			owners.Go(func() { e.awaitOwner(ctx, in.run, in.Instance) })
+		}
+	}
+	if opts.DryRun {
+		return each(chosen, func(in entry) (Reaping, error) {
+			status, err := in.status(e.sys)
+			return status.DryRun(), err
+		})
+	}
+	reapings, err := e.endAll(ctx, keepWaiting, r, chosen)
+	owners.Wait()
+	if opts.Filter == (Filter{}) {
+		e.tidy(r)
+	}
+	return reapings, err
+}
+
+// endWhere ends the open instances that match.
+func (e *Engine) endWhere(ctx context.Context, matches func(entry) bool) ([]Reaping, error) {
+	r, err := e.list(ctx)
+	if err != nil {
+		return nil, err
+	}
+	return e.endAll(ctx, context.Background(), r, slices.DeleteFunc(r.entries, func(in entry) bool { return !matches(in) }))
+}
+
+// endAll ends instances at once, whoever owns them, and records the crashes that the
+// listing has found.
+func (e *Engine) endAll(ctx, keepWaiting context.Context, r *listing, chosen []entry) ([]Reaping, error) {
+	defer e.recordCrashes(r)()
+	return each(chosen, func(in entry) (Reaping, error) {
+		switch {
+		case in.abandoned():
+			return e.newReaper(in, events.ActorRecovery).recover(ctx, keepWaiting)
+		case in.Run == e.Run():
+			return e.stopOwn(ctx, in)
+		}
+		return e.newReaper(in, events.ActorOutside).stopOthers(ctx)
+	})
+}
+
+// recordCrashes posts the crash of each dead run, and returns a function that waits
+// for the record.
+func (e *Engine) recordCrashes(r *listing) (wait func()) {
+	var dead []events.RunID
+	for _, run := range r.Runs {
+		if run.State == projector.RunOpen && r.ownerOf(e.sys, run) == Dead {
+			dead = append(dead, run.ID)
+		}
+	}
+	if len(dead) == 0 {
+		return func() {}
+	}
+	posted := e.log.Post(func(emit store.Emit) {
+		for _, id := range dead {
+			if run, _ := e.ledgers.Run(id); run.State == projector.RunOpen {
+				emit(events.Event{
+					Kind: events.RunCrashed, Run: id, PID: run.PID, LastSeen: run.LastSeen,
+					Actor: events.ActorRecovery, By: e.Run(), Reason: whyUnseen(run.Place, e.sys.place()),
+				})
+			}
+		}
+	})
+	return func() {
+		if e.waitDurable(posted) == nil {
+			for _, id := range dead {
+				e.sys.removeLock(runLock(id))
+			}
+		}
+	}
+}
+
+// whyUnseen says why a run's processes cannot be seen from here, if they cannot.
+func whyUnseen(there, here events.Place) string {
+	switch {
+	case there.SamePIDs(here):
+		return ""
+	case there.Boot == "":
+		return "the log has lost where it ran"
+	case there.Boot != here.Boot:
+		return "it ran before the last boot"
+	}
+	return "it ran in another PID namespace"
+}
+
+func (e *Engine) tidy(r *listing) {
+	e.forgetOldFailures(r.View)
+	inUse := map[string]bool{}
+	for lock := range r.owners {
+		inUse[lock] = true
+	}
+	for _, in := range r.entries {
+		inUse[reapLock(in.ID)] = true
+	}
+	e.sys.tidy(inUse)
+}
+
+// each does something to all the instances at once.
+func each(entries []entry, do func(entry) (Reaping, error)) ([]Reaping, error) {
+	reapings, errs := make([]Reaping, len(entries)), make([]error, len(entries))
+	var all sync.WaitGroup
+	for i, in := range entries {
+		all.Go(func() { reapings[i], errs[i] = do(in) })
+	}
+	all.Wait()
+	return reapings, errors.Join(errs...)
+}
+
+func (e *Engine) stopOwn(ctx context.Context, in entry) (Reaping, error) {
+	reaping, s := reapingOf(in.Instance), e.server(in.ID)
+	if s == nil {
+		return reaping, nil
+	}
+	err := s.Stop(ctx)
+	for _, step := range s.latestEvents() {
+		reaping.note(step)
+	}
+	return reaping, err
+}
+
+// awaitOwner waits, within a limit, for a live owner to end an instance whose leader
+// has gone.
+func (e *Engine) awaitOwner(ctx context.Context, run projector.Run, in projector.Instance) {
+	ctx, cancel := context.WithTimeout(ctx, in.Cleanup.Grace+platform.KillLimit)
+	defer cancel()
+	if in.Run == e.Run() {
+		if s := e.server(in.ID); s != nil {
+			select {
+			case <-s.done:
+			case <-ctx.Done():
+			}
+		}
+		return
+	}
+	if !run.Place.SamePIDs(e.sys.place()) {
+		return
+	}
+	members, _ := treeOf(e.sys, run, in).Members() // what it could not read, it cannot wait for
+	var waits sync.WaitGroup
+	for _, m := range members {
+		if m.Spared == "" {
+			waits.Go(func() {
+				select {
+				case <-e.sys.watch(ctx, m.Identity):
+				case <-ctx.Done():
+				}
+			})
+		}
+	}
+	waits.Wait()
+}
+
+// reaper ends one instance that is not this engine's to supervise.
+type reaper struct {
+	entry
+	eng    *Engine
+	actor  events.Actor
+	result Reaping
+}
+
+func (e *Engine) newReaper(in entry, actor events.Actor) *reaper {
+	return &reaper{entry: in, eng: e, actor: actor, result: reapingOf(in.Instance)}
+}
+
+// ladderLimit is the longest that somebody's whole ladder should take.
+func (r *reaper) ladderLimit() time.Duration { return 2*r.Cleanup.Grace + platform.KillLimit }
+
+// recover ends an abandoned instance. It may be killed at any point: the instance stays
+// open until its tree was seen empty, and the next reaper starts over. Its contexts are
+// those of [Engine.reap].
+func (r *reaper) recover(ctx, keepWaiting context.Context) (Reaping, error) {
+	waiting, leave := context.WithCancel(ctx)
+	defer leave()
+	defer context.AfterFunc(keepWaiting, leave)()
+	// The lock only saves work. Without it, on a full disk or behind a frozen reaper,
+	// every signal still needs its proof and the log still closes the instance once.
+	limited, cancel := context.WithTimeout(waiting, 2*r.ladderLimit())
+	defer cancel()
+	if unlock, err := r.eng.sys.lock(limited, reapLock(r.ID)); err == nil {
+		defer func() { unlock(r.result.Reason == "") }()
+	} else if errors.Is(err, context.Canceled) && keepWaiting.Err() != nil {
+		return r.result, nil
+	}
+	if !r.stillOpen(ctx) {
+		return r.result, nil
+	}
+	if why := whyUnseen(r.run.Place, r.eng.sys.place()); why != "" {
+		return r.close(events.Event{Kind: events.Reaped, Evidence: events.EvidenceUnverified, Reason: why})
+	}
+	defer r.collectChildren()
+	if tree := treeOf(r.eng.sys, r.run, r.Instance); tree.WakeKeeper() {
+		if r.Leader.PID == 0 {
+			// It may be about to start the command, which no hurry must overtake.
+			starting, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
+			defer cancel()
+			_ = tree.AwaitKeeper(starting)
+		}
+		limited, cancel := context.WithTimeout(waiting, r.ladderLimit())
+		defer cancel()
+		// If it is stuck, we take over.
+		if errors.Is(tree.AwaitKeeper(limited), context.Canceled) && keepWaiting.Err() != nil {
+			return r.result, nil
+		}
+	}
+	// The keeper's account may be the only record of what it could not kill.
+	if r.Cleanup.Keeper.PID != 0 && !r.stillOpen(ctx) {
+		return r.result, nil
+	}
+	tree := treeOf(r.eng.sys, r.run, r.Instance)
+	closing := tree.End(ctx, r.owner == Dead, r.record)
+	if closing.Kind == events.Reaped {
+		tree.KillKeeper(ctx, r.record)
+	}
+	return r.close(closing)
+}
+
+// stillOpen rereads the instance, which others may have dealt with meanwhile. If the
+// log cannot be read, what was read before still proves as much as it did.
+func (r *reaper) stillOpen(ctx context.Context) bool {
+	open := true
+	_ = r.eng.log.View(context.WithoutCancel(ctx), func() {
+		var in projector.Instance
+		if in, open = r.eng.ledgers.Instance(r.ID); open {
+			r.Instance = in
+		}
+	})
+	return open
+}
+
+// collectChildren removes the zombies that an owner inherits from itself by an exec.
+func (r *reaper) collectChildren() {
+	if r.owner == Dead && r.run.Owner.Same(r.eng.started.Owner.Identity) {
+		r.eng.sys.collect(r.Cleanup.Keeper)
+		if r.Fingerprint != "" { // an adopted child's status is not ours to take
+			r.eng.sys.collect(r.Leader.Identity)
+		}
+	}
+}
+
+func (r *reaper) close(closing events.Event) (Reaping, error) {
+	closing = removeRemains(r.eng.sys, r.ID, r.Cleanup, closing, r.record)
+	leaderLives := slices.ContainsFunc(closing.Processes, func(p events.Process) bool { return p.Same(r.Leader.Identity) })
+	if r.Leader.PID != 0 && !leaderLives && closing.Evidence != events.EvidenceUnverified {
+		r.post(events.Event{Kind: events.Exited, Time: closing.Time, PID: r.PID, Reason: "nobody saw it end; it was gone by this time"})
+	}
+	_ = r.eng.waitDurable(r.post(closing)) // the log keeps trying
+	if closing.Kind == events.ReapFailed {
+		return r.result, survivorsError(r.Scope, r.Server, closing.Reason)
+	}
+	r.eng.mu.Lock()
+	defer r.eng.mu.Unlock()
+	r.eng.stuck = slices.DeleteFunc(r.eng.stuck, func(s *Server) bool { return s.id == r.ID })
+	return r.result, nil
+}
+
+func (r *reaper) record(step events.Event) { r.post(step) }
+
+func (r *reaper) post(e events.Event) <-chan error {
+	e = subjectOf(r.Instance).about(e)
+	if e.Actor = r.actor; r.Run != r.eng.Run() {
+		e.By = r.eng.Run()
+	}
+	r.result.note(e)
+	r.eng.notices.step(e)
+	return r.eng.log.Post(func(emit store.Emit) {
+		if isNew(r.eng.ledgers, e) {
+			emit(e)
+		}
+	})
+}
+
+// isNew reports whether an event from another process than the owner adds to the record.
+// A signal always does, even if somebody closed the instance before it was recorded.
+func isNew(l *projector.Ledgers, e events.Event) bool {
+	in, open := l.Instance(e.Instance)
+	switch e.Kind {
+	case events.KillSent, events.ContainersRemoved:
+		return true
+	case events.Spawned:
+		return open && in.Leader.PID == 0
+	case events.Exited:
+		return open && !in.Exited
+	case events.OrphanDetected:
+		return open && in.State != projector.Stuck
+	}
+	return open
+}
+
+// removeRemains ends what an instance has beyond its processes, and amends the closing event
+// if that fails.
+func removeRemains(sys system, id events.InstanceID, cleanup events.Cleanup, closing events.Event, record func(events.Event)) events.Event {
+	if closing.Kind == events.Reaped && cleanup.Box != "" && len(closing.Processes) > 0 {
+		sys.keepBox(id, cleanup.Box)
+	}
+	if cleanup.Containers == nil {
+		return closing
+	}
+	removed, err := sys.removeContainers(context.Background(), cleanup, id)
+	if len(removed) > 0 {
+		record(events.Event{Kind: events.ContainersRemoved, Time: time.Now(), Containers: removed})
+	}
+	if err != nil && closing.Kind == events.Reaped {
+		closing = events.Event{Kind: events.ReapFailed, Actor: closing.Actor, Reason: "its containers may still run: " + redact.New(os.Environ(), nil).Text(err.Error())}
+	}
+	closing.Time = time.Now()
+	return closing
+}

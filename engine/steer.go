@@ -1,0 +1,168 @@
+package engine
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/mcplc/mcplc/engine/internal/lifecycle"
+	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/internal/wait"
+	"github.com/mcplc/mcplc/platform"
+)
+
+const (
+	// askLimit is how long a stop of another run's server waits to be on record. Without
+	// the record the owner would take it for a crash, but no kill waits long for a disk.
+	askLimit = time.Second
+	// ownerLimit is how long an owner has to begin a stop that was asked of it.
+	ownerLimit = 1500 * time.Millisecond
+	// pollPause is the longest pause between two looks at the log, for the moments in
+	// which another process is known to be writing it.
+	pollPause = 50 * time.Millisecond
+)
+
+// catchUp reads the log after the run's bell has rung. A request rings before it is
+// committed, so that it arrives even if the asker dies, and is there once the lock is free.
+func (e *Engine) catchUp() {
+	lockFree := make(chan struct{})
+	go func() {
+		defer close(lockFree)
+		_ = e.flush(e.life) // then the last look below has to do
+	}()
+	for free := false; !free; {
+		free = wait.Within(pollPause, lockFree)
+		_ = e.log.View(e.life, func() {}) // the next sample tries again
+	}
+}
+
+// steer takes an event from the log to those who act on it: the loop of a server that
+// another process asks to stop, and a caller that waits for another run's server.
+func (e *Engine) steer(event events.Event) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	for _, f := range e.followers[event.Instance] {
+		f.steps = append(f.steps, event)
+	}
+	s := e.servers[event.Instance]
+	switch {
+	case s == nil || event.Actor != events.ActorOutside:
+	case event.Kind == events.StopRequested:
+		s.send(lifecycle.Stop{Cause: cmp.Or(event.Cause, events.CauseRequested), Signal: events.SIGTERM, Logged: true})
+	case event.Kind == events.KillSent:
+		s.signalledByOther.Store(true)
+	}
+}
+
+// follower collects the events of one instance, under the engine's mutex.
+type follower struct{ steps []events.Event }
+
+// follow returns a function that takes the instance's events since the last call.
+func (e *Engine) follow(id events.InstanceID) (take func() []events.Event, stop func()) {
+	f := &follower{}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.followers[id] = append(e.followers[id], f)
+	take = func() (steps []events.Event) {
+		e.mu.Lock()
+		defer e.mu.Unlock()
+		steps, f.steps = f.steps, nil
+		return steps
+	}
+	return take, func() {
+		e.mu.Lock()
+		defer e.mu.Unlock()
+		if e.followers[id] = slices.DeleteFunc(e.followers[id], func(other *follower) bool { return other == f }); len(e.followers[id]) == 0 {
+			delete(e.followers, id)
+		}
+	}
+}
+
+// StopInstances stops instances whichever process owns them, as mcplc stop does. It is
+// recorded as asked for and causes no cooldown. Another run's instance starts at SIGTERM.
+// Its owner does the stopping, and finishes it even if the caller dies; the caller takes
+// over from an owner that does not. One that is over is skipped.
+func (e *Engine) StopInstances(ctx context.Context, ids ...events.InstanceID) ([]Reaping, error) {
+	if err := e.enter(); err != nil {
+		return nil, err
+	}
+	defer e.calls.Done()
+	return e.endWhere(ctx, func(in entry) bool { return slices.Contains(ids, in.ID) })
+}
+
+// stopOthers stops an instance of a live run. The closing is left to the owner in any
+// case, which has the status and the keeper's word.
+func (r *reaper) stopOthers(ctx context.Context) (Reaping, error) {
+	if r.owner == Foreign || !r.run.Place.SamePIDs(r.eng.sys.place()) {
+		r.result.Reason = fmt.Sprintf("it runs on host %s, or in another PID namespace; stop it from there", r.run.Place.Host)
+		return r.result, survivorsError(r.Scope, r.Server, r.result.Reason)
+	}
+	steps, stop := r.eng.follow(r.ID)
+	defer stop()
+	asked := events.Event{Kind: events.StopRequested, Cause: events.CauseRequested}
+	if platform.HasSignals {
+		asked.Signal = events.SIGTERM
+	}
+	logErr := r.eng.waitWithin(askLimit, r.post(asked))
+	if logErr == nil && r.eng.sys.ring(r.Run) {
+		r.awaitStop(ctx, steps)
+	}
+	if r.result.Reason != "" {
+		return r.result, survivorsError(r.Scope, r.Server, r.result.Reason)
+	} else if !r.stillOpen(ctx) {
+		r.noteOwner(steps())
+		return r.result, nil
+	}
+
+	tree := treeOf(r.eng.sys, r.run, r.Instance)
+	if tree.WakeKeeper(); r.result.Signal != "" {
+		tree.Told()
+	}
+	closing := tree.End(ctx, false, r.record)
+	closing = removeRemains(r.eng.sys, r.ID, r.Cleanup, closing, r.record)
+	if r.result.note(closing); closing.Kind == events.ReapFailed {
+		return r.result, survivorsError(r.Scope, r.Server, closing.Reason)
+	}
+	if logErr == nil {
+		r.poll(ctx, func(waited time.Duration) bool { return waited < 2*time.Second })
+	}
+	return r.result, nil // Close reports what could not be written
+}
+
+// awaitStop waits for as long as the owner is seen to carry out the stop.
+func (r *reaper) awaitStop(ctx context.Context, steps func() []events.Event) {
+	limit := ownerLimit
+	r.poll(ctx, func(waited time.Duration) bool {
+		if r.noteOwner(steps()) {
+			limit = waited + r.Cleanup.Grace + ownerLimit
+		}
+		if r.result.Signal == events.SIGKILL {
+			limit = max(limit, r.ladderLimit())
+		}
+		return r.result.Reason == "" && waited < limit
+	})
+}
+
+// noteOwner adds the owner's steps to the result, and reports whether there were any.
+func (r *reaper) noteOwner(steps []events.Event) (acted bool) {
+	for _, step := range steps {
+		if step.Actor == events.ActorOwner || step.Actor == events.ActorKeeper {
+			r.result.note(step)
+			acted = true
+		}
+	}
+	return acted
+}
+
+// poll rereads the instance until it is closed or goOn says no. No process can be
+// waited on for another's record.
+func (r *reaper) poll(ctx context.Context, goOn func(waited time.Duration) bool) {
+	began := time.Now()
+	for pause := time.Millisecond; r.stillOpen(ctx) && goOn(time.Since(began)); pause = min(2*pause, pollPause) {
+		if wait.Within(pause, ctx.Done()) {
+			return
+		}
+	}
+}

@@ -1,0 +1,48 @@
+package session
+
+import (
+	"bufio"
+	"errors"
+	"io"
+
+	"github.com/mcplc/mcplc/internal/frames"
+)
+
+// maxLine is the longest line that is held until it is whole. Longer ones pass in pieces.
+const maxLine = 1 << 20
+
+// piece is a line, or a part of a long one. It is valid until the next is read.
+type piece struct {
+	data        []byte
+	frames      []frames.Frame // the messages that end in it
+	first, last bool
+	torn        bool // the stream ended in the middle of a message
+}
+
+// only returns the message that is all of the line, if there is such a one.
+func (p piece) only() (f frames.Frame, ok bool) {
+	if !p.first || !p.last || len(p.frames) != 1 {
+		return f, false
+	}
+	return p.frames[0], true
+}
+
+// readPieces visits what r holds, until it ends.
+func readPieces(r io.Reader, visit func(piece)) {
+	lines := bufio.NewReaderSize(r, maxLine)
+	var scanner frames.Scanner
+	p := piece{last: true}
+	collect := func(f frames.Frame) { p.frames = append(p.frames, f) }
+	for {
+		data, err := lines.ReadSlice('\n')
+		p = piece{data: data, frames: p.frames[:0], first: p.last, last: !errors.Is(err, bufio.ErrBufferFull)}
+		scanner.Scan(data, collect)
+		p.torn = p.last && scanner.Partial()
+		if len(data) > 0 || !p.first {
+			visit(p)
+		}
+		if p.last && err != nil {
+			return
+		}
+	}
+}

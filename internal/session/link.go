@@ -1,0 +1,216 @@
+package session
+
+import (
+	"bytes"
+	"context"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/mcplc/mcplc/engine"
+	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/internal/frames"
+	"github.com/mcplc/mcplc/internal/wait"
+)
+
+const (
+	// handshakeLimit is how long a new server may take to answer the repeated handshake.
+	handshakeLimit = time.Minute
+	// stallLimit is how long a server that owes no answer may leave its stdin unread,
+	// once the client has hung up.
+	stallLimit = 5 * time.Second
+)
+
+// link is a session's tie to one server.
+type link struct {
+	*frames.Tracker
+	server Server
+	// writing is held for the whole of a line to the server.
+	writing sync.Mutex
+	// blocked is when the write under way began, in Unix nanoseconds, and watched is set
+	// while a timer runs to look at it.
+	blocked atomic.Int64
+	watched atomic.Bool
+
+	// open is set once the server is set up, and takes the client's lines, and took once
+	// it has had all that waited for it.
+	open, took bool
+	// failure says why requests get an error, once they do.
+	failure string
+	// unseen holds the session's own requests, whose replies the client is not to see.
+	unseen map[frames.ID]chan frames.Kind
+	// hidden is set during a line from the server that the client is not to see.
+	hidden bool
+}
+
+func (l *link) stop(cause events.Cause, reason string) error {
+	return l.server.StopWith(context.Background(), engine.StopRequest{Cause: cause, Reason: reason})
+}
+
+// attach makes a server the current one. The client's lines reach it once it is set up.
+func (s *Session) attach(server Server) *link {
+	l := &link{Tracker: server.Stdin().(frames.Tracked).Tracker(), server: server, unseen: map[frames.ID]chan frames.Kind{}}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.link, l.open = l, len(s.setup) == 0; s.outlives() {
+		go s.setUp(l, s.setup.copy())
+	}
+	return l
+}
+
+// setUp tells the server what its predecessors were told, and then lets the client's lines through.
+func (s *Session) setUp(l *link, steps []step) {
+	if fault := s.repeat(l, steps); fault == "" {
+		s.flush(l)
+		l.server.SetIdleTimeout(s.Idle)
+	} else if !wait.Within(linger, l.server.Stopping()) { // it may be ending anyway
+		_ = l.stop(events.CauseFailed, fault)
+	}
+}
+
+// repeat returns what the server did wrong, if anything.
+func (s *Session) repeat(l *link, steps []step) (fault string) {
+	for _, st := range steps {
+		answer := make(chan frames.Kind, 1)
+		if st.Kind == frames.Request && st.Method != frames.MethodListen {
+			s.mu.Lock()
+			l.unseen[st.ID] = answer
+			s.mu.Unlock()
+		}
+		if s.writeLine(l, st.line) != nil {
+			return "it does not read its stdin"
+		}
+		if st.Method != frames.MethodInitialize {
+			continue
+		}
+		select {
+		case kind := <-answer:
+			if kind == frames.Error {
+				return "it refused the repeated handshake"
+			}
+		case <-time.After(handshakeLimit):
+			return "it did not answer the repeated handshake within " + handshakeLimit.String()
+		case <-l.server.Stopping():
+			return "it ended"
+		}
+	}
+	return ""
+}
+
+func (s *Session) writeLine(l *link, line []byte) error {
+	l.writing.Lock()
+	defer l.writing.Unlock()
+	return s.write(l, line)
+}
+
+// write writes to the server. While it waits for one that does not read, nothing reads
+// the client's input to its end, so a timer looks out for the hang-up.
+func (s *Session) write(l *link, data []byte) error {
+	l.blocked.Store(time.Now().UnixNano())
+	defer l.blocked.Store(0)
+	s.watchWrite(l)
+	_, err := l.server.Stdin().Write(data)
+	return err
+}
+
+func (s *Session) watchWrite(l *link) {
+	if s.HungUp == nil || l.watched.Swap(true) {
+		return
+	}
+	time.AfterFunc(time.Second, func() {
+		l.watched.Store(false)
+		began, limit := l.blocked.Load(), stallLimit
+		if len(l.InFlight()) > 0 {
+			limit = answerLimit
+		}
+		switch {
+		case began == 0:
+		case min(time.Since(time.Unix(0, began)), time.Since(l.LastActivity())) < limit || !s.HungUp():
+			s.watchWrite(l)
+		default:
+			s.Leave(engine.StopRequest{Cause: events.CauseClientClosed, Reason: "the client closed stdin, which the server had stopped reading"})
+		}
+	})
+}
+
+// fromServer passes a piece to the client, unless it would give a restart away.
+func (s *Session) fromServer(l *link, p piece) {
+	s.mu.Lock()
+	if p.first {
+		l.hidden = s.hides(l, p)
+	}
+	if l.hidden {
+		s.mu.Unlock()
+		return
+	}
+	s.noteReceived(p)
+	s.mu.Unlock()
+
+	if p.first {
+		s.speaking.Lock()
+	}
+	_, _ = s.Stdout.Write(p.data)
+	if p.last {
+		if !bytes.HasSuffix(p.data, []byte{'\n'}) {
+			_, _ = s.Stdout.Write([]byte{'\n'}) // more may follow from the next server
+		}
+		s.speaking.Unlock()
+	}
+}
+
+// hides decides by its first piece whether the client is to see a line.
+func (s *Session) hides(l *link, p piece) bool {
+	f, _ := p.only()
+	switch answer := l.unseen[f.ID]; {
+	case p.torn:
+		return true
+	case f.Reply() && answer != nil:
+		delete(l.unseen, f.ID)
+		answer <- f.Kind
+		return true
+	case l.StopCause() == events.CauseIdle:
+		// On its way out a server closes the subscriptions, which its successor will take
+		// over. A reply that was read just before the stop is still due.
+		return f.Method != "" || s.setup.find(frames.MethodListen, string(f.ID)) != nil
+	case f.Method == methodAcknowledged:
+		return !s.setup.acknowledged(frames.ParseID(detailsOf(p.data).Params.Meta.Subscription))
+	}
+	return false
+}
+
+func (s *Session) noteReceived(p piece) {
+	for _, f := range p.frames {
+		if f.Method == frames.MethodCancelled {
+			s.setup.remove(frames.MethodListen, string(f.Cancels))
+		} else if f.Reply() {
+			s.setup.answered(f)
+		}
+	}
+	if f, _ := p.only(); f.Kind == frames.Result && f.ID == s.discovering {
+		s.discovering, s.discovered = "", detailsOf(p.data).Result
+	}
+}
+
+// failPending closes what a server's end left open, on both sides. Requests that came
+// too late for a server that was set up go on waiting, for the next.
+func (s *Session) failPending(l *link, why string) {
+	var lines []byte
+	s.mu.Lock()
+	l.failure = why + " before it answered"
+	for _, f := range l.Pending() {
+		if l.unseen[f.ID] == nil {
+			s.setup.withdraw(f)
+			lines = append(lines, errorLine(f.ID, l.failure)...)
+		}
+	}
+	for _, f := range l.Asked() {
+		if !f.Probe() && l.StopCause() != events.CauseIdle {
+			lines = append(lines, cancelLine(f.ID, why)...)
+		}
+	}
+	took := l.took
+	s.mu.Unlock()
+	if s.say(lines); !took {
+		s.failQueue(l.failure)
+	}
+}

@@ -1,0 +1,189 @@
+package session
+
+import (
+	"bytes"
+	"cmp"
+	"errors"
+	"slices"
+	"sync"
+
+	"github.com/mcplc/mcplc/engine"
+	"github.com/mcplc/mcplc/internal/frames"
+	"github.com/mcplc/mcplc/internal/wait"
+)
+
+// maxQueued is how much of the client's is held for a server. Beyond it the client waits.
+const maxQueued = 2 * maxLine
+
+// queue is what the client has sent that no server has taken yet, in order.
+type queue struct {
+	pieces []piece
+	size   int
+	// draining is set while pieces are on their way from it.
+	draining bool
+	changed  sync.Cond
+}
+
+func (q *queue) add(p piece) {
+	p.data, p.frames = bytes.Clone(p.data), slices.Clone(p.frames)
+	q.pieces, q.size = append(q.pieces, p), q.size+len(p.data)
+	q.changed.Broadcast()
+}
+
+// cancel drops a request that was cancelled while it waited, and so is never to run.
+func (q *queue) cancel(id frames.ID) bool {
+	i := slices.IndexFunc(q.pieces, func(p piece) bool {
+		f, _ := p.only()
+		return f.Kind == frames.Request && f.ID == id
+	})
+	if i >= 0 {
+		q.size -= len(q.pieces[i].data)
+		q.pieces = slices.Delete(q.pieces, i, i+1)
+	}
+	return i >= 0
+}
+
+func (q *queue) empty() bool { return len(q.pieces) == 0 && !q.draining }
+
+// awaitQueue waits, under s.mu, until a condition holds. It reports false if the client is done first.
+func (s *Session) awaitQueue(holds func() bool) bool {
+	for !holds() && s.sending.Err() == nil {
+		s.queue.changed.Wait()
+	}
+	return s.sending.Err() == nil
+}
+
+// awaitRequest reports whether something came to wait for a server before the client was done.
+func (s *Session) awaitRequest() bool {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.awaitQueue(func() bool { return len(s.queue.pieces) > 0 })
+}
+
+// unlocked runs something that may block without s.mu, which its caller holds.
+func (s *Session) unlocked(do func()) {
+	s.mu.Unlock()
+	defer s.mu.Lock()
+	do()
+}
+
+// fromClient passes a piece to the server, answers it, or holds it for the next server.
+func (s *Session) fromClient(p piece) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	q := &s.queue
+	if s.awaitQueue(func() bool { return !q.draining && q.size <= maxQueued }) && (!q.empty() || !s.pass(p)) && !s.standIn(p) {
+		q.add(p)
+	}
+}
+
+// pass writes a piece to the server, and reports false if it has to wait for another.
+// The rest of a long line goes where its start went.
+func (s *Session) pass(p piece) bool {
+	if p.first {
+		if s.link == nil || !s.link.open || wait.Closed(s.link.server.Stopping()) {
+			return false
+		}
+		s.target = s.link
+	}
+	l := s.target
+	f, _ := p.only()
+	if f.Reply() && f.ID != "" && !l.Awaits(f.ID) {
+		return true // it answers an earlier server
+	}
+	if s.setup.note(f, p.data); f.Method == frames.MethodDiscover {
+		s.discovering = f.ID
+	}
+	refused := l.server == nil
+	if !refused {
+		s.unlocked(func() {
+			if p.first {
+				l.writing.Lock()
+			}
+			// After any other error, failPending answers.
+			if refused = errors.Is(s.write(l, p.data), engine.ErrStopped); p.last || p.first && refused {
+				l.writing.Unlock()
+			}
+		})
+	}
+	if refused && p.first {
+		s.setup.withdraw(f)
+		return false
+	} else if refused {
+		s.refuse(p, cmp.Or(l.failure, "the server ended before it answered"))
+	}
+	return true
+}
+
+// refuse answers the requests of a piece with an error.
+func (s *Session) refuse(p piece, why string) {
+	var lines []byte
+	for _, f := range p.frames {
+		if f.Kind == frames.Request && f.ID != "" {
+			lines = append(lines, errorLine(f.ID, why)...)
+		}
+	}
+	s.unlocked(func() { s.say(lines) })
+}
+
+// standIn deals with a line that need not wait for a server, and reports whether it did.
+func (s *Session) standIn(p piece) bool {
+	f, _ := p.only()
+	l := s.link
+	starting := l != nil && !wait.Closed(l.server.Stopping())
+	switch {
+	case !p.first || !p.last:
+		return false
+	case f.Method == frames.MethodPing && f.ID != "":
+		s.unlocked(func() { s.say(resultLine(f.ID, []byte("{}"))) })
+	case f.Method == frames.MethodDiscover && f.ID != "" && s.discovered != nil:
+		line := resultLine(f.ID, s.discovered)
+		s.unlocked(func() { s.say(line) })
+	case f.Method == frames.MethodCancelled && s.queue.cancel(f.Cancels):
+	case f.Reply() && starting && l.Awaits(f.ID):
+		s.unlocked(func() { _ = s.writeLine(l, p.data) }) // its set-up may be waiting for this
+	case starting || !s.queue.empty() || slices.ContainsFunc(p.frames, func(f frames.Frame) bool { return f.Kind == frames.Request }):
+		return false
+	default:
+		s.setup.note(f, p.data)
+	}
+	return true
+}
+
+// flush opens a link that is set up, and gives it what has waited.
+func (s *Session) flush(l *link) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	l.open = true
+	s.drain(s.pass)
+	l.took = s.queue.empty()
+}
+
+// failQueue answers all that has waited with an error.
+func (s *Session) failQueue(why string) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.drain(func(p piece) bool {
+		if !p.first {
+			return s.pass(p)
+		}
+		s.target = &link{failure: why}
+		s.refuse(p, why)
+		return true
+	})
+}
+
+// drain offers the queue's pieces to take, until it takes no more. The client waits meanwhile.
+func (s *Session) drain(take func(piece) bool) {
+	q := &s.queue
+	if len(q.pieces) == 0 || !s.awaitQueue(func() bool { return !q.draining }) {
+		return
+	}
+	q.draining = true
+	for len(q.pieces) > 0 && take(q.pieces[0]) {
+		q.size -= len(q.pieces[0].data)
+		q.pieces[0], q.pieces = piece{}, q.pieces[1:]
+	}
+	q.draining = false
+	q.changed.Broadcast()
+}

@@ -1,0 +1,300 @@
+// Package session is a client's connection to a server. It carries their bytes, ends the
+// server when the client is done with it, and on request outlives it: then it starts one
+// server after another, and stands in while there is none.
+package session
+
+import (
+	"cmp"
+	"context"
+	"io"
+	"sync"
+	"time"
+
+	"github.com/mcplc/mcplc/engine"
+	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/internal/exitstatus"
+	"github.com/mcplc/mcplc/internal/frames"
+	"github.com/mcplc/mcplc/internal/wait"
+)
+
+const (
+	// answerLimit is how long requests may take to be answered once stdin has closed.
+	answerLimit = 30 * time.Second
+	// linger is how long output may take to be read by a client that has left.
+	linger = time.Second
+	// maxUnusedRestarts ends a crash loop that no request is waiting on. The next one resumes it.
+	maxUnusedRestarts = 5
+)
+
+// Server is what a session needs of an [engine.Server]. Its Stdin is [frames.Tracked].
+type Server interface {
+	Stdin() io.WriteCloser
+	Stdout() io.ReadCloser
+	Stopping() <-chan struct{}
+	SetIdleTimeout(time.Duration)
+	StopWith(context.Context, engine.StopRequest) error
+	Wait(context.Context) (engine.Exit, error)
+}
+
+// Config describes one client's connection.
+type Config struct {
+	// Stdin is not read before the first server has started, unless Dormant is set, so
+	// until then the caller can still hand it to another program.
+	Stdin  io.Reader
+	Stdout io.WriteCloser
+	// HungUp, if set, reports whether the client has closed Stdin, however much is unread.
+	HungUp func() bool
+	// Start starts a copy of the server. Its context ends when the client leaves.
+	Start func(context.Context) (Server, error)
+	// Dormant begins with no server. The first request starts one.
+	Dormant bool
+	// Restart replaces a server that dies.
+	Restart bool
+	// Idle, if not zero, stops a server that is unused for so long, until the next request.
+	Idle time.Duration
+	// Warn tells the person something. It must not block.
+	Warn func(message string)
+}
+
+// Session is one client's connection.
+type Session struct {
+	Config
+	// present ends when the client leaves, and sending also when all it sent is passed on.
+	present, sending context.Context
+	left, hangUp     context.CancelFunc
+	stops            chan engine.StopRequest
+	// begun is closed once first is set, or stays nil.
+	begun chan struct{}
+	first *link
+	// speaking is held for the whole of a line to the client, and never taken under mu.
+	speaking sync.Mutex
+
+	mu sync.Mutex // also guards the links' fields
+	// link is the latest, and target the one that got the start of the client's latest line.
+	link, target *link
+	queue        queue
+	setup        setup
+	discovering  frames.ID
+	discovered   []byte // the result of the latest server/discover
+}
+
+// New returns a session that is ready to [Session.Run].
+func New(c Config) *Session {
+	s := &Session{Config: c, stops: make(chan engine.StopRequest, 16), begun: make(chan struct{})}
+	s.present, s.left = context.WithCancel(context.Background())
+	s.sending, s.hangUp = context.WithCancel(s.present)
+	s.queue.changed.L = &s.mu
+	context.AfterFunc(s.present, func() {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.queue.changed.Broadcast()
+	})
+	return s
+}
+
+// Leave says that the client has left, and how the server is to be stopped for that.
+func (s *Session) Leave(how engine.StopRequest) {
+	s.left()
+	select {
+	case s.stops <- how:
+	default: // enough are waiting
+	}
+}
+
+// Done is closed once the client will send no more requests.
+func (s *Session) Done() <-chan struct{} { return s.sending.Done() }
+
+// AwaitFirstReply returns once the client has no reason to be silent: it says nothing
+// while it waits for a slow server's first reply.
+func (s *Session) AwaitFirstReply() {
+	select {
+	case <-s.begun:
+	case <-s.Done():
+		return
+	}
+	if s.first != nil {
+		select {
+		case <-s.first.Ready():
+		case <-s.first.Quiet():
+		case <-time.After(answerLimit):
+		case <-s.Done():
+		}
+	}
+}
+
+// outlives reports whether there may be more servers than one.
+func (s *Session) outlives() bool { return s.Dormant || s.Restart || s.Idle > 0 }
+
+// Run relays until the server's tree is gone for good. It returns the exit that ended the
+// session, or nil if that came while there was no server. An error is from the first
+// start, or says that a server could not be stopped. A read of Stdin may be left pending.
+func (s *Session) Run() (*engine.Exit, error) {
+	defer s.left()
+	if !s.Dormant {
+		server, err := s.Start(s.present)
+		if err != nil && s.present.Err() != nil {
+			return nil, nil
+		} else if err != nil {
+			return nil, err
+		}
+		s.first = s.attach(server)
+	}
+	close(s.begun)
+	go s.readClient()
+
+	now := false
+	for l, unused := s.first, 0; ; l = nil {
+		if l == nil {
+			if l = s.startNext(now); l == nil {
+				return nil, nil
+			}
+		}
+		exit, err := s.serve(l)
+		if unused++; l.Used() {
+			unused = 0
+		}
+		died := exit.Cause == "" || exit.Cause.Failure()
+		switch now = false; {
+		case err == nil && exit.Cause == events.CauseIdle:
+		case err != nil || wait.Closed(s.Done()) || !died || !s.Restart:
+			return &exit, err
+		case unused >= maxUnusedRestarts:
+			s.Warn(describe(exit) + " again; the next request will restart it")
+		default:
+			s.Warn(describe(exit) + "; restarting it")
+			now = true
+		}
+	}
+}
+
+func describe(exit engine.Exit) string {
+	return "the server " + exitstatus.Describe(exit.Code, exit.Signal)
+}
+
+// startNext starts a server, now or when a request needs it. It returns nil if the
+// client is done first.
+func (s *Session) startNext(now bool) *link {
+	for ; now || s.awaitRequest(); now = false {
+		server, err := s.Start(s.sending)
+		if err == nil {
+			return s.attach(server)
+		} else if s.sending.Err() == nil {
+			s.Warn(err.Error() + "; the next request will try again")
+			s.failQueue("the server could not be started: " + err.Error())
+		}
+	}
+	return nil
+}
+
+// serve sees one server through to the end of its tree and of its output.
+func (s *Session) serve(l *link) (engine.Exit, error) {
+	ctx, cancel := context.WithCancel(context.Background())
+	defer cancel()
+	var exit engine.Exit
+	var exitErr error
+	exited, drained := make(chan struct{}), make(chan struct{})
+	go func() {
+		defer close(exited)
+		exit, exitErr = l.server.Wait(ctx)
+	}()
+	go func() {
+		defer close(drained)
+		s.readServer(l)
+		if <-exited; s.outlives() {
+			s.failPending(l, describe(exit))
+		}
+	}()
+	go s.passOnHangUp(ctx, l)
+	go s.passOnStops(ctx, l)
+
+	// Whatever began the end has given its cause, so this only waits.
+	<-l.server.Stopping()
+	err := l.stop("", "")
+	clientGone := s.present.Done()
+	if err != nil { // a survivor may never exit, nor let go of the pipe
+		clientGone = l.server.Stopping()
+		defer time.AfterFunc(linger, cancel).Stop()
+	}
+	<-exited
+	select {
+	case <-drained:
+	case <-clientGone:
+		wait.Within(linger, drained)
+	}
+	_ = l.server.Stdout().Close()
+	return exit, cmp.Or(err, exitErr)
+}
+
+// readServer passes the server's output on. One that lives on without it is replaced, or
+// else the client gets to see that.
+func (s *Session) readServer(l *link) {
+	if s.outlives() {
+		readPieces(l.server.Stdout(), func(p piece) { s.fromServer(l, p) })
+	} else {
+		pour(func(p []byte) { _, _ = s.Stdout.Write(p) }, l.server.Stdout())
+	}
+	switch {
+	case wait.Closed(l.server.Stopping()):
+	case s.Restart:
+		_ = l.stop(events.CauseFailed, "it closed its stdout")
+	default:
+		_ = s.Stdout.Close()
+	}
+}
+
+// readClient passes on all that the client sends, and then its hang-up.
+func (s *Session) readClient() {
+	if s.outlives() {
+		readPieces(s.Stdin, s.fromClient)
+	} else {
+		pour(func(p []byte) { _ = s.write(s.first, p) }, s.Stdin)
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.awaitQueue(s.queue.empty)
+	s.hangUp()
+	s.queue.changed.Broadcast()
+}
+
+// passOnHangUp closes the server's stdin after the client's, and stops the server once
+// it has answered. Errors of a stop, here and elsewhere, reach serve's own call.
+func (s *Session) passOnHangUp(ctx context.Context, l *link) {
+	select {
+	case <-s.Done():
+	case <-ctx.Done():
+		return
+	}
+	if s.present.Err() != nil {
+		return
+	}
+	if quiet := l.Quiet(); !wait.Closed(quiet) || wait.Closed(l.server.Stopping()) {
+		_ = l.server.Stdin().Close()
+		select {
+		case <-quiet:
+		case <-time.After(answerLimit):
+		case <-l.server.Stopping():
+			return
+		}
+	}
+	_ = l.stop(events.CauseClientClosed, "the client closed stdin")
+}
+
+// passOnStops acts on the client's signals and on its death.
+func (s *Session) passOnStops(ctx context.Context, l *link) {
+	for {
+		select {
+		case how := <-s.stops:
+			go func() { _ = l.server.StopWith(context.Background(), how) }()
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (s *Session) say(lines []byte) {
+	if len(lines) > 0 {
+		s.speaking.Lock()
+		defer s.speaking.Unlock()
+		_, _ = s.Stdout.Write(lines)
+	}
+}
