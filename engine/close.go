@@ -49,14 +49,14 @@ func (e *Engine) finish() error {
 	var tasksErr error
 	var draining sync.WaitGroup
 	draining.Go(func() { tasksErr = e.drainTasks() })
-	hurry, deadline, cancel := e.shutdownClock(context.Background())
+	graceCtx, deadline, cancel := e.shutdownClock(context.Background())
 	defer cancel()
-	context.AfterFunc(hurry, e.killNow)
+	context.AfterFunc(graceCtx, e.killNow)
 	stuck := e.stuckServers()
 	var stuckErr error
-	draining.Go(func() { stuckErr = e.retry(hurry, stuck) })
+	draining.Go(func() { stuckErr = e.retry(graceCtx, stuck) })
 	trackErr := e.drainTracking()
-	stopErr := stopAll(hurry, deadline.Done(), e.find(everyServer), lifecycle.Stop{Cause: events.CauseShutdown})
+	stopErr := stopAll(graceCtx, deadline.Done(), e.find(everyServer), lifecycle.Stop{Cause: events.CauseShutdown})
 	draining.Wait()
 	e.calls.Wait()
 	e.stopListening()
@@ -123,15 +123,15 @@ func (e *Engine) shutdown(ctx context.Context, scopes map[string]bool) error {
 		return err
 	}
 	defer e.calls.Done()
-	hurry, deadline, cancel := e.shutdownClock(ctx)
+	graceCtx, deadline, cancel := e.shutdownClock(ctx)
 	defer cancel()
 
 	reaped := make(chan error, 1)
 	e.calls.Go(func() {
-		_, err := e.endWhere(hurry, func(in entry) bool { return in.abandoned() && scopes[in.Scope] })
+		_, err := e.endWhere(graceCtx, func(in entry) bool { return in.abandoned() && scopes[in.Scope] })
 		reaped <- err
 	})
-	errs := []error{stopAll(hurry, deadline.Done(), e.find(func(s *Server) bool { return scopes[s.scope] }), lifecycle.Stop{Cause: events.CauseShutdown})}
+	errs := []error{stopAll(graceCtx, deadline.Done(), e.find(func(s *Server) bool { return scopes[s.scope] }), lifecycle.Stop{Cause: events.CauseShutdown})}
 	select {
 	case err := <-reaped:
 		errs = append(errs, err)
@@ -189,11 +189,11 @@ func (e *Engine) pruneScopes() {
 }
 
 // shutdownClock returns when to turn to SIGKILL, and when to stop waiting.
-func (e *Engine) shutdownClock(ctx context.Context) (hurry, deadline context.Context, cancel func()) {
+func (e *Engine) shutdownClock(ctx context.Context) (graceCtx, deadline context.Context, cancel func()) {
 	limit := e.opts.ShutdownTimeout
-	hurry, cancelHurry := context.WithTimeout(ctx, limit-min(limit/3, platform.KillLimit))
+	graceCtx, cancelGrace := context.WithTimeout(ctx, limit-min(limit/3, platform.KillLimit))
 	deadline, cancelDeadline := context.WithTimeout(context.Background(), limit)
-	return hurry, deadline, func() { cancelHurry(); cancelDeadline() }
+	return graceCtx, deadline, func() { cancelGrace(); cancelDeadline() }
 }
 
 type task struct {

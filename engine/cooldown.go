@@ -96,6 +96,7 @@ func (e *Engine) cleared(c projector.Cooldown, reason string) events.Event {
 // lift clears the cooldowns that match, within a decision.
 func (e *Engine) lift(emit store.Emit, reason string, matches func(projector.Cooldown) bool) []projector.Cooldown {
 	all := slices.SortedFunc(e.ledgers.Cooldowns(), func(a, b projector.Cooldown) int { return cmp.Compare(a.Seq, b.Seq) })
+	e.recordRun(emit)
 	lifted := slices.DeleteFunc(all, func(c projector.Cooldown) bool { return !matches(c) })
 	for _, c := range lifted {
 		emit(e.cleared(c, reason))

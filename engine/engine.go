@@ -51,8 +51,8 @@ type Engine struct {
 	// life ends when Close begins.
 	life context.Context
 	end  context.CancelFunc
-	// patient ends when Close is running out of time.
-	patient       context.Context
+	// graceCtx ends when Close is running out of time.
+	graceCtx      context.Context
 	killNow       context.CancelFunc
 	stopListening func()
 	calls         sync.WaitGroup
@@ -65,7 +65,6 @@ type Engine struct {
 	stuck      []*Server
 	scopes     map[string]bool
 	scopesKept int // by the last pruning
-	followers  map[events.InstanceID][]*follower
 	tracking   map[*tracking]bool
 	tasks      map[*task]bool
 	subs       map[*Subscription]bool
@@ -91,14 +90,15 @@ func Open(ctx context.Context, opts Options) (*Engine, error) {
 	if opts.Dir, err = statedir.Resolve(opts.Dir); err != nil {
 		return nil, logError(err)
 	}
-	if err := platform.PrivateDir(opts.Dir); err != nil {
+	limit := max(opts.LockTimeout, minDiskLimit)
+	if err := withTimeout(limit, func() error { return platform.PrivateDir(opts.Dir) }); err != nil {
 		return nil, logError(err)
 	}
 	sys, err := newLocal(opts.Dir)
 	if err != nil {
 		return nil, err
 	}
-	sys.limit = max(opts.LockTimeout, minDiskLimit)
+	sys.limit = limit
 	if opts.History, err = sys.history(opts.History); err != nil {
 		return nil, err
 	}
@@ -113,8 +113,8 @@ func open(ctx context.Context, opts Options, sys system, openLog func(*projector
 	}
 	e := &Engine{
 		opts: opts, sys: sys, ledgers: &projector.Ledgers{}, redactor: redact.New(os.Environ(), os.Args),
-		startSlots: make(chan struct{}, 32), followers: map[events.InstanceID][]*follower{},
-		servers: map[events.InstanceID]*Server{}, scopes: map[string]bool{}, tracking: map[*tracking]bool{},
+		startSlots: make(chan struct{}, 32),
+		servers:    map[events.InstanceID]*Server{}, scopes: map[string]bool{}, tracking: map[*tracking]bool{},
 		tasks: map[*task]bool{}, subs: map[*Subscription]bool{},
 	}
 	// The log may call back before openLog has returned, as when it repairs damage.
@@ -129,7 +129,7 @@ func open(ctx context.Context, opts Options, sys system, openLog func(*projector
 	e.log, e.close = log, sync.OnceValue(e.finish)
 	e.life, e.end = context.WithCancel(context.Background())
 
-	e.patient, e.killNow = context.WithCancel(context.Background())
+	e.graceCtx, e.killNow = context.WithCancel(context.Background())
 
 	if err := e.begin(ctx); errors.Is(err, os.ErrDeadlineExceeded) {
 		go e.Close() // it would wait for the same disk
@@ -160,60 +160,50 @@ func (e *Engine) describeRun() events.Event {
 // begin records the run, and recovers as the options say. No clean-up waits longer than
 // a moment for that record, or depends on it.
 func (e *Engine) begin(ctx context.Context) error {
-	var lockErr, logErr error
-	locked, recorded := make(chan struct{}), make(chan struct{})
+	var lockErr error
+	locked := make(chan struct{})
 	e.endRun, e.stopListening = func(bool) {}, func() {}
+	// The lock and the bell come first, so that no reader finds the run without them.
 	e.calls.Go(func() {
-		var posted <-chan error
-		posted, lockErr = e.startRun(ctx)
-		close(locked)
-		go func() {
-			logErr = <-posted
-			close(recorded)
-		}()
+		defer close(locked)
+		var unlock func(bool)
+		if unlock, lockErr = e.sys.lock(ctx, runLock(e.Run())); lockErr == nil {
+			e.endRun = unlock
+		}
+		if stop, err := e.sys.listen(e.Run(), e.catchUp); err == nil { // else others end our servers themselves
+			e.stopListening = stop
+		}
 	})
-	switch e.opts.Recovery {
-	case RecoverInBackground:
-		if <-locked; lockErr == nil {
-			e.calls.Go(func() { e.recoverAll(e.patient, e.life) })
-			return nil // the first intent is queued behind the record, and meets the same faults
-		}
-	case RecoverOnRequest:
-		wait.Within(lookLimit, recorded)
+	if wait.Within(diskWait, locked); e.opts.Recovery == RecoverOnRequest {
+		// A stop is to share this transaction. On a slow disk it then holds the log's
+		// lock before it kills, so the owner reads the request before it judges the exit.
+		e.calls.Go(func() {
+			wait.Within(diskWait, e.life.Done())
+			e.log.Post(e.recordRun)
+		})
 		return ctx.Err()
-	case RecoverAtOpen:
-		if wait.Within(lookLimit, recorded); ctx.Err() == nil {
-			e.recoverAll(ctx, context.Background())
-		}
+	}
+	posted := e.log.Post(e.recordRun)
+	if e.opts.Recovery == RecoverAtOpen && ctx.Err() == nil {
+		e.recoverAll(ctx, context.Background())
 	}
 	if <-locked; lockErr != nil && ctx.Err() == nil {
 		return logError(fmt.Errorf("%w; make the state directory writable, or name another with --dir or MCPLC_DIR", lockErr))
+	} else if e.opts.Recovery == RecoverInBackground {
+		e.calls.Go(func() { e.recoverAll(e.graceCtx, e.life) })
+		return ctx.Err() // the first intent is queued behind the record, and meets the same faults
 	}
 	select {
-	case <-recorded:
-		if logErr != nil {
-			return logError(logErr)
+	case err := <-posted:
+		if err != nil {
+			return logError(err)
 		}
 	case <-ctx.Done():
 	}
 	return ctx.Err()
 }
 
-// startRun takes the run's lock and listens for its bell before it records the run, so
-// that no reader finds the record without them.
-func (e *Engine) startRun(ctx context.Context) (posted <-chan error, lockErr error) {
-	unlock, lockErr := e.sys.lock(ctx, runLock(e.Run()))
-	if lockErr == nil {
-		e.endRun = unlock
-	}
-	// Without a bell, others end our servers themselves.
-	if stop, err := e.sys.listen(e.Run(), e.catchUp); err == nil {
-		e.stopListening = stop
-	}
-	return e.log.Post(e.recordRun), lockErr
-}
-
-// recordRun comes before any intent of the run's.
+// recordRun comes before all else that the run records.
 func (e *Engine) recordRun(emit store.Emit) {
 	e.recorded.Store(true)
 	if _, ok := e.ledgers.Run(e.Run()); !ok {
@@ -242,6 +232,9 @@ func (e *Engine) Ledgers(ctx context.Context) (projector.View, error) {
 		return projector.View{}, err
 	}
 	defer e.calls.Done()
+	if !e.recorded.Load() && e.opts.Recovery == RecoverOnRequest {
+		_ = e.waitDurable(e.log.Post(e.recordRun)) // a log that cannot be written can still be read
+	}
 	var view projector.View
 	if err := e.log.View(ctx, func() { view = e.ledgers.View() }); err != nil {
 		return projector.View{}, logError(err)

@@ -19,11 +19,11 @@ const (
 	// outputLag bounds the wait for output that was written before the leader's end but
 	// not yet read. It runs out only if a descendant holds the pipe, or nobody reads.
 	outputLag = 100 * time.Millisecond
-	// lookLimit bounds a look at the log on the way to a kill.
-	lookLimit = 500 * time.Millisecond
+	// diskWait bounds a wait for the disk on the way to a kill.
+	diskWait = 500 * time.Millisecond
 )
 
-// loop feeds an instance's inputs to [lifecycle.Step] and runs the effects. It decides nothing.
+// loop feeds an instance's inputs to [lifecycle.Step] and runs the effects.
 type loop struct {
 	*Server
 	state lifecycle.State
@@ -35,11 +35,11 @@ type loop struct {
 
 	// leaderGone is closed once the exit is posted to the log.
 	leaderGone chan struct{}
-	// The end of terminating cuts the ladder's first rung short, and that of patient all but its last.
-	terminating, patient context.Context
-	terminate, killNow   context.CancelFunc
-	stopSampling         func()
-	judging              sync.WaitGroup
+	// Cancelling askCtx skips to SIGTERM, and cancelling graceCtx to SIGKILL.
+	askCtx, graceCtx   context.Context
+	terminate, killNow context.CancelFunc
+	stopSampling       func()
+	judging            sync.WaitGroup
 }
 
 // send queues an input. It never blocks.
@@ -59,8 +59,8 @@ func (s *Server) send(in lifecycle.Input) {
 // supervise sees an instance through, from before its start until it is forgotten.
 func (s *Server) supervise(limits lifecycle.Limits) {
 	l := &loop{Server: s, state: lifecycle.State{Limits: limits}, leaderGone: make(chan struct{})}
-	l.patient, l.killNow = context.WithCancel(context.Background())
-	l.terminating, l.terminate = context.WithCancel(l.patient)
+	l.graceCtx, l.killNow = context.WithCancel(context.Background())
+	l.askCtx, l.terminate = context.WithCancel(l.graceCtx)
 	for l.state.Phase != lifecycle.Done {
 		l.awaitInput()
 		s.mu.Lock()
@@ -256,12 +256,12 @@ func (s *Server) knownEmpty() bool {
 // climb takes the tree down the ladder, beside the loop.
 func (l *loop) climb(c lifecycle.Climb) {
 	crashed := wait.Closed(l.leaderGone)
-	if l.stdin.pipe == nil || !l.tree.Ask(l.terminating, c.Signal, l.stdin.closePipe, l.leaderGone, l.recordStep) {
+	if l.stdin.pipe == nil || !l.tree.Ask(l.askCtx, c.Signal, l.stdin.closePipe, l.leaderGone, l.recordStep) {
 		l.send(lifecycle.GraceOver{})
 	}
 	l.stopSampling()
 	if c.Shared && platform.HasSignals && !wait.Closed(l.leader.Emptied) {
-		look, cancel := context.WithTimeout(l.patient, lookLimit)
+		look, cancel := context.WithTimeout(l.graceCtx, diskWait)
 		defer cancel()
 		_ = l.eng.log.View(look, func() { // if it cannot be read, a second SIGTERM is the lesser harm
 			// A signal is recorded after it is sent, so an exit may be the first news of one.
@@ -270,7 +270,7 @@ func (l *loop) climb(c lifecycle.Climb) {
 			}
 		})
 	}
-	l.send(lifecycle.TreeEnded{Closing: l.endTree(l.patient)})
+	l.send(lifecycle.TreeEnded{Closing: l.endTree(l.graceCtx)})
 }
 
 // endTree climbs the ladder from SIGTERM, and returns the closing event.

@@ -113,14 +113,17 @@ func (n *notices) logFailed(err error) {
 // run and those that it wrote about others.
 type Subscription struct {
 	eng     *Engine
+	only    events.InstanceID // if set, it gets the events of that instance instead
 	events  chan events.Event
 	dropped atomic.Uint64
 }
 
 // Subscribe begins a subscription. It holds 1,024 events for a slow reader and drops
 // what comes beyond that, so it never blocks the engine.
-func (e *Engine) Subscribe() *Subscription {
-	s := &Subscription{eng: e, events: make(chan events.Event, 1024)}
+func (e *Engine) Subscribe() *Subscription { return e.subscribe("", 1024) }
+
+func (e *Engine) subscribe(only events.InstanceID, size int) *Subscription {
+	s := &Subscription{eng: e, only: only, events: make(chan events.Event, size)}
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if e.subs == nil {
@@ -151,13 +154,16 @@ func (s *Subscription) Close() {
 // publish gets each event of the log, whoever wrote it.
 func (e *Engine) publish(event events.Event) {
 	e.steer(event)
-	if event.Run != e.Run() && event.By != e.Run() && event.Kind != events.LogDamaged {
-		return
+	own := event.Run == e.Run() || event.By == e.Run() || event.Kind == events.LogDamaged
+	if own {
+		e.notices.committed(event)
 	}
-	e.notices.committed(event)
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	for s := range e.subs {
+		if s.only == "" && !own || s.only != "" && s.only != event.Instance {
+			continue
+		}
 		select {
 		case s.events <- event:
 		default:

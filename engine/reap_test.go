@@ -142,9 +142,9 @@ func TestCloseLeavesABackgroundRecoveryToTheKeeper(t *testing.T) {
 
 	require.NoError(t, newRig(t, engine.Options{Dir: r.dir, Recovery: engine.RecoverInBackground, ShutdownTimeout: forever}).Close())
 	require.Len(t, tree.Alive(), 1, "its grace is not over")
-	hurry, cancel := context.WithCancel(t.Context())
+	graceCtx, cancel := context.WithCancel(t.Context())
 	cancel()
-	_, err := r.Reap(hurry, engine.ReapOptions{})
+	_, err := r.Reap(graceCtx, engine.ReapOptions{})
 	require.NoError(t, err)
 	require.Empty(t, tree.Alive())
 }

@@ -134,6 +134,7 @@ func (e *Engine) recordCrashes(r *listing) (wait func()) {
 		return func() {}
 	}
 	posted := e.log.Post(func(emit store.Emit) {
+		e.recordRun(emit)
 		for _, id := range dead {
 			if run, _ := e.ledgers.Run(id); run.State == projector.RunOpen {
 				emit(events.Event{
@@ -272,7 +273,7 @@ func (r *reaper) recover(ctx, keepWaiting context.Context) (Reaping, error) {
 	defer r.collectChildren()
 	if tree := treeOf(r.eng.sys, r.run, r.Instance); tree.WakeKeeper() {
 		if r.Leader.PID == 0 {
-			// It may be about to start the command, which no hurry must overtake.
+			// It may be about to start the command, so even an ended ctx waits for that.
 			starting, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
 			defer cancel()
 			_ = tree.AwaitKeeper(starting)
@@ -345,7 +346,7 @@ func (r *reaper) post(e events.Event) <-chan error {
 	r.result.note(e)
 	r.eng.notices.step(e)
 	return r.eng.log.Post(func(emit store.Emit) {
-		if isNew(r.eng.ledgers, e) {
+		if r.eng.recordRun(emit); isNew(r.eng.ledgers, e) {
 			emit(e)
 		}
 	})

@@ -188,7 +188,7 @@ func (s *Server) safeReason(reason string) string { return plain.Clip(s.redactor
 func stopAll(ctx context.Context, deadline <-chan struct{}, servers []*Server, stop lifecycle.Stop) error {
 	for _, s := range servers {
 		s.send(stop)
-		defer context.AfterFunc(ctx, func() { s.send(lifecycle.Hurry{}) })()
+		defer context.AfterFunc(ctx, func() { s.send(lifecycle.Kill{}) })()
 	}
 	var errs []error
 	for _, s := range servers {

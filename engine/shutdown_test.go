@@ -79,9 +79,9 @@ func TestShutdownTakesServersThatAreStillStarting(t *testing.T) {
 	}()
 	<-old.Stopping() // the successor now waits for a grace that never ends
 
-	hurry, cancel := context.WithCancel(t.Context())
+	graceCtx, cancel := context.WithCancel(t.Context())
 	cancel()
-	require.NoError(t, r.Shutdown(hurry))
+	require.NoError(t, r.Shutdown(graceCtx))
 	require.ErrorIs(t, <-spawned, engine.ErrStopped)
 	require.Empty(t, old.Alive())
 	require.Empty(t, successor.All())

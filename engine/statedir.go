@@ -48,9 +48,9 @@ func (d stateDir) lockPath(name string) string {
 	return filepath.Join(d.path, locksFolder, url.QueryEscape(name))
 }
 
-// write gives up on a change to the directory that takes too long, as on a frozen file
+// withTimeout gives up on a change to the directory that takes too long, as on a frozen file
 // system. The change may still happen later.
-func write(limit time.Duration, change func() error) error {
+func withTimeout(limit time.Duration, change func() error) error {
 	result := make(chan error, 1)
 	go func() { result <- change() }()
 	select {
@@ -64,10 +64,10 @@ func write(limit time.Duration, change func() error) error {
 func (d stateDir) lock(ctx context.Context, name string) (func(remove bool), error) {
 	path, limit := d.lockPath(name), d.limit
 	if strings.HasPrefix(name, reapPrefix) {
-		limit = lookLimit
+		limit = diskWait
 	}
-	taken := make(chan *filelock.Lock, 1) // one that comes too late is left to the collector
-	err := write(limit, func() error {
+	taken, gaveUp := make(chan *filelock.Lock, 1), make(chan bool, 1)
+	err := withTimeout(limit, func() error {
 		lock, err := filelock.TryLock(path)
 		if errors.Is(err, fs.ErrNotExist) {
 			if err = os.Mkdir(filepath.Dir(path), 0o700); err == nil || errors.Is(err, fs.ErrExist) {
@@ -77,9 +77,16 @@ func (d stateDir) lock(ctx context.Context, name string) (func(remove bool), err
 		if err == nil && strings.HasPrefix(name, runPrefix) {
 			_ = lock.Stamp() // on a full disk it still locks
 		}
-		taken <- lock
+		if taken <- lock; err == nil {
+			go func() {
+				if <-gaveUp { // a run's lock that is free would pass for its death
+					_, _ = os.Remove(path), lock.Unlock()
+				}
+			}()
+		}
 		return err
 	})
+	gaveUp <- err != nil
 	var lock *filelock.Lock
 	if err == nil {
 		lock = <-taken
@@ -113,7 +120,7 @@ func (d stateDir) held(name string) (bool, error) {
 }
 
 func (d stateDir) removeLock(name string) {
-	_ = write(lookLimit, func() error { return os.Remove(d.lockPath(name)) }) // tidy tries again
+	_ = withTimeout(diskWait, func() error { return os.Remove(d.lockPath(name)) }) // tidy tries again
 }
 
 func (d stateDir) key(ctx context.Context) ([]byte, error) {
@@ -131,12 +138,12 @@ func (d stateDir) key(ctx context.Context) ([]byte, error) {
 	}
 	key := make([]byte, keySize)
 	rand.Read(key)
-	return key, write(d.limit, func() error { return atomicfile.Write(path, key) })
+	return key, withTimeout(d.limit, func() error { return atomicfile.Write(path, key) })
 }
 
 func (d stateDir) keepBox(id events.InstanceID, box string) {
 	// At worst an empty cgroup stays.
-	_ = write(lookLimit, func() error { return os.WriteFile(d.lockPath(boxPrefix+string(id)), []byte(box), 0o600) })
+	_ = withTimeout(diskWait, func() error { return os.WriteFile(d.lockPath(boxPrefix+string(id)), []byte(box), 0o600) })
 }
 
 func (d stateDir) tidy(inUse map[string]bool) {
@@ -189,7 +196,7 @@ func (d stateDir) history(chosen int64) (int64, error) {
 		return max(0, remembered), nil
 	}
 	if chosen != remembered { // this process heeds it in any case
-		_ = write(lookLimit, func() error { return atomicfile.Write(path, fmt.Appendln(nil, chosen)) })
+		_ = withTimeout(diskWait, func() error { return atomicfile.Write(path, fmt.Appendln(nil, chosen)) })
 	}
 	return chosen, nil
 }

@@ -38,14 +38,10 @@ func (e *Engine) catchUp() {
 	}
 }
 
-// steer takes an event from the log to those who act on it: the loop of a server that
-// another process asks to stop, and a caller that waits for another run's server.
+// steer takes an event from the log to the loop of a server that another process is stopping.
 func (e *Engine) steer(event events.Event) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	for _, f := range e.followers[event.Instance] {
-		f.steps = append(f.steps, event)
-	}
 	s := e.servers[event.Instance]
 	switch {
 	case s == nil || event.Actor != events.ActorOutside:
@@ -53,30 +49,6 @@ func (e *Engine) steer(event events.Event) {
 		s.send(lifecycle.Stop{Cause: cmp.Or(event.Cause, events.CauseRequested), Signal: events.SIGTERM, Logged: true})
 	case event.Kind == events.KillSent:
 		s.signalledByOther.Store(true)
-	}
-}
-
-// follower collects the events of one instance, under the engine's mutex.
-type follower struct{ steps []events.Event }
-
-// follow returns a function that takes the instance's events since the last call.
-func (e *Engine) follow(id events.InstanceID) (take func() []events.Event, stop func()) {
-	f := &follower{}
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	e.followers[id] = append(e.followers[id], f)
-	take = func() (steps []events.Event) {
-		e.mu.Lock()
-		defer e.mu.Unlock()
-		steps, f.steps = f.steps, nil
-		return steps
-	}
-	return take, func() {
-		e.mu.Lock()
-		defer e.mu.Unlock()
-		if e.followers[id] = slices.DeleteFunc(e.followers[id], func(other *follower) bool { return other == f }); len(e.followers[id]) == 0 {
-			delete(e.followers, id)
-		}
 	}
 }
 
@@ -99,8 +71,8 @@ func (r *reaper) stopOthers(ctx context.Context) (Reaping, error) {
 		r.result.Reason = fmt.Sprintf("it runs on host %s, or in another PID namespace; stop it from there", r.run.Place.Host)
 		return r.result, survivorsError(r.Scope, r.Server, r.result.Reason)
 	}
-	steps, stop := r.eng.follow(r.ID)
-	defer stop()
+	steps := r.eng.subscribe(r.ID, 32)
+	defer steps.Close()
 	asked := events.Event{Kind: events.StopRequested, Cause: events.CauseRequested}
 	if platform.HasSignals {
 		asked.Signal = events.SIGTERM
@@ -112,7 +84,7 @@ func (r *reaper) stopOthers(ctx context.Context) (Reaping, error) {
 	if r.result.Reason != "" {
 		return r.result, survivorsError(r.Scope, r.Server, r.result.Reason)
 	} else if !r.stillOpen(ctx) {
-		r.noteOwner(steps())
+		r.noteOwner(steps)
 		return r.result, nil
 	}
 
@@ -125,17 +97,18 @@ func (r *reaper) stopOthers(ctx context.Context) (Reaping, error) {
 	if r.result.note(closing); closing.Kind == events.ReapFailed {
 		return r.result, survivorsError(r.Scope, r.Server, closing.Reason)
 	}
-	if logErr == nil {
-		r.poll(ctx, func(waited time.Duration) bool { return waited < 2*time.Second })
+	if logErr != nil {
+		return r.result, r.eng.waitDurable(r.eng.log.Post(r.eng.recordRun)) // which is behind the request
 	}
-	return r.result, nil // Close reports what could not be written
+	r.poll(ctx, func(waited time.Duration) bool { return waited < 2*time.Second })
+	return r.result, nil
 }
 
 // awaitStop waits for as long as the owner is seen to carry out the stop.
-func (r *reaper) awaitStop(ctx context.Context, steps func() []events.Event) {
+func (r *reaper) awaitStop(ctx context.Context, steps *Subscription) {
 	limit := ownerLimit
 	r.poll(ctx, func(waited time.Duration) bool {
-		if r.noteOwner(steps()) {
+		if r.noteOwner(steps) {
 			limit = waited + r.Cleanup.Grace + ownerLimit
 		}
 		if r.result.Signal == events.SIGKILL {
@@ -146,9 +119,9 @@ func (r *reaper) awaitStop(ctx context.Context, steps func() []events.Event) {
 }
 
 // noteOwner adds the owner's steps to the result, and reports whether there were any.
-func (r *reaper) noteOwner(steps []events.Event) (acted bool) {
-	for _, step := range steps {
-		if step.Actor == events.ActorOwner || step.Actor == events.ActorKeeper {
+func (r *reaper) noteOwner(steps *Subscription) (acted bool) {
+	for len(steps.events) > 0 {
+		if step := <-steps.events; step.Actor == events.ActorOwner || step.Actor == events.ActorKeeper {
 			r.result.note(step)
 			acted = true
 		}

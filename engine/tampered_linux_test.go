@@ -122,7 +122,7 @@ func TestCloseDismissesAKeeperThatWasHeldForTheRecord(t *testing.T) {
 	require.NoError(t, srv.eng.Close())
 	require.Empty(t, tree.Alive())
 	for _, e := range logtest.Events(t, srv.eng.opts.Dir) {
-		require.False(t, e.Kind == events.KillSent && e.PID == srv.cleanup.Keeper.PID, "the keeper was killed, not dismissed")
+		require.False(t, e.Kind == events.KillSent && e.PID == srv.cleanup.Keeper.PID, "the keeper was killed, not stdinClosed")
 	}
 }
 

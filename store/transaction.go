@@ -75,7 +75,9 @@ func newEpoch() uint64 { return rand.Uint64() | 1 }
 func (l *Log) prepare() (*segment.File, error) {
 	f, err := l.openChecked()
 	if isDamage(err) {
-		if err = l.repair(f, err); err != nil {
+		l.writing.Store(true) // it may take long on a sound disk too, so nobody is failed for it
+		err = l.repair(f, err)
+		if l.writing.Store(false); err != nil {
 			return nil, err
 		}
 		f, err = l.openChecked()

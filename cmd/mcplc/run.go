@@ -70,7 +70,7 @@ func (c *runCall) run(cmd *cobra.Command, command []string) (status int, err err
 	if launch.IsInit() {
 		return launch.Init()
 	}
-	launch.Reside()
+	launch.TuneRuntime()
 	signals, lineage := caller.Signals(), caller.Find()
 	notices := caller.NewNotices(os.Stderr)
 	defer notices.Flush()
@@ -96,8 +96,11 @@ func (c *runCall) run(cmd *cobra.Command, command []string) (status int, err err
 		},
 		Signals: signals, Departures: lineage.Departures(cmd.Context()), Dying: lineage.Dying,
 	})
-	launcher.Close()
-	if launcher.MustExec(err) {
+	mustExec := launcher.MustExec(err)
+	if !mustExec {
+		_ = os.Stdout.Close() // on a frozen disk the exit may be far off
+	}
+	if launcher.Close(); mustExec {
 		notices.Flush()
 		return 0, launcher.Exec()
 	}

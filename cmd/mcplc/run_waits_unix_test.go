@@ -79,9 +79,11 @@ func TestAHangUpBehindAFullPipeEndsTheServer(t *testing.T) {
 }
 
 // onADeadDisk starts mcplc with syncs that outlast the test.
-func (s *runSite) onADeadDisk(args ...string) *runWrapper {
+func (s *runSite) onADeadDisk(args ...string) *runWrapper { return s.withSyncsOf("600s", args...) }
+
+func (s *runSite) withSyncsOf(delay string, args ...string) *runWrapper {
 	cmd := s.command("strace", append([]string{
-		"-f", "-o", os.DevNull, "--seccomp-bpf", "-e", "trace=fdatasync", "-e", "inject=fdatasync:delay_enter=600s", "mcplc",
+		"-f", "-o", os.DevNull, "--seccomp-bpf", "-e", "trace=fdatasync", "-e", "inject=fdatasync:delay_enter=" + delay, "mcplc",
 	}, args...)...)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	w := s.start(cmd)
@@ -102,6 +104,12 @@ func TestADeadDiskHoldsUpNothing(t *testing.T) {
 			s.run(nil, fixture.Stubborn).greeted()
 			s.onADeadDisk("stop", "fixture")
 			s.tree.AwaitGone()
+		},
+		"a stop that is recorded late is no crash": func(s *runSite) {
+			w := s.run([]string{"--restart"}, fixture.Deaf).greeted()
+			s.withSyncsOf("1s", "stop", "fixture")
+			w.exits(128 + 15)
+			require.Empty(s.t, s.events(events.CooldownStarted))
 		},
 		"reap": func(s *runSite) {
 			w := s.run([]string{"--no-keeper"}, fixture.Stubborn).greeted()

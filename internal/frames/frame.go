@@ -7,7 +7,6 @@ import (
 	"encoding/json"
 	"math"
 	"strconv"
-	"strings"
 	"unicode/utf8"
 )
 
@@ -123,13 +122,6 @@ func text(token []byte) string {
 		}
 	}
 	return ""
-}
-
-func shorten(name string) string {
-	if len(name) <= maxName {
-		return name
-	}
-	return strings.ToValidUTF8(name[:maxName], "")
 }
 
 // ParseID spells an id one way, since a peer may echo 1.0 as 1 or "\u0061" as "a".

@@ -1,6 +1,10 @@
 package frames
 
-import "bytes"
+import (
+	"bytes"
+
+	"github.com/mcplc/mcplc/internal/plain"
+)
 
 // Scanner finds the JSON-RPC messages in a stream that arrives in any chunking.
 // It parses the members of a message and of its params, and only counts
@@ -139,13 +143,13 @@ func (s *Scanner) endValue() {
 	case memberID:
 		m.id, m.hasID = ParseID(s.token), !null
 	case memberMethod:
-		m.method, m.hasMethod = shorten(text(s.token)), s.token[0] == '"'
+		m.method, m.hasMethod = plain.Clip(text(s.token), maxName), s.token[0] == '"'
 	case memberResult:
 		m.hasResult = true
 	case memberError:
 		m.hasError = !null
 	case memberName:
-		m.name = shorten(text(s.token))
+		m.name = plain.Clip(text(s.token), maxName)
 	case memberRequestID:
 		m.requestID = ParseID(s.token)
 	}

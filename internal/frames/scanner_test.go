@@ -10,6 +10,8 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
+
+	"github.com/mcplc/mcplc/internal/plain"
 )
 
 func scan(stream []byte, chunk int) (found []Frame) {
@@ -31,7 +33,7 @@ var lines = map[string][]Frame{
 	`[{"jsonrpc":"2.0","id":"1","result":{"method":"x"}},7,[],{"jsonrpc":"2.0","id":null,"error":{}}]`: {
 		{Kind: Result, ID: `"1"`}, {Kind: Error}},
 	`{"jsonrpc":"2.0","id":"` + strings.Repeat("i", 2000) + `","method":"` + strings.Repeat(`\u00e9`, 300) + `"}`: {
-		{Kind: Request, Method: strings.Repeat("é", maxName/2)}},
+		{Kind: Request, Method: strings.Repeat("é", maxName/2) + "..."}},
 	`{"level":"error","id":1,"error":"a log line"}`: nil,
 	`sent {"jsonrpc":"2.0","id":1,"result":{}}`:     nil,
 	`{'jsonrpc':'2.0','id':1,'result':{}}`:          nil,
@@ -83,7 +85,7 @@ func decode(line []byte) (found []Frame) {
 	}
 	str := func(raw json.RawMessage) (s string) {
 		_ = json.Unmarshal(raw, &s)
-		return shorten(s)
+		return plain.Clip(s, maxName)
 	}
 	set := func(raw json.RawMessage) bool { return raw != nil && string(raw) != "null" }
 	for _, raw := range batch {

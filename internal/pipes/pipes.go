@@ -57,16 +57,16 @@ func (g *growing) carries(n int) {
 
 func (g *growing) Interrupt() { _ = g.SetReadDeadline(time.Unix(1, 0)) } // fails if it is closed
 
-var attending atomic.Bool
+var useBlocking atomic.Bool
 
-// Attend has [Stdout] give each pipe a thread from now on. That is for a process with
+// UseBlockingReads has [Stdout] give each pipe a thread from now on. That is for a process with
 // one server, whose every reply would otherwise take a detour through Go's poller.
-func Attend() { attending.Store(true) }
+func UseBlockingReads() { useBlocking.Store(true) }
 
 // Stdout is [Wrap] for the reading end of a server's stdout. It takes f over.
 func Stdout(f *os.File) End {
-	if attending.Load() {
-		return attend(f)
+	if useBlocking.Load() {
+		return makeBlocking(f)
 	}
 	return Wrap(f)
 }

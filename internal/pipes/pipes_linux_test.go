@@ -16,7 +16,7 @@ import (
 func attendedPipe(t *testing.T) (End, *os.File) {
 	r, w, err := os.Pipe()
 	require.NoError(t, err)
-	end := attend(r)
+	end := makeBlocking(r)
 	t.Cleanup(func() { _, _ = end.Close(), w.Close() })
 	return end, w
 }
@@ -29,7 +29,7 @@ func blockedRead(t *testing.T, end End) <-chan error {
 		outcome <- err
 	}()
 	require.True(t, fixture.Eventually(func() bool {
-		stat, _ := os.ReadFile(fmt.Sprintf("/proc/self/task/%d/stat", end.(*attended).reader.Load()))
+		stat, _ := os.ReadFile(fmt.Sprintf("/proc/self/task/%d/stat", end.(*blocking).reader.Load()))
 		return strings.Contains(string(stat), ") S ")
 	}))
 	return outcome

@@ -231,7 +231,7 @@ func (s *Session) readServer(l *link) {
 	if s.outlives() {
 		readPieces(l.server.Stdout(), func(p piece) { s.fromServer(l, p) })
 	} else {
-		pour(func(p []byte) { _, _ = s.Stdout.Write(p) }, l.server.Stdout())
+		copyAll(func(p []byte) { _, _ = s.Stdout.Write(p) }, l.server.Stdout())
 	}
 	switch {
 	case wait.Closed(l.server.Stopping()):
@@ -247,7 +247,7 @@ func (s *Session) readClient() {
 	if s.outlives() {
 		readPieces(s.Stdin, s.fromClient)
 	} else {
-		pour(func(p []byte) { _ = s.write(s.first, p) }, s.Stdin)
+		copyAll(func(p []byte) { _ = s.write(s.first, p) }, s.Stdin)
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()

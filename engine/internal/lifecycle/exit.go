@@ -18,9 +18,9 @@ type RecordExit struct {
 	// as far as a signal.
 	Replied, Signalled bool
 
-	stop               Stop
-	stopped, dismissed bool
-	stable             time.Duration
+	stop                 Stop
+	stopped, stdinClosed bool
+	stable               time.Duration
 }
 
 // Verdict says why a leader ended.
@@ -44,7 +44,7 @@ func (x RecordExit) Judge(exited events.Event, logged events.Cause) Verdict {
 	case v.Cause.Failure():
 		v.Failure = cmp.Or(x.stop.Reason, string(v.Cause))
 	case v.Cause != "":
-	case x.dismissed && x.Code != nil && *x.Code == 0:
+	case x.stdinClosed && x.Code != nil && *x.Code == 0:
 		v.Cause, v.Unrecorded = events.CauseClientClosed, "stdin was closed"
 	case x.stop.Cause.Failure() || exited.Duration < x.stable:
 		v.Failure = exitstatus.Describe(x.Code, x.Signal) + " after " + exited.Duration.Round(time.Millisecond).String()

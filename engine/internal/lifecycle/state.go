@@ -36,7 +36,7 @@ type State struct {
 
 	stable      bool // it has run for Limits.Stable
 	outputEnded bool // the reader of stdout may have the end
-	dismissed   bool // the caller closed stdin while the server was well
+	stdinClosed bool // the caller closed stdin while the server was well
 	stopped     bool // the leader still ran when Stop was taken up
 	signalled   bool // the stop has come to a signal
 	exited      bool
@@ -60,8 +60,8 @@ type (
 	}
 	// SetIdle changes Limits.Idle.
 	SetIdle struct{ Limit time.Duration }
-	// Hurry says that whoever asked for the end will not wait for the grace.
-	Hurry struct{}
+	// Kill says that whoever asked for the end will not wait for the grace.
+	Kill struct{}
 	// Replied is the server's first reply.
 	Replied struct{}
 	// Tick follows a [SetTimer] or an [AwaitQuiet], and tells how the server is used.
@@ -91,7 +91,7 @@ func (Started) input()       {}
 func (StartFailed) input()   {}
 func (Stop) input()          {}
 func (SetIdle) input()       {}
-func (Hurry) input()         {}
+func (Kill) input()          {}
 func (Replied) input()       {}
 func (Tick) input()          {}
 func (StdinClosed) input()   {}

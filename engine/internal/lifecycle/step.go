@@ -30,7 +30,7 @@ func Step(s State, in Input, now time.Time) (State, []Effect) {
 		}
 	case Stop:
 		m.ask(in)
-	case Hurry:
+	case Kill:
 		m.do(KillNow)
 	}
 	if s.Phase != Starting {
@@ -63,7 +63,7 @@ func (m *machine) observe(in Input) {
 		m.tick(in)
 	case StdinClosed:
 		well := !in.Exiting && !m.exited && m.stdoutClosed.IsZero() && !m.Stop.Cause.Failure()
-		m.dismissed = m.dismissed || well
+		m.stdinClosed = m.stdinClosed || well
 	case StdoutClosed:
 		if m.Phase == Running && m.stdoutClosed.IsZero() {
 			m.do(SetTimer{m.now})
@@ -135,7 +135,7 @@ func (m *machine) checked(exiting bool) {
 // stop takes up the request. A young server that had closed its stdout was broken,
 // whatever its caller says.
 func (m *machine) stop() {
-	if cause := m.Stop.Cause; !m.stdoutClosed.IsZero() && !m.dismissed && !m.Stop.Logged &&
+	if cause := m.Stop.Cause; !m.stdoutClosed.IsZero() && !m.stdinClosed && !m.Stop.Logged &&
 		!cause.Failure() && cause != events.CauseShutdown && m.now.Sub(m.started) < m.Limits.Stable {
 		m.Stop.Cause, m.Stop.Reason = events.CauseFailed, "it closed its stdout"
 	}
@@ -173,12 +173,12 @@ func (m *machine) exit(status LeaderExited) {
 	}
 	m.do(RecordExit{
 		LeaderExited: status, Replied: !m.replied.IsZero(), Signalled: m.signalled,
-		stop: m.Stop, stopped: m.stopped, dismissed: m.dismissed, stable: m.Limits.Stable,
+		stop: m.Stop, stopped: m.stopped, stdinClosed: m.stdinClosed, stable: m.Limits.Stable,
 	})
 	switch m.Phase {
 	case Running, Checking:
 		m.Phase = Stopping
-		m.do(Climb{Shared: !m.dismissed})
+		m.do(Climb{Shared: !m.stdinClosed})
 	case Closing:
 		m.finish()
 	}

@@ -87,7 +87,7 @@ func TestEveryPhaseAndInput(t *testing.T) {
 			"starting RefuseInput Terminate", "checking RefuseInput EndOutput CheckLeader Terminate",
 			"checking Terminate", "stopping Terminate", "closing Terminate", "",
 		}},
-		{Hurry{}, [...]string{"starting KillNow", "running KillNow", "checking KillNow", "stopping KillNow", "closing KillNow", ""}},
+		{Kill{}, [...]string{"starting KillNow", "running KillNow", "checking KillNow", "stopping KillNow", "closing KillNow", ""}},
 		{SetIdle{time.Minute}, [...]string{"", "running +0s", "checking +0s", "stopping +0s", "closing +0s", ""}},
 		{Replied{}, [...]string{"", "running ready +0s", "checking ready +0s", "stopping ready +0s", "closing ready +0s", ""}},
 		{Tick{LastUse: epoch}, [...]string{"", "running +30s", "checking +1s", "", "closing +5s", ""}},

@@ -9,14 +9,14 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// attended is a pipe that one goroutine at a time reads by blocking its thread.
-type attended struct {
+// blocking is a pipe that one goroutine at a time reads by blocking its thread.
+type blocking struct {
 	growing
 	reader atomic.Int64 // the thread that is in Read, or 0
 }
 
-// attend replaces f with a copy that the poller does not know, if it can.
-func attend(f *os.File) End {
+// makeBlocking replaces f with a copy that the poller does not know, if it can.
+func makeBlocking(f *os.File) End {
 	var blocked unix.Sigset_t
 	if unix.PthreadSigmask(unix.SIG_BLOCK, nil, &blocked) != nil || blocked.Val[0]>>(unix.SIGURG-1)&1 != 0 {
 		return Wrap(f) // nothing could call a read off
@@ -27,10 +27,10 @@ func attend(f *os.File) End {
 	}
 	_ = f.Close()                   // nothing was written
 	_ = unix.SetNonblock(fd, false) // else the poller takes it on, which works too
-	return &attended{growing: growing{File: os.NewFile(uintptr(fd), f.Name())}}
+	return &blocking{growing: growing{File: os.NewFile(uintptr(fd), f.Name())}}
 }
 
-func (a *attended) Read(p []byte) (int, error) {
+func (a *blocking) Read(p []byte) (int, error) {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	a.reader.Store(int64(unix.Gettid()))
@@ -44,14 +44,14 @@ func (a *attended) Read(p []byte) (int, error) {
 
 // Interrupt has the kernel restart a blocked read, which then finds that it may not
 // block. The runtime takes SIGURG for its own, and tolerates one too many.
-func (a *attended) Interrupt() {
+func (a *blocking) Interrupt() {
 	_ = control(a.File, func(fd int) { _ = unix.SetNonblock(fd, true) }) // fails if it is closed
 	if thread := a.reader.Load(); thread != 0 {
 		_ = unix.Tgkill(os.Getpid(), int(thread), unix.SIGURG) // it may have finished
 	}
 }
 
-func (a *attended) Close() error {
+func (a *blocking) Close() error {
 	a.Interrupt()
 	return a.File.Close()
 }

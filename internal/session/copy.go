@@ -11,9 +11,9 @@ import (
 // only makes blocking calls for a hog, and then robs it of its processor at each one.
 const yieldEvery = 32
 
-// pour copies until from ends. It outlasts a failure to write, so that from's
+// copyAll copies until from ends. It outlasts a failure to write, so that from's
 // writer never blocks and its end is still seen.
-func pour(write func([]byte), from io.Reader) {
+func copyAll(write func([]byte), from io.Reader) {
 	buffer := make([]byte, pipes.Narrow)
 	for reads := 1; ; reads++ {
 		n, err := from.Read(buffer)
