@@ -24,7 +24,7 @@ func heldOutput(t *testing.T, as func(*os.File) pipes.End) (Output, *os.File) {
 }
 
 func TestFinish(t *testing.T) {
-	pipes.Attend()
+	pipes.UseBlockingReads()
 	for kind, as := range map[string]func(*os.File) pipes.End{"polled": pipes.Wrap, "attended": pipes.Stdout} {
 		for name, test := range map[string]func(*testing.T, Output, *os.File){
 			"keeps what was in the pipe":              finishKeepsWhatWasInThePipe,
