@@ -2,6 +2,7 @@ package main
 
 import (
 	"bufio"
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -11,14 +12,19 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mcplc/mcplc/cmd/mcplc/internal/clients"
+	"github.com/mcplc/mcplc/internal/near"
 	"github.com/mcplc/mcplc/internal/plain"
 )
 
-// editFlags are how wrap and unwrap show, confirm and report their changes.
+// editFlags are how wrap and unwrap choose servers, and show, confirm and report their changes.
 type editFlags struct {
-	dryRun bool
-	json   *bool
-	ask    bool
+	servers, except, clients []string
+	dryRun                   bool
+	json                     *bool
+	ask                      bool
+
+	answers *bufio.Reader
+	failure error // a finding so far, which holds up no other file
 }
 
 // editedFile is one element of what wrap --json and unwrap --json print.
@@ -41,17 +47,97 @@ type editedServer struct {
 }
 
 func (e *editFlags) addTo(cmd *cobra.Command) {
+	cmd.Flags().StringArrayVar(&e.servers, "server", nil, "only the server with this `name` (repeatable)")
+	cmd.Flags().StringArrayVar(&e.except, "except", nil, "leave the server with this `name` as it is (repeatable)")
+	cmd.Flags().StringSliceVar(&e.clients, "client", nil, "only the servers of this `client`, such as cursor or claude-code (repeatable)")
+	_ = cmd.RegisterFlagCompletionFunc("client", func(*cobra.Command, []string, string) ([]string, cobra.ShellCompDirective) {
+		return clients.Names(), cobra.ShellCompDirectiveNoFileComp
+	}) // fails only for a flag that does not exist
 	cmd.Flags().BoolVar(&e.dryRun, "dry-run", false, "print a diff and write nothing")
 	e.json = jsonFlag(cmd)
 }
 
-// apply plans a change for each file and, unless told otherwise, writes it.
-func (e *editFlags) apply(cmd *cobra.Command, paths []string, plan func(*clients.File) *clients.Change) error {
-	files, failure := loadClientFiles(cmd, paths)
-	edited := make([]editedFile, len(files))
-	for i, file := range files {
+// load returns the files, named or else installed, in which the flags choose a server.
+func (e *editFlags) load(cmd *cobra.Command, paths []string) ([]*clients.File, error) {
+	for _, name := range e.clients {
+		if known := clients.Names(); !slices.Contains(known, name) {
+			return nil, wrongCall(fmt.Errorf("no client is named %q; %s", name, suggest(name, "clients", known)))
+		}
+	}
+	named := len(paths) > 0
+	if !named {
+		paths = clients.Installed(e.clients...)
+	}
+	var files []*clients.File
+	files, e.failure = loadFiles(cmd, paths, named)
+	return e.choose(files)
+}
+
+// choose excludes the servers that the flags rule out, and drops the files that have
+// no others. A name that matches nothing is an error: it is likely a typo.
+func (e *editFlags) choose(files []*clients.File) (chosen []*clients.File, _ error) {
+	var serverNames, clientNames, labels []string
+	for _, file := range files {
+		some := false
+		for i := range file.Servers {
+			s := &file.Servers[i]
+			clientNames = append(clientNames, s.Client())
+			if s.Excluded = len(e.clients) > 0 && !slices.Contains(e.clients, s.Client()); s.Excluded {
+				continue
+			}
+			serverNames, labels = append(serverNames, s.Name), append(labels, s.Label())
+			matches := func(name string) bool { return name == s.Name || name == s.Label() }
+			s.Excluded = len(e.servers) > 0 && !slices.ContainsFunc(e.servers, matches) || slices.ContainsFunc(e.except, matches)
+			some = some || !s.Excluded
+		}
+		if some {
+			chosen = append(chosen, file)
+		}
+	}
+	for _, name := range e.clients {
+		if !slices.Contains(clientNames, name) {
+			return nil, fmt.Errorf("found no server of %s; name its file, without --client", name)
+		}
+	}
+	for _, name := range slices.Concat(e.servers, e.except) {
+		if !slices.Contains(serverNames, name) && !slices.Contains(labels, name) {
+			return nil, wrongCall(fmt.Errorf("no server is named %q; %s", name, suggest(name, "servers", serverNames)))
+		}
+	}
+	if len(chosen) == 0 && len(files) > 0 {
+		return nil, wrongCall(errors.New("--except leaves no server to change"))
+	}
+	return chosen, nil
+}
+
+// suggest offers the names that are near a wrong one, or else the first few.
+func suggest(wrong, plural string, names []string) string {
+	const most = 30
+	if hint := near.Suggest(wrong, names); hint != "" {
+		return hint
+	}
+	if names = slices.Compact(slices.Sorted(slices.Values(names))); len(names) > most {
+		names = append(names[:most], "and more")
+	}
+	return "the " + plural + " are: " + cmp.Or(strings.Join(names, ", "), "none")
+}
+
+// planEach returns the change for each file.
+func planEach(files []*clients.File, plan func(*clients.File) *clients.Change) (changes []*clients.Change) {
+	for _, file := range files {
+		changes = append(changes, plan(file))
+	}
+	return changes
+}
+
+// apply writes the changes, unless told otherwise, and reports them. After a written
+// change it prints the hint, if there is one.
+func (e *editFlags) apply(cmd *cobra.Command, changes []*clients.Change, hint string) error {
+	failure := e.failure
+	edited := make([]editedFile, len(changes))
+	for i, change := range changes {
 		f := &edited[i]
-		f.File, f.change = file.Path, plan(file)
+		f.File, f.change = change.File.Path, change
 		for _, r := range f.change.Results {
 			server := editedServer{Name: r.Server.Name, Project: r.Server.Project, Outcome: r.Outcome}
 			if r.Reason != nil {
@@ -68,7 +154,7 @@ func (e *editFlags) apply(cmd *cobra.Command, paths []string, plan func(*clients
 		}
 	}
 	if !e.dryRun {
-		if err := confirmEdits(cmd, edited); err != nil {
+		if err := e.confirm(cmd, edited); err != nil {
 			return err
 		}
 		if !saveEdits(cmd, edited) {
@@ -81,17 +167,17 @@ func (e *editFlags) apply(cmd *cobra.Command, paths []string, plan func(*clients
 			return err
 		}
 	case e.dryRun:
-		if printDiffs(cmd.OutOrStdout(), edited) == 0 && len(files) > 0 && failure == nil {
+		if printDiffs(cmd.OutOrStdout(), edited) == 0 && len(edited) > 0 && failure == nil {
 			warn(cmd.ErrOrStderr(), "nothing to change")
 		}
 	default:
-		printEdits(cmd.OutOrStdout(), edited)
+		printEdits(cmd.OutOrStdout(), edited, hint)
 	}
 	return failure
 }
 
-// confirmEdits shows the diffs, if there are any, and asks.
-func confirmEdits(cmd *cobra.Command, edited []editedFile) error {
+// confirm shows the diffs, if there are any, and asks.
+func (e *editFlags) confirm(cmd *cobra.Command, edited []editedFile) error {
 	shown := cmd.OutOrStdout()
 	if cmd.Flag("json").Changed {
 		shown = cmd.ErrOrStderr()
@@ -104,16 +190,25 @@ func confirmEdits(cmd *cobra.Command, edited []editedFile) error {
 	if count > 1 {
 		what = fmt.Sprintf("these %d files", count)
 	}
-	fmt.Fprintf(cmd.ErrOrStderr(), "\nChange %s? [y/N] ", what)
-	answer, err := bufio.NewReader(cmd.InOrStdin()).ReadString('\n')
-	switch {
-	case slices.Contains([]string{"y", "yes"}, strings.ToLower(strings.TrimSpace(answer))):
-		return nil
-	case err != nil:
-		fmt.Fprintln(cmd.ErrOrStderr())
-		return errors.New("no answer, so nothing was changed; pass --yes to go ahead without one")
+	yes, err := e.question(cmd, "\nChange "+what+"? [y/N] ", "n")
+	if err == nil && !yes {
+		return errors.New("nothing was changed; to wrap only some servers, name their files or use --server, --except or --client")
 	}
-	return errors.New("nothing was changed; to wrap only some files, name them")
+	return err
+}
+
+// question reports whether the answer is yes. An empty line stands for the fallback.
+func (e *editFlags) question(cmd *cobra.Command, prompt, fallback string) (bool, error) {
+	if e.answers == nil {
+		e.answers = bufio.NewReader(cmd.InOrStdin())
+	}
+	fmt.Fprint(cmd.ErrOrStderr(), prompt)
+	answer, err := e.answers.ReadString('\n')
+	if answer = strings.ToLower(strings.TrimSpace(answer)); answer == "" && err != nil {
+		fmt.Fprintln(cmd.ErrOrStderr())
+		return false, errors.New("no answer, so nothing was changed; pass --yes to go ahead without one")
+	}
+	return slices.Contains([]string{"y", "yes"}, cmp.Or(answer, fallback)), nil
 }
 
 // saveEdits reports whether every change was written.
@@ -150,7 +245,7 @@ func printDiffs(w io.Writer, edited []editedFile) (count int) {
 	return count
 }
 
-func printEdits(w io.Writer, edited []editedFile) {
+func printEdits(w io.Writer, edited []editedFile, hint string) {
 	for _, f := range edited {
 		if f.Error != "" {
 			continue
@@ -159,6 +254,8 @@ func printEdits(w io.Writer, edited []editedFile) {
 		for _, r := range f.change.Results {
 			note := ""
 			switch {
+			case r.Server.Excluded:
+				note = " (not chosen)"
 			case r.Server.Transport == clients.Remote:
 				note = " (remote)"
 			case r.Outcome == clients.Unchanged && r.Server.Wrapped:
@@ -174,5 +271,6 @@ func printEdits(w io.Writer, edited []editedFile) {
 	}
 	if slices.ContainsFunc(edited, func(f editedFile) bool { return f.Written }) {
 		fmt.Fprintln(w, "Restart the client, or reload its servers, for this to take effect.")
+		fmt.Fprint(w, hint)
 	}
 }

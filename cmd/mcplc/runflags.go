@@ -24,6 +24,7 @@ type runFlags struct {
 	readyTimeout     time.Duration
 	restart          bool
 	idle             time.Duration
+	lazy             bool
 
 	own *pflag.FlagSet // these flags apart from the command's others
 }
@@ -44,6 +45,7 @@ func (f *runFlags) addTo(set *pflag.FlagSet) {
 	f.own.DurationVar(&f.readyTimeout, "ready-timeout", 0, "stop a server that has not replied within this time (default no limit)")
 	f.own.BoolVar(&f.restart, "restart", false, "restart the server when it dies, and keep the client connected")
 	f.own.DurationVar(&f.idle, "idle", 0, "stop the server when unused for this long; the next request wakes it")
+	f.own.BoolVar(&f.lazy, "lazy", false, "start the server only when a request needs it")
 	set.AddFlagSet(f.own)
 }
 

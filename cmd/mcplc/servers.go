@@ -70,10 +70,14 @@ file, look for the files of the installed clients and of the current directory.`
 // loadClientFiles returns the files that have servers, among those named or else those
 // installed. One that cannot be read is reported and does not hold up the others.
 func loadClientFiles(cmd *cobra.Command, paths []string) (files []*clients.File, failure error) {
-	named := len(paths) > 0
-	if !named {
-		paths = clients.Installed()
+	if len(paths) > 0 {
+		return loadFiles(cmd, paths, true)
 	}
+	return loadFiles(cmd, clients.Installed(), false)
+}
+
+// loadFiles is loadClientFiles for files that the user named, or that were found.
+func loadFiles(cmd *cobra.Command, paths []string, named bool) (files []*clients.File, failure error) {
 	for _, path := range clients.Distinct(paths) {
 		switch file, err := clients.Load(path); {
 		case err != nil:

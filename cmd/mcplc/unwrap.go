@@ -17,13 +17,18 @@ func newUnwrapCommand() *cobra.Command {
 edited since wrapping stays, and no backup is needed. With no file, look for the
 files of the installed clients and of the current directory.`,
 		Example: `  mcplc unwrap
+  mcplc unwrap --client cursor --server github
   mcplc unwrap --dry-run ~/.cursor/mcp.json`,
 	}
 	var edit editFlags
 	edit.addTo(cmd)
 	cmd.Flags().BoolP("yes", "y", false, "accepted as for wrap; unwrap never asks")
 	cmd.RunE = func(cmd *cobra.Command, paths []string) error {
-		return edit.apply(cmd, paths, (*clients.File).Unwrap)
+		files, err := edit.load(cmd, paths)
+		if err != nil {
+			return err
+		}
+		return edit.apply(cmd, planEach(files, (*clients.File).Unwrap), "")
 	}
 	return cmd
 }

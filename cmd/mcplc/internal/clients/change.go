@@ -15,7 +15,7 @@ const (
 	Wrapped   Outcome = "wrapped"
 	Updated   Outcome = "updated" // it was wrapped with other flags or another binary
 	Unwrapped Outcome = "unwrapped"
-	Unchanged Outcome = "unchanged" // it is remote, or already as wanted
+	Unchanged Outcome = "unchanged" // it is remote, excluded, or already as wanted
 	Refused   Outcome = "refused"
 )
 
@@ -45,7 +45,7 @@ func (f *File) Wrap(w Wrapping) *Change {
 		s := r.Server
 		switch {
 		case s.Wrapped && s.wrapper == nil:
-			if len(w.Flags) > 0 {
+			if len(w.Flags) > 0 || w.Lazy != nil {
 				r.Reason = errNoDashes
 			}
 		case s.Wrapped:
@@ -75,10 +75,21 @@ func (f *File) Unwrap() *Change {
 // Empty reports whether the file would stay as it is.
 func (c *Change) Empty() bool { return c.after.doc.Text == c.File.doc.Text }
 
+// LeavesEager reports whether a server that the change covers ends up wrapped without --lazy.
+func (c *Change) LeavesEager() bool {
+	return slices.ContainsFunc(c.Results, func(r Result) bool {
+		return !r.Server.Excluded && r.Outcome != Refused && r.wrapper != nil && !slices.ContainsFunc(r.wrapper, isLazyFlag)
+	})
+}
+
 func (f *File) plan(decide func(*Result)) *Change {
 	results := make([]Result, len(f.Servers))
 	for i := range results {
 		r := &results[i]
+		if f.Servers[i].Excluded {
+			*r = untouched(&f.Servers[i], nil)
+			continue
+		}
 		*r = untouched(&f.Servers[i], f.Servers[i].Problem)
 		if r.Reason == nil && r.Server.Transport == Stdio {
 			if decide(r); r.Reason != nil {

@@ -105,6 +105,7 @@ func TestUnwrapLosesNothing(t *testing.T) {
 		`"run", "npm", "exec", "--", "x"`:           errNoDashes,
 		`"run", "--name", "a", "x", "--", "y"`:      errNoDashes,
 		`"run", "--name=a", "x", "--", "y"`:         errNoDashes,
+		`"run", "--lazy", "x", "--", "y"`:           errNoDashes,
 		`"run", "--restart", "x", "--", "y"`:        errNoDashes,
 		`"run", "--no-keeper", "x", "-y", "--", ""`: errNoDashes,
 	} {

@@ -13,7 +13,7 @@ import (
 // batch file need no refusal: run treats them as the clients do.
 func (f *File) checkCommand(s *Server) error {
 	command := s.Command
-	if launch, err := f.Resolve(Server{Command: command, Project: s.Project, dialect: s.dialect}); err == nil {
+	if launch, err := f.Resolve(Server{Command: command, Project: s.Project, client: s.client}); err == nil {
 		command = launch.Command
 		if path := below(launch.Dir, command); isFile(path) {
 			command = path

@@ -22,7 +22,8 @@ type File struct {
 	Path    string
 	Servers []Server // in the file's order
 
-	doc *syntax.Document
+	doc     *syntax.Document
+	project string // the folder of the project that it belongs to, if any
 }
 
 // Load reads a file of any known client. Its errors begin with the path.
@@ -49,7 +50,11 @@ func parse(path string, data []byte) (*File, error) {
 }
 
 func newFile(path string, doc *syntax.Document) *File {
-	return &File{Path: path, Servers: findServers(path, doc), doc: doc}
+	known := knownClients()
+	owner, project := clientOfPath(known, path)
+	f := &File{Path: path, doc: doc, project: project}
+	f.Servers = f.findServers(known, owner)
+	return f
 }
 
 func readText(path string) (string, error) {

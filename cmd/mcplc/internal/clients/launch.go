@@ -42,8 +42,8 @@ func (f *File) Resolve(s Server) (Launch, error) {
 	if err != nil {
 		return Launch{}, err
 	}
-	launch := Launch{Name: s.Name, Dir: cmp.Or(s.Project, projectOf(path))}
-	e := expander{dialect: s.dialect, folder: filepath.Dir(path)}
+	launch := Launch{Name: s.Name, Dir: cmp.Or(s.Project, f.project)}
+	e := expander{dialect: s.client.variables, folder: filepath.Dir(path)}
 	if e.workspace, err = filepath.Abs(launch.Dir); err != nil {
 		return Launch{}, err
 	}
@@ -93,27 +93,4 @@ func readEnvFile(path string) ([]string, error) {
 		env = append(env, name+"="+values[name])
 	}
 	return env, nil
-}
-
-// projectOf returns the project that the file at a full path belongs to, or "" for a
-// file that serves every project.
-func projectOf(path string) string {
-	dir := filepath.Dir(path)
-	if filepath.Base(dir) == "mcpServers" {
-		dir = filepath.Dir(dir)
-	}
-	switch filepath.Base(dir) {
-	case ".vscode", ".cursor", ".roo", ".gemini", ".zed", ".opencode", ".codex", ".continue":
-		dir = filepath.Dir(dir)
-	case "opencode":
-		return ""
-	default:
-		if !slices.Contains([]string{".mcp.json", "opencode.json", "opencode.jsonc"}, filepath.Base(path)) {
-			return ""
-		}
-	}
-	if home, _ := os.UserHomeDir(); dir == home { // without a home, no file is in it
-		return ""
-	}
-	return dir
 }

@@ -1,68 +1,117 @@
 package clients
 
 import (
-	"path/filepath"
+	"cmp"
 	"slices"
+	"strings"
 
 	"github.com/mcplc/mcplc/cmd/mcplc/internal/clients/syntax"
 )
 
-// findServers knows where each client keeps its servers.
-func findServers(path string, doc *syntax.Document) []Server {
-	var servers []Server
-	add := func(entries *syntax.Node, variables dialect, project string) {
-		if entries == nil {
-			return
+// layout is a place within a file where a client keeps its servers: a map by name, or
+// a list of entries that have a name.
+type layout struct {
+	keys   string // from the root, parted by slashes; * stands for a project's folder
+	client string // whose layout it is, where the file's path does not say
+	when   func(doc *syntax.Document, entries *syntax.Node) bool
+	only   func(entry *syntax.Node) bool // tells servers from what else stands among them
+}
+
+// layouts is the table of layouts. Of the rows with the same keys, the first that fits counts.
+var layouts = []layout{
+	{keys: "mcpServers", client: "continue", when: isList},
+	{keys: "mcpServers", client: "gemini", when: hasGeminiSettings},
+	{keys: "mcpServers"},
+	{keys: "projects/*/mcpServers", client: "claude-code"},
+	{keys: "servers", client: "vscode", when: isMap},
+	{keys: "mcp.servers", client: "vscode"},
+	{keys: "mcp/servers", client: "vscode", when: isNoEntry},
+	{keys: "mcp", client: "opencode", when: isOpencodes},
+	{keys: "context_servers", client: "zed"},
+	{keys: "mcp_servers", client: "codex", when: isTOML},
+	{keys: "mcp_servers", client: "hermes"},
+	{keys: "extensions", client: "goose", when: isMap, only: isGooseServer},
+}
+
+// findServers returns the servers of every layout, in the file's order.
+func (f *File) findServers(known []client, owner *client) (servers []Server) {
+	var visit func(n *syntax.Node, keys []string)
+	visit = func(n *syntax.Node, keys []string) {
+		if i := slices.IndexFunc(layouts, func(l layout) bool {
+			begins, whole := l.match(keys)
+			return begins && whole && (l.when == nil || l.when(f.doc, n))
+		}); i >= 0 {
+			servers = append(servers, layouts[i].read(n, keys, cmp.Or(owner, clientNamed(known, layouts[i].client)))...)
 		}
-		for _, m := range entries.Members {
-			if server, ok := readServer(m.Key, m.Value); ok {
-				server.dialect, server.Project = variables, project
-				servers = append(servers, server)
+		for _, m := range n.Members {
+			if below := slices.Concat(keys, []string{m.Key}); slices.ContainsFunc(layouts, func(l layout) bool {
+				begins, _ := l.match(below)
+				return begins
+			}) {
+				visit(m.Value, below)
 			}
 		}
 	}
-	for _, top := range doc.Root.Members {
-		switch value := top.Value; top.Key {
-		case "mcpServers":
-			if value.Is(syntax.List) { // Continue
-				add(byName(value), secretVariables, "")
-			} else {
-				add(value, dialectOfFile(path, doc.Root), "")
+	visit(f.doc.Root, nil)
+	return servers
+}
+
+// match reports whether the layout's keys begin with these, and whether it has no more.
+func (l *layout) match(keys []string) (begins, whole bool) {
+	rest := l.keys
+	for _, key := range keys {
+		var want string
+		if want, rest, _ = strings.Cut(rest, "/"); want == "" || want != "*" && want != key {
+			return false, false
+		}
+	}
+	return true, rest == ""
+}
+
+// read returns the servers among the entries that were found under keys.
+func (l *layout) read(entries *syntax.Node, keys []string, owner *client) (servers []Server) {
+	members := slices.Clone(entries.Members)
+	for _, item := range entries.Items {
+		members = append(members, syntax.Member{Key: item.Get("name").Scalar(), Value: item})
+	}
+	for _, m := range members {
+		if l.only != nil && !l.only(m.Value) {
+			continue
+		}
+		if s, ok := readServer(m.Key, m.Value); ok {
+			s.client = owner
+			if before, _, wild := strings.Cut(l.keys, "*"); wild {
+				s.Project = keys[strings.Count(before, "/")]
 			}
-		case "projects": // Claude Code
-			for _, project := range value.Members {
-				add(project.Value.Get("mcpServers"), shellVariables, project.Key)
-			}
-		case "servers", "mcp.servers": // VS Code
-			add(value, editorVariables, "")
-		case "mcp":
-			if nested := value.Get("servers"); nested != nil && !isEntry(nested) { // VS Code
-				add(nested, editorVariables, "")
-			} else { // opencode; Gemini's settings of this name hold nothing like an entry
-				add(value, braceVariables, "")
-			}
-		case "context_servers": // Zed
-			add(value, 0, "")
-		case "mcp_servers":
-			if doc.Language == syntax.TOML { // Codex
-				add(value, 0, "")
-			} else { // hermes-agent
-				add(value, shellVariables|envVariables|homeTilde, "")
-			}
-		case "extensions": // Goose
-			add(&syntax.Node{Members: slices.DeleteFunc(slices.Clone(value.Members), notGooseServer)}, 0, "")
+			servers = append(servers, s)
 		}
 	}
 	return servers
 }
 
-// byName turns a list of entries that carry their names into a map.
-func byName(list *syntax.Node) *syntax.Node {
-	entries := &syntax.Node{Kind: syntax.Map}
-	for _, item := range list.Items {
-		entries.Members = append(entries.Members, syntax.Member{Key: item.Get("name").Scalar(), Value: item})
+// clientNamed returns a nameless client for a file that could be anyone's.
+func clientNamed(known []client, name string) *client {
+	if i := slices.IndexFunc(known, func(c client) bool { return c.name == name }); i >= 0 {
+		return &known[i]
 	}
-	return entries
+	return &client{variables: commonVariables}
+}
+
+func isList(_ *syntax.Document, n *syntax.Node) bool { return n.Is(syntax.List) }
+
+func isMap(_ *syntax.Document, n *syntax.Node) bool { return n.Is(syntax.Map) }
+
+func isTOML(doc *syntax.Document, _ *syntax.Node) bool { return doc.Language == syntax.TOML }
+
+func isNoEntry(_ *syntax.Document, n *syntax.Node) bool { return !isEntry(n) }
+
+// isOpencodes tells opencode's servers from VS Code's settings of the same name.
+func isOpencodes(_ *syntax.Document, n *syntax.Node) bool {
+	return n.Get("servers") == nil || isEntry(n.Get("servers"))
+}
+
+func hasGeminiSettings(doc *syntax.Document, _ *syntax.Node) bool {
+	return cmp.Or(doc.Root.Get("mcp").Get("allowed"), doc.Root.Get("mcp").Get("excluded")) != nil
 }
 
 // isEntry tells one server from a map of servers.
@@ -70,23 +119,7 @@ func isEntry(n *syntax.Node) bool {
 	return n.Get("command").Is(syntax.List, syntax.String) || n.Get("url").Is(syntax.String)
 }
 
-func notGooseServer(m syntax.Member) bool {
-	kind := m.Value.Get("type").Scalar()
-	return kind != "stdio" && !isRemoteType(kind)
-}
-
-// dialectOfFile tells apart the clients that share the key mcpServers. A file that
-// could be anyone's gets every variable that is written with ${}.
-func dialectOfFile(path string, root *syntax.Node) dialect {
-	path, _ = filepath.Abs(path) // without it there is only less to go by
-	name, folder := filepath.Base(path), filepath.Base(filepath.Dir(path))
-	switch {
-	case name == "claude_desktop_config.json":
-		return 0
-	case name == ".mcp.json" || name == ".claude.json":
-		return shellVariables
-	case folder == ".gemini" || root.Get("mcp").Get("allowed") != nil || root.Get("mcp").Get("excluded") != nil:
-		return shellVariables | bareVariables
-	}
-	return shellVariables | editorVariables&^homeTilde
+func isGooseServer(entry *syntax.Node) bool {
+	kind := entry.Get("type").Scalar()
+	return kind == "stdio" || isRemoteType(kind)
 }

@@ -29,8 +29,9 @@ type Server struct {
 	Command   string   // the server's own, also when it is wrapped
 	Args      []string // likewise
 	Problem   error    // why the entry cannot be understood, if so
+	Excluded  bool     // set by the caller, to have Wrap and Unwrap leave it alone
 
-	dialect    dialect
+	client     *client
 	entry      *syntax.Node
 	commandMap *syntax.Node // the map with the command: the entry, except in Zed's older form
 	commandKey string
@@ -114,6 +115,9 @@ func (s *Server) readWords() error {
 	s.Command, s.Args = own[0], own[1:]
 	return nil
 }
+
+// Client returns one of [Names], or "" for a file that could be any client's.
+func (s *Server) Client() string { return s.client.name }
 
 // Label names the server in a message.
 func (s *Server) Label() string {

@@ -22,6 +22,7 @@ const (
 	homeTilde                              // a leading ~
 
 	editorVariables = envVariables | workspaceVariables | homeTilde
+	commonVariables = shellVariables | envVariables | workspaceVariables // all that are written with ${}
 )
 
 var variablePattern = sync.OnceValue(func() *regexp.Regexp {

@@ -10,6 +10,7 @@ type Wrapping struct {
 	Binary string   // mcplc, as the client is to start it
 	Chosen bool     // the user named Binary, so it also replaces a name that is not a full path
 	Flags  []string // for run. With none, a wrapped entry keeps those it has
+	Lazy   *bool    // adds or removes --lazy, and unlike Flags replaces no other flag
 }
 
 // wrapper returns the words that are to stand before the server's command.
@@ -18,11 +19,21 @@ func (w Wrapping) wrapper(s *Server) []string {
 	if s.Wrapped && !w.Chosen && !isFullPath(s.wrapper[0]) {
 		binary = s.wrapper[0] // as a team's file has it
 	}
+	words := slices.Concat([]string{binary, "run"}, nameFlag(s.Name), []string{"--or-exec"}, w.Flags)
 	if s.Wrapped && len(w.Flags) == 0 {
-		return append([]string{binary}, s.wrapper[1:]...)
+		words = append([]string{binary}, s.wrapper[1:len(s.wrapper)-1]...)
 	}
-	return slices.Concat([]string{binary, "run"}, nameFlag(s.Name), []string{"--or-exec"}, w.Flags, []string{"--"})
+	switch {
+	case w.Lazy == nil:
+	case !*w.Lazy:
+		words = slices.DeleteFunc(words, isLazyFlag)
+	case !slices.ContainsFunc(words, isLazyFlag):
+		words = append(words, "--lazy")
+	}
+	return append(words, "--")
 }
+
+func isLazyFlag(word string) bool { return word == "--lazy" || word == "--lazy=true" }
 
 // nameFlag passes an entry's name so that neither run nor the client, which expands
 // variables in arguments but not in names, takes it for something else.
@@ -58,7 +69,7 @@ func onlyFlags(words []string) bool {
 		if !strings.HasPrefix(flag, "--") {
 			return false
 		}
-		if flag != "--or-exec" && flag != "--restart" && !strings.HasPrefix(flag, "--no-") && !strings.Contains(flag, "=") {
+		if flag != "--or-exec" && flag != "--restart" && flag != "--lazy" && !strings.HasPrefix(flag, "--no-") && !strings.Contains(flag, "=") {
 			i++ // its value
 		}
 	}

@@ -1,0 +1,214 @@
+package clients
+
+import (
+	"cmp"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+)
+
+// client is a program that starts MCP servers. Its places are patterns for [path.Match].
+type client struct {
+	name      string // for --client
+	variables dialect
+	user      []place  // the user's files
+	project   []string // a project's files, below its folder
+	fileName  string   // a name that marks a file as this client's wherever it lies
+}
+
+// place is a pattern below a folder. The folder is taken literally, and is empty if
+// this system has none.
+type place struct{ folder, pattern string }
+
+// knownClients is the table of clients. One whose key for its servers is new also
+// needs a row in [layouts].
+func knownClients() []client {
+	home, _ := os.UserHomeDir()
+	settings, _ := os.UserConfigDir()
+	in := func(folder string, patterns ...string) (places []place) {
+		for _, pattern := range patterns {
+			places = append(places, place{folder, pattern})
+		}
+		return places
+	}
+	// env is the folder in a variable, or else its default below the home directory.
+	env := func(variable, fallback string) string {
+		if home == "" {
+			return os.Getenv(variable)
+		}
+		return cmp.Or(os.Getenv(variable), filepath.Join(home, fallback))
+	}
+	// editor is the user's folder in each of these builds of VS Code.
+	editor := func(builds []string, patterns ...string) (places []place) {
+		for _, build := range builds {
+			for _, pattern := range patterns {
+				places = append(places, place{settings, build + "/User/" + pattern})
+			}
+		}
+		return places
+	}
+	xdg := env("XDG_CONFIG_HOME", ".config")
+	vscode := []string{"Code", "Code - Insiders", "VSCodium"}
+	everyEditor := append([]string{"Cursor", "Windsurf"}, vscode...)
+	editorFiles := []string{"mcp.json", "settings.json", "profiles/*/mcp.json"}
+
+	return []client{{
+		name: "claude-desktop", fileName: "claude_desktop_config.json",
+		user: append(in(settings, "Claude/claude_desktop_config.json"),
+			in(os.Getenv("LOCALAPPDATA"), "Packages/Claude_*/LocalCache/Roaming/Claude/claude_desktop_config.json")...),
+	}, {
+		name: "claude-code", variables: shellVariables, fileName: ".claude.json",
+		user:    in(env("CLAUDE_CONFIG_DIR", ""), ".claude.json"),
+		project: []string{".mcp.json"},
+	}, {
+		name: "cursor", variables: commonVariables,
+		user:    append(in(home, ".cursor/mcp.json"), editor([]string{"Cursor"}, editorFiles...)...),
+		project: []string{".cursor/mcp.json"},
+	}, {
+		name: "vscode", variables: editorVariables,
+		user:    editor(vscode, editorFiles...),
+		project: []string{".vscode/mcp.json", ".vscode/settings.json"},
+	}, {
+		name: "windsurf", variables: commonVariables,
+		user: append(in(home, ".codeium/windsurf/mcp_config.json"), editor([]string{"Windsurf"}, editorFiles...)...),
+	}, {
+		name: "cline", variables: commonVariables, fileName: "cline_mcp_settings.json",
+		user: append(in(home, ".cline/data/settings/cline_mcp_settings.json"),
+			editor(everyEditor, "globalStorage/saoudrizwan.claude-dev/settings/cline_mcp_settings.json")...),
+	}, {
+		name: "roo", variables: commonVariables,
+		user:    editor(everyEditor, "globalStorage/rooveterinaryinc.roo-cline/settings/*mcp_settings.json"),
+		project: []string{".roo/mcp.json"},
+	}, {
+		name: "gemini", variables: shellVariables | bareVariables,
+		user:    in(home, ".gemini/settings.json"),
+		project: []string{".gemini/settings.json"},
+	}, {
+		name:    "zed",
+		user:    append(in(settings, "Zed/settings.json"), in(xdg, "zed/settings.json")...),
+		project: []string{".zed/settings.json"},
+	}, {
+		name: "opencode", variables: braceVariables,
+		user:    in(xdg, "opencode/opencode.json", "opencode/opencode.jsonc"),
+		project: []string{".opencode/opencode.json", ".opencode/opencode.jsonc", "opencode.json", "opencode.jsonc"},
+	}, {
+		name:    "codex",
+		user:    in(env("CODEX_HOME", ".codex"), "config.toml"),
+		project: []string{".codex/config.toml"},
+	}, {
+		name: "goose",
+		user: append(in(settings, "Block/goose/config/config.yaml"), in(xdg, "goose/config.yaml")...),
+	}, {
+		name: "continue", variables: secretVariables,
+		user:    in(home, ".continue/config.yaml", ".continue/mcpServers/*.yaml", ".continue/mcpServers/*.yml"),
+		project: []string{".continue/mcpServers/*.yaml", ".continue/mcpServers/*.yml"},
+	}, {
+		name: "hermes", variables: shellVariables | envVariables | homeTilde,
+		user: in(env("HERMES_HOME", ".hermes"), "config.yaml"),
+	}}
+}
+
+// Names returns the names of the known clients.
+func Names() (names []string) {
+	for _, c := range knownClients() {
+		names = append(names, c.name)
+	}
+	return names
+}
+
+// Installed returns the files that exist for this user and in the current directory,
+// each once: those of the clients named, or else of all.
+func Installed(names ...string) []string {
+	var user, project []string
+	current, _ := os.Getwd() // without one there is no project
+	for _, c := range knownClients() {
+		if len(names) > 0 && !slices.Contains(names, c.name) {
+			continue
+		}
+		for _, p := range c.user {
+			user = append(user, p.files()...)
+		}
+		project = append(project, c.projectFiles(current)...)
+	}
+	return Distinct(append(user, project...))
+}
+
+func (c *client) projectFiles(folder string) (files []string) {
+	for _, pattern := range c.project {
+		files = append(files, place{folder, pattern}.files()...)
+	}
+	return files
+}
+
+// files returns the regular files that match.
+func (p place) files() (files []string) {
+	if p.folder == "" {
+		return nil
+	}
+	names, _ := fs.Glob(os.DirFS(p.folder), p.pattern) // fails only for a bad pattern
+	for _, name := range names {
+		if file := filepath.Join(p.folder, name); isFile(file) {
+			files = append(files, file)
+		}
+	}
+	return files
+}
+
+func (p place) matches(file string) bool {
+	rel, err := filepath.Rel(p.folder, file)
+	if err != nil || p.folder == "" {
+		return false
+	}
+	ok, _ := path.Match(p.pattern, filepath.ToSlash(rel))
+	return ok
+}
+
+// clientOfPath returns the client that keeps a file there, or nil, and the project that
+// the file belongs to, or "" for a file that serves every project.
+func clientOfPath(known []client, file string) (_ *client, project string) {
+	file, _ = filepath.Abs(file) // without it no place matches
+	for i, c := range known {
+		if slices.ContainsFunc(c.user, func(p place) bool { return p.matches(file) }) {
+			return &known[i], ""
+		}
+	}
+	for i, c := range known {
+		for _, pattern := range c.project {
+			if folder := path.Dir(pattern); folder != "." { // all that lies in a client's folder is its own
+				pattern = folder + "/*"
+			}
+			project = file
+			for range strings.SplitSeq(pattern, "/") {
+				project = filepath.Dir(project)
+			}
+			if !(place{project, pattern}).matches(file) {
+				continue
+			}
+			if home, _ := os.UserHomeDir(); project == home {
+				project = ""
+			}
+			return &known[i], project
+		}
+		if c.fileName == filepath.Base(file) {
+			return &known[i], ""
+		}
+	}
+	return nil, ""
+}
+
+// Distinct drops each path that leads to the same file as an earlier one.
+func Distinct(paths []string) []string {
+	var seen []os.FileInfo
+	return slices.DeleteFunc(slices.Clone(paths), func(path string) bool {
+		info, err := os.Stat(path)
+		if err != nil {
+			return false // whoever reads it says what is wrong
+		}
+		repeated := slices.ContainsFunc(seen, func(other os.FileInfo) bool { return os.SameFile(info, other) })
+		seen = append(seen, info)
+		return repeated
+	})
+}
