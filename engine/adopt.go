@@ -42,7 +42,7 @@ func (e *Engine) isChild(p platform.Info) bool {
 }
 
 func (e *Engine) adopt(ctx context.Context, child platform.Info, spec Spec, by *tracking) (_ *Server, err error) {
-	s, _, err := e.register(Spec{Name: spec.Name, Scope: spec.Scope, Grace: spec.Grace, Spare: spec.Spare, NoDefaultSpare: spec.NoDefaultSpare}, by, func(error) {})
+	s, _, err := e.register(Spec{Name: spec.Name, Scope: spec.Scope, Grace: spec.Grace, Spare: spec.Spare, NoDefaultSpare: spec.NoDefaultSpare}, nil, by, func(error) {})
 	if err != nil {
 		return nil, err
 	}

@@ -126,10 +126,18 @@ func (e *Engine) shutdown(ctx context.Context, scopes map[string]bool) error {
 	graceCtx, deadline, cancel := e.shutdownClock(ctx)
 	defer cancel()
 
+	e.mu.Lock()
+	for _, b := range e.standbys {
+		if scopes[b.spec.Scope] {
+			b.stop()
+		}
+	}
+	e.mu.Unlock()
 	reaped := make(chan error, 1)
 	e.calls.Go(func() {
 		_, err := e.endWhere(graceCtx, func(in entry) bool { return in.abandoned() && scopes[in.Scope] })
-		reaped <- err
+		_, logErr := e.stopDormant(events.CauseShutdown, func(in projector.Instance) bool { return in.Run == e.Run() && scopes[in.Scope] })
+		reaped <- errors.Join(err, logErr)
 	})
 	errs := []error{stopAll(graceCtx, deadline.Done(), e.find(func(s *Server) bool { return scopes[s.scope] }), lifecycle.Stop{Cause: events.CauseShutdown})}
 	select {
@@ -172,7 +180,7 @@ func (e *Engine) pruneScopes() {
 	}
 	e.log.Peek(func() {
 		view, inUse := e.ledgers.View(), map[string]bool{}
-		for _, in := range slices.Concat(view.Active, view.Orphans) {
+		for _, in := range slices.Concat(view.Active, view.Orphans, view.Dormant) {
 			inUse[in.Scope] = true
 		}
 		for _, c := range view.Cooldowns {

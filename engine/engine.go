@@ -62,6 +62,7 @@ type Engine struct {
 	closed     bool
 	key        []byte
 	servers    map[events.InstanceID]*Server
+	standbys   []*Standby
 	stuck      []*Server
 	scopes     map[string]bool
 	scopesKept int // by the last pruning

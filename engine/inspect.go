@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"slices"
 	"sync"
 	"time"
 
@@ -19,7 +20,9 @@ type Status struct {
 	Runs   []RunStatus      `json:"runs"`
 	Active []InstanceStatus `json:"active"`
 	// Orphans includes the instances of runs whose death is not yet on record.
-	Orphans   []InstanceStatus `json:"orphans"`
+	Orphans []InstanceStatus `json:"orphans"`
+	// Dormant has the servers that have no process now, of runs that are not dead.
+	Dormant   []InstanceStatus `json:"dormant"`
 	Cooldowns []CooldownStatus `json:"cooldowns"`
 }
 
@@ -82,9 +85,17 @@ func Inspect(ctx context.Context, dir string) (Status, error) {
 
 func statusOf(sys system, r *listing) Status {
 	r.checkOwners(sys)
-	status := Status{Runs: []RunStatus{}, Active: []InstanceStatus{}, Orphans: []InstanceStatus{}, Cooldowns: []CooldownStatus{}}
+	status := Status{Runs: []RunStatus{}, Active: []InstanceStatus{}, Orphans: []InstanceStatus{}, Dormant: []InstanceStatus{}, Cooldowns: []CooldownStatus{}}
 	for _, run := range r.Runs {
 		status.Runs = append(status.Runs, RunStatus{run, r.ownerOf(sys, run)})
+	}
+	for _, in := range r.Dormant {
+		i := slices.IndexFunc(status.Runs, func(run RunStatus) bool { return run.ID == in.Run })
+		if i >= 0 && status.Runs[i].Liveness != Dead {
+			status.Dormant = append(status.Dormant, InstanceStatus{
+				Instance: in, Owner: status.Runs[i].Liveness, Client: status.Runs[i].Client, Age: max(0, time.Since(in.Time)),
+			})
+		}
 	}
 	for _, c := range r.Cooldowns {
 		status.Cooldowns = append(status.Cooldowns, CooldownStatus{c, c.Left(time.Now(), clockOf(sys))})
@@ -217,8 +228,8 @@ func (r *listing) ownerOf(sys system, run projector.Run) Liveness {
 }
 
 // abandoned reports whether no owner will end the instance.
-func (e entry) abandoned() bool {
-	return e.owner == Dead || e.owner == Live && e.State == projector.Stuck
+func (in entry) abandoned() bool {
+	return in.owner == Dead || in.owner == Live && in.State == projector.Stuck
 }
 
 // Reaping is what became of one instance, or in a dry run what would be ended.
@@ -237,10 +248,12 @@ type Reaping struct {
 	// Reason says why the instance could not be ended, and Survivors what is left of it.
 	Reason    string           `json:"reason,omitempty"`
 	Survivors []events.Process `json:"survivors,omitempty"`
+	// Dormant is set if the server had no process.
+	Dormant bool `json:"dormant,omitempty"`
 }
 
 func reapingOf(in projector.Instance) Reaping {
-	return Reaping{Instance: in.ID, Run: in.Run, Scope: in.Scope, Server: in.Server}
+	return Reaping{Instance: in.ID, Run: in.Run, Scope: in.Scope, Server: in.Server, Dormant: in.State == projector.Dormant}
 }
 
 // DryRun says what a reap that took the instance would end. Unlike [ReapOptions.DryRun]

@@ -11,6 +11,7 @@ import (
 
 	"github.com/mcplc/mcplc/events"
 	"github.com/mcplc/mcplc/internal/plain"
+	"github.com/mcplc/mcplc/internal/wait"
 	"github.com/mcplc/mcplc/platform"
 	"github.com/mcplc/mcplc/projector"
 	"github.com/mcplc/mcplc/store"
@@ -88,7 +89,10 @@ func (s *Server) open(ctx context.Context, admit func() error, opening events.Ev
 	var refusal error
 	offered := false
 	err := s.eng.log.Update(ctx, func(emit store.Emit) error {
-		if refusal = admit(); refusal != nil {
+		if refusal = admit(); s.standby != nil && wait.Closed(s.standby.stopped) {
+			refusal = ErrStopped
+		}
+		if refusal != nil {
 			return refusal
 		}
 		offered = true
@@ -111,12 +115,24 @@ func (s *Server) open(ctx context.Context, admit func() error, opening events.Ev
 }
 
 // recordClosing posts the event that ends the instance, unless it is closed already.
+// Its standby becomes dormant in the same decision, so that a stop finds one or the other.
 func (s *Server) recordClosing(closing events.Event) <-chan error {
 	closing = s.about(closing)
 	s.eng.notices.step(closing)
+	var sleep func(store.Emit, events.Cause)
+	if s.standby != nil {
+		sleep = s.standby.sleep(s.id)
+	}
 	return s.eng.log.Post(func(emit store.Emit) {
-		if _, open := s.eng.ledgers.Instance(s.id); open {
+		in, open := s.eng.ledgers.Instance(s.id)
+		if open {
 			s.emit(emit, closing)
+		}
+		if sleep == nil {
+			return
+		}
+		if cause := s.standby.dormancy(closing.Kind, in.Cause); cause != "" {
+			sleep(emit, cause)
 		}
 	})
 }
@@ -157,7 +173,16 @@ func (e *Engine) restate(emit store.Emit) {
 	}
 	e.mu.Lock()
 	servers := append(e.serversWhere(everyServer), e.stuck...)
+	var dormant []events.Event
+	for _, b := range e.standbys {
+		if b.record != nil && !wait.Closed(b.stopped) {
+			dormant = append(dormant, *b.record) // a later intent undoes it
+		}
+	}
 	e.mu.Unlock()
+	for _, event := range dormant {
+		again(event)
+	}
 	known := map[events.InstanceID]bool{}
 	for _, s := range servers {
 		known[s.id] = true

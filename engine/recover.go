@@ -194,6 +194,9 @@ func (e *Engine) stopOwn(ctx context.Context, in entry) (Reaping, error) {
 	if s == nil {
 		return reaping, nil
 	}
+	if s.standby != nil {
+		s.standby.stop()
+	}
 	err := s.Stop(ctx)
 	for _, step := range s.latestEvents() {
 		reaping.note(step)

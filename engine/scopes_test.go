@@ -16,7 +16,7 @@ func TestScopesWithNothingInThemAreForgotten(t *testing.T) {
 	_, err = eng.Spawn(t.Context(), cooling)
 	require.ErrorIs(t, err, ErrStart)
 	for n := range 3 * minScopes {
-		s, _, err := eng.register(Spec{Name: "brief", Scope: fmt.Sprint(n)}, nil, nil)
+		s, _, err := eng.register(Spec{Name: "brief", Scope: fmt.Sprint(n)}, nil, nil, nil)
 		require.NoError(t, err)
 		s.abandon()
 	}

@@ -25,6 +25,7 @@ import (
 type Server struct {
 	subject
 	eng         *Engine
+	standby     *Standby // or nil
 	frames      *frames.Tracker
 	stdin       *stdin
 	stdout      *stdout
@@ -91,6 +92,12 @@ func (s *Server) Stdin() io.WriteCloser { return s.stdin }
 // and need not be closed. If it ends while [Server.Stopping] is open, the server closed
 // it a second ago and lives on. An adopted server's is empty.
 func (s *Server) Stdout() io.ReadCloser { return s.stdout }
+
+// Processes lists the live members of the server's tree.
+func (s *Server) Processes() ([]events.Process, error) {
+	members, err := s.tree.Members()
+	return members.Processes(), err
+}
 
 // Ready is closed when the server's first JSON-RPC reply has been read.
 func (s *Server) Ready() <-chan struct{} { return s.frames.Ready() }

@@ -23,9 +23,9 @@ import (
 // launch is the state of a Spawn, which the server need not carry for life.
 type launch struct {
 	*Server
-	spec    Spec
-	command platform.Command
-	dir     string
+	spec     Spec
+	command  platform.Command
+	dir, why string
 	// reaped is set once the server's orphans have had their reap.
 	reaped bool
 }
@@ -36,13 +36,17 @@ func (e *Engine) Spawn(ctx context.Context, spec Spec) (*Server, error) {
 	if err := spec.validate(); err != nil {
 		return nil, err
 	}
+	return e.spawn(ctx, spec, nil, "")
+}
+
+func (e *Engine) spawn(ctx context.Context, spec Spec, standby *Standby, why string) (*Server, error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
-	s, older, err := e.register(spec, nil, cancel)
+	s, older, err := e.register(spec, standby, nil, cancel)
 	if err != nil {
 		return nil, err
 	}
-	l := &launch{Server: s, spec: spec}
+	l := &launch{Server: s, spec: spec, why: why}
 	if err := l.launch(ctx, older); err != nil {
 		if errors.Is(err, context.Canceled) && ctx.Err() != nil {
 			err = context.Cause(ctx)
@@ -56,10 +60,10 @@ func (e *Engine) Spawn(ctx context.Context, spec Spec) (*Server, error) {
 // register makes a server known before it starts, so that a shutdown finds it, and starts
 // its loop. It also returns the copies of it that were there first. A Track that Close is
 // waiting for may still register.
-func (e *Engine) register(spec Spec, by *tracking, cancelStart context.CancelCauseFunc) (s *Server, older []*Server, err error) {
+func (e *Engine) register(spec Spec, standby *Standby, by *tracking, cancelStart context.CancelCauseFunc) (s *Server, older []*Server, err error) {
 	s = &Server{
 		subject: subject{e.Run(), events.InstanceID(e.sys.newID()), spec.Scope, spec.Name},
-		eng:     e, frames: frames.NewTracker(), cancelStart: cancelStart,
+		eng:     e, standby: standby, frames: frames.NewTracker(), cancelStart: cancelStart,
 		cleanup: events.Cleanup{
 			Grace: cmp.Or(spec.Grace, e.opts.Grace), Spare: slices.Clone(spec.Spare), NoDefaultSpare: spec.NoDefaultSpare,
 		},
@@ -72,6 +76,9 @@ func (e *Engine) register(spec Spec, by *tracking, cancelStart context.CancelCau
 	defer e.mu.Unlock()
 	if e.closed && !e.tracking[by] {
 		return nil, nil, ErrClosed
+	}
+	if standby != nil {
+		s.id = cmp.Or(standby.next, s.id)
 	}
 	if spec.Replace {
 		older = e.serversWhere(func(other *Server) bool { return other.scope == s.scope && other.name == s.name })
@@ -218,7 +225,7 @@ func (l *launch) start(ctx context.Context) (err error) {
 
 func (l *launch) intentEvent() events.Event {
 	return events.Event{
-		Kind: events.SpawnRequested, Fingerprint: l.fingerprint, Cleanup: new(l.cleanup), Dir: l.redactor.Text(l.dir),
+		Kind: events.SpawnRequested, Fingerprint: l.fingerprint, Reason: l.safeReason(l.why), Cleanup: new(l.cleanup), Dir: l.redactor.Text(l.dir),
 		Command: abridge(l.redactor.Args(slices.Concat([]string{l.spec.Command}, l.spec.Args))),
 	}
 }

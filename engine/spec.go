@@ -45,7 +45,9 @@ type Spec struct {
 	// ReadyTimeout stops the server, as a failure, unless its first JSON-RPC reply has
 	// been read by then. Like the other limits, zero means none.
 	ReadyTimeout time.Duration
-	// IdleTimeout stops the server when it has been unused for so long.
+	// IdleTimeout stops the server when it has been unused for so long. For up to an hour
+	// after the last request, it is in use while it sends notifications, has a task running
+	// or waits for the person.
 	IdleTimeout time.Duration
 	// MaxLifetime stops the server that long after its first reply, or after its start
 	// if there is none, once no request is in flight.

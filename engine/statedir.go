@@ -20,6 +20,7 @@ import (
 	"github.com/mcplc/mcplc/internal/atomicfile"
 	"github.com/mcplc/mcplc/internal/bell"
 	"github.com/mcplc/mcplc/internal/filelock"
+	"github.com/mcplc/mcplc/internal/statedir"
 	"github.com/mcplc/mcplc/platform"
 )
 
@@ -33,7 +34,6 @@ type stateDir struct {
 const (
 	locksFolder = "locks"
 	boxPrefix   = "box-"
-	keyFile     = "fingerprint.key"
 	keySize     = 32
 	historyFile = "history.size"
 	// staleAfter is the age from which a lock that the log does not mention is litter,
@@ -124,11 +124,11 @@ func (d stateDir) removeLock(name string) {
 }
 
 func (d stateDir) key(ctx context.Context) ([]byte, error) {
-	path := filepath.Join(d.path, keyFile)
+	path := filepath.Join(d.path, statedir.KeyFile)
 	if key, _ := os.ReadFile(path); len(key) >= keySize {
 		return key, nil
 	}
-	unlock, err := d.lock(ctx, keyFile)
+	unlock, err := d.lock(ctx, statedir.KeyFile)
 	if err != nil {
 		return nil, err
 	}

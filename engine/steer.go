@@ -3,6 +3,7 @@ package engine
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -11,6 +12,7 @@ import (
 	"github.com/mcplc/mcplc/events"
 	"github.com/mcplc/mcplc/internal/wait"
 	"github.com/mcplc/mcplc/platform"
+	"github.com/mcplc/mcplc/projector"
 )
 
 const (
@@ -43,6 +45,13 @@ func (e *Engine) steer(event events.Event) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	s := e.servers[event.Instance]
+	if event.Kind == events.StopRequested && event.Cause == events.CauseRequested {
+		for _, b := range e.standbys {
+			if b.next == event.Instance || s != nil && s.standby == b {
+				b.stop()
+			}
+		}
+	}
 	switch {
 	case s == nil || event.Actor != events.ActorOutside:
 	case event.Kind == events.StopRequested:
@@ -55,13 +64,28 @@ func (e *Engine) steer(event events.Event) {
 // StopInstances stops instances whichever process owns them, as mcplc stop does. It is
 // recorded as asked for and causes no cooldown. Another run's instance starts at SIGTERM.
 // Its owner does the stopping, and finishes it even if the caller dies; the caller takes
-// over from an owner that does not. One that is over is skipped.
+// over from an owner that does not. One that is over is skipped, but if it was a
+// [Standby]'s, whatever has taken its place is stopped.
 func (e *Engine) StopInstances(ctx context.Context, ids ...events.InstanceID) ([]Reaping, error) {
 	if err := e.enter(); err != nil {
 		return nil, err
 	}
 	defer e.calls.Done()
-	return e.endWhere(ctx, func(in entry) bool { return slices.Contains(ids, in.ID) })
+	// A server can wake or fall asleep meanwhile, so look until nothing new is found.
+	var all []Reaping
+	var errs []error
+	for found := true; found; {
+		done := all // meant may be asked again after a failed commit
+		meant := func(in projector.Instance) bool {
+			return (slices.Contains(ids, in.ID) || in.Previous != "" && slices.Contains(ids, in.Previous)) &&
+				!slices.ContainsFunc(done, func(r Reaping) bool { return r.Instance == in.ID })
+		}
+		running, err := e.endWhere(ctx, func(in entry) bool { return meant(in.Instance) })
+		dormant, logErr := e.stopDormant(events.CauseRequested, meant)
+		all, errs = slices.Concat(all, running, dormant), append(errs, err, logErr)
+		found = len(running)+len(dormant) > 0
+	}
+	return all, errors.Join(errs...)
 }
 
 // stopOthers stops an instance of a live run. The closing is left to the owner in any

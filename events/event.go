@@ -80,6 +80,8 @@ type Event struct {
 	// Restated marks an event that a live run wrote a second time, with its first
 	// Time, because the log had lost events.
 	Restated bool `json:"restated,omitempty" cbor:"44,keyasint,omitempty"`
+	// Previous is the instance that a dormant server was last.
+	Previous InstanceID `json:"previous,omitempty" cbor:"45,keyasint,omitempty"`
 }
 
 // Request is a JSON-RPC request that had no answer. Its arguments are never kept.

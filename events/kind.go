@@ -17,8 +17,12 @@ const (
 	// RunCrashed: the run was found dead. LastSeen, Actor, By, Reason.
 	RunCrashed Kind = "run_crashed"
 
+	// Dormant: the server has no process, but its owner will start one when it is needed,
+	// with this Instance as its id. Cause, Command, Dir, and the Previous instance. It ends
+	// with that start, with a StopRequested, or with its run.
+	Dormant Kind = "dormant"
 	// SpawnRequested: the intent, durable before the command starts. Command, Dir,
-	// Fingerprint, Cleanup.
+	// Fingerprint, Cleanup, and a Reason if the server could have stayed dormant.
 	SpawnRequested Kind = "spawn_requested"
 	// Spawned: the command started. Leader, PID, PGID, Containment.
 	Spawned Kind = "spawned"
@@ -75,7 +79,7 @@ const (
 func Kinds() []Kind {
 	return []Kind{
 		RunStarted, RunEnded, RunCrashed,
-		SpawnRequested, Spawned, SpawnFailed, Adopted, Ready, DescendantsSeen, KeeperLost,
+		Dormant, SpawnRequested, Spawned, SpawnFailed, Adopted, Ready, DescendantsSeen, KeeperLost,
 		StopRequested, Exited, OrphanDetected, KillSent, KillRefused, ContainersRemoved, ReapFailed, Reaped,
 		CooldownStarted, CooldownCleared,
 		TaskFailed, LogDamaged, Lost,

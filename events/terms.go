@@ -39,6 +39,12 @@ const (
 	CauseFailed       Cause = "failed"        // its caller reported it broken: a failure
 )
 
+// The causes of a dormancy, beside [CauseIdle].
+const (
+	CauseUnused   Cause = "unused"   // it waits for its first use
+	CauseCooldown Cause = "cooldown" // it has failed, and waits for its next start
+)
+
 // The causes of orphans.
 const (
 	CauseLeaderExited Cause = "leader_exited"

@@ -33,7 +33,7 @@ type Run struct {
 	LastSeen time.Time `json:"last_seen"`
 }
 
-// Instance is an entry of the active or the orphans ledger. Its slices are replaced,
+// Instance is an entry of the active, the orphans or the dormant ledger. Its slices are replaced,
 // never written to, so a copy of it stays as it was.
 type Instance struct {
 	ID          events.InstanceID  `json:"instance"`
@@ -53,7 +53,11 @@ type Instance struct {
 	Leader      events.Process     `json:"leader,omitzero"`
 	// Processes are the tree's members as last recorded.
 	Processes []events.Process `json:"processes,omitempty"`
-	// Cause is that of the first stop request.
+	// Previous is the instance that it follows, and StartedFor why it was started, for a
+	// server that can be dormant.
+	Previous   events.InstanceID `json:"previous,omitempty"`
+	StartedFor string            `json:"started_for,omitempty"`
+	// Cause is that of the first stop request, or why it is dormant.
 	Cause events.Cause `json:"cause,omitempty"`
 	// Exited says that the leader's end is on record.
 	Exited bool `json:"exited,omitempty"`

@@ -1,9 +1,10 @@
-// Package projector folds events into the ledgers: runs, active instances, orphans
-// and cooldowns. It has no clock and does no I/O, so the engine and a postmortem
+// Package projector folds events into the ledgers: runs, active instances, orphans,
+// dormant servers and cooldowns. It has no clock and does no I/O, so the engine and a postmortem
 // reach the same ledgers from the same events.
 package projector
 
 import (
+	"maps"
 	"slices"
 
 	"github.com/mcplc/mcplc/events"
@@ -15,6 +16,7 @@ type Ledgers struct {
 	seq       uint64
 	runs      map[events.RunID]*Run
 	instances map[events.InstanceID]*Instance
+	dormant   map[events.InstanceID]Instance
 	cooldowns map[CooldownKey]Cooldown
 	open      map[events.RunID]int // how many of the instances each run has
 }
@@ -45,11 +47,15 @@ func (l *Ledgers) Apply(e *events.Event) {
 		}
 	case events.CooldownCleared:
 		delete(l.cooldowns, CooldownKey{e.Scope, e.Server, e.Fingerprint})
+	case events.Dormant:
+		l.sleep(e)
 	case events.SpawnRequested, events.Adopted:
 		l.openInstance(e)
 	default:
 		if in := l.instances[e.Instance]; in != nil {
 			l.updateInstance(in, e)
+		} else if e.Kind == events.StopRequested {
+			delete(l.dormant, e.Instance)
 		}
 	}
 }
@@ -58,6 +64,7 @@ func (l *Ledgers) reset() {
 	*l = Ledgers{
 		runs:      map[events.RunID]*Run{},
 		instances: map[events.InstanceID]*Instance{},
+		dormant:   map[events.InstanceID]Instance{},
 		cooldowns: map[CooldownKey]Cooldown{},
 		open:      map[events.RunID]int{},
 	}
@@ -85,6 +92,7 @@ func (l *Ledgers) endRun(id events.RunID, state RunState) {
 	if run == nil || run.State != RunOpen {
 		return
 	}
+	maps.DeleteFunc(l.dormant, func(_ events.InstanceID, in Instance) bool { return in.Run == id })
 	if l.open[id] == 0 {
 		delete(l.runs, id)
 		return
@@ -97,6 +105,16 @@ func (l *Ledgers) endRun(id events.RunID, state RunState) {
 	}
 }
 
+func (l *Ledgers) sleep(e *events.Event) {
+	delete(l.dormant, e.Previous) // if its start was never recorded
+	if run := l.runs[e.Run]; run != nil && run.State == RunOpen && l.instances[e.Instance] == nil {
+		l.dormant[e.Instance] = Instance{
+			ID: e.Instance, Run: e.Run, Seq: e.Seq, Time: e.Time, Scope: e.Scope, Server: e.Server, State: Dormant,
+			Command: e.Command, Dir: e.Dir, Previous: e.Previous, Cause: e.Cause,
+		}
+	}
+}
+
 func (l *Ledgers) openInstance(e *events.Event) {
 	if l.instances[e.Instance] != nil {
 		return
@@ -104,7 +122,9 @@ func (l *Ledgers) openInstance(e *events.Event) {
 	in := &Instance{
 		ID: e.Instance, Run: e.Run, Seq: e.Seq, Time: e.Time, Scope: e.Scope, Server: e.Server, State: Starting,
 		Command: e.Command, Dir: e.Dir, Fingerprint: e.Fingerprint, Cleanup: valueOf(e.Cleanup),
+		Previous: l.dormant[e.Instance].Previous, StartedFor: e.Reason,
 	}
+	delete(l.dormant, in.ID)
 	l.instances[in.ID] = in
 	l.open[in.Run]++
 	if run := l.runs[in.Run]; run != nil && run.State != RunOpen {

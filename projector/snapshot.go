@@ -9,7 +9,7 @@ import (
 
 // Revision names the rules by which events are folded. Raise it whenever they
 // change, so that no version trusts a snapshot folded by another.
-func (*Ledgers) Revision() uint32 { return 1 }
+func (*Ledgers) Revision() uint32 { return 2 }
 
 // Snapshot encodes the ledgers. Equal ledgers give equal bytes. The entries' JSON
 // names are the keys, so a checkpoint stays readable as fields are added.
@@ -32,6 +32,9 @@ func (l *Ledgers) Restore(snapshot []byte) error {
 	for _, in := range slices.Concat(v.Active, v.Orphans) {
 		l.instances[in.ID] = &in
 		l.open[in.Run]++
+	}
+	for _, in := range v.Dormant {
+		l.dormant[in.ID] = in
 	}
 	for _, c := range v.Cooldowns {
 		l.cooldowns[c.CooldownKey] = c

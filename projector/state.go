@@ -19,6 +19,9 @@ const (
 	Stuck    State = "stuck"    // a reap failed; any run may try again
 )
 
+// Dormant is the state of a server that has no process, in a ledger of its own.
+const Dormant State = "dormant"
+
 var order = []State{Starting, Running, Ready, Stopping, Orphaned, Stuck}
 
 // leadsTo is the whole state machine. SpawnFailed and Reaped close an instance in

@@ -16,6 +16,7 @@ type View struct {
 	Runs      []Run      `json:"runs"`
 	Active    []Instance `json:"active"`
 	Orphans   []Instance `json:"orphans"`
+	Dormant   []Instance `json:"dormant"`
 	Cooldowns []Cooldown `json:"cooldowns"`
 }
 
@@ -33,6 +34,8 @@ func (l *Ledgers) View() View {
 			v.Active = append(v.Active, *in)
 		}
 	}
+	v.Dormant = slices.AppendSeq([]Instance{}, l.Dormant())
+	slices.SortFunc(v.Dormant, func(a, b Instance) int { return cmp.Compare(a.Seq, b.Seq) })
 	v.Cooldowns = slices.AppendSeq(v.Cooldowns, l.Cooldowns())
 	slices.SortFunc(v.Cooldowns, func(a, b Cooldown) int { return cmp.Compare(a.Seq, b.Seq) })
 	return v
@@ -60,6 +63,9 @@ func (l *Ledgers) Copies(scope, server string) iter.Seq[Instance] {
 		}
 	}
 }
+
+// Dormant yields every dormant server, in no order.
+func (l *Ledgers) Dormant() iter.Seq[Instance] { return maps.Values(l.dormant) }
 
 // Cooldown looks up a cooldown, whose time may be up.
 func (l *Ledgers) Cooldown(key CooldownKey) (Cooldown, bool) {

@@ -21,7 +21,7 @@ func newPsCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "ps",
 		GroupID: groupServers,
-		Short:   "List running servers, orphans and cooldowns",
+		Short:   "List running and dormant servers, orphans and cooldowns",
 		Long: `Ps lists every server in the state directory, whichever process runs it. PROCS,
 MEMORY (resident) and CPU (time used) are sums over its whole tree. It changes nothing.`,
 		Example: "  mcplc ps\n  mcplc ps --json | jq '.orphans[].server'",
@@ -41,7 +41,7 @@ MEMORY (resident) and CPU (time used) are sums over its whole tree. It changes n
 }
 
 func printStatus(w io.Writer, status engine.Status) error {
-	all := slices.Concat(status.Active, status.Orphans)
+	all := slices.Concat(status.Active, status.Orphans, status.Dormant)
 	if len(all) == 0 {
 		fmt.Fprintln(w, "No servers are running, and nothing was left behind.")
 	} else if err := printInstances(w, all); err != nil {

@@ -70,6 +70,8 @@ func (r reapReport) print(reapings []engine.Reaping, err error) error {
 
 func (r reapReport) outcome(reaping engine.Reaping) string {
 	switch {
+	case reaping.Dormant:
+		return "stopped while dormant"
 	case r.dryRun && len(reaping.Processes) > 0:
 		return "would be ended"
 	case r.dryRun:

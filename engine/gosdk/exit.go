@@ -4,14 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcplc/mcplc/engine"
 	"github.com/mcplc/mcplc/internal/exitstatus"
-	"github.com/mcplc/mcplc/internal/plain"
 	"github.com/mcplc/mcplc/internal/wait"
 )
 
@@ -34,26 +32,13 @@ func (e *ExitError) Error() string {
 	default:
 		text = "the server " + exitstatus.Describe(exit.Code, exit.Signal)
 	}
-	if words := lastLines(e.Exit.Stderr); words != "" {
+	if words := exitstatus.LastLines(e.Exit.Stderr); words != "" {
 		text += "; stderr: " + words
 	}
 	return text
 }
 
 func (e *ExitError) Unwrap() error { return mcp.ErrConnectionClosed }
-
-// lastLines returns the end of stderr as one line. Indented lines are left out:
-// as a rule they are a stack trace, which would crowd out its message.
-func lastLines(stderr string) string {
-	const maxLines, maxBytes = 3, 200
-	var lines []string
-	for line := range strings.Lines(stderr) {
-		if text := strings.TrimSpace(line); len(text) > 1 && line[0] != ' ' && line[0] != '\t' {
-			lines = append(lines, plain.Text(plain.Clip(text, maxBytes)))
-		}
-	}
-	return strings.Join(lines[max(0, len(lines)-maxLines):], " | ")
-}
 
 var (
 	errStdinClosed  = errors.New("it closed its stdin and kept running")

@@ -5,8 +5,10 @@ package exitstatus
 import (
 	"cmp"
 	"strconv"
+	"strings"
 
 	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/internal/plain"
 )
 
 // Short returns "status 3", "SIGKILL" or "status unknown".
@@ -26,4 +28,17 @@ func Describe(code *int, signal events.Signal) string {
 		return "exited with " + Short(code, signal)
 	}
 	return "ended with a status that nobody saw"
+}
+
+// LastLines returns the end of stderr as one line. Indented lines are left out:
+// as a rule they are a stack trace, which would crowd out its message.
+func LastLines(stderr string) string {
+	const maxLines, maxBytes = 3, 200
+	var lines []string
+	for line := range strings.Lines(stderr) {
+		if text := strings.TrimSpace(line); len(text) > 1 && line[0] != ' ' && line[0] != '\t' {
+			lines = append(lines, plain.Text(plain.Clip(text, maxBytes)))
+		}
+	}
+	return strings.Join(lines[max(0, len(lines)-maxLines):], " | ")
 }

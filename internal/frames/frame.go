@@ -24,16 +24,21 @@ const (
 // The MCP methods that matter to a server's life. Revision 2026-07-28 replaces
 // the handshake, ping and the per-session settings with Discover and Listen.
 const (
-	MethodInitialize  = "initialize"
-	MethodInitialized = "notifications/initialized"
-	MethodPing        = "ping"
-	MethodDiscover    = "server/discover"
-	MethodListen      = "subscriptions/listen"
-	MethodCancelled   = "notifications/cancelled"
-	MethodCallTool    = "tools/call"
-	MethodSetLevel    = "logging/setLevel"
-	MethodSubscribe   = "resources/subscribe"
-	MethodUnsubscribe = "resources/unsubscribe"
+	MethodInitialize    = "initialize"
+	MethodInitialized   = "notifications/initialized"
+	MethodPing          = "ping"
+	MethodDiscover      = "server/discover"
+	MethodListen        = "subscriptions/listen"
+	MethodCancelled     = "notifications/cancelled"
+	MethodCallTool      = "tools/call"
+	MethodListTools     = "tools/list"
+	MethodListPrompts   = "prompts/list"
+	MethodListResources = "resources/list"
+	MethodListTemplates = "resources/templates/list"
+	MethodListRoots     = "roots/list"
+	MethodSetLevel      = "logging/setLevel"
+	MethodSubscribe     = "resources/subscribe"
+	MethodUnsubscribe   = "resources/unsubscribe"
 )
 
 // ID is a message's id as JSON text, spelled so that equal ids are equal
@@ -47,6 +52,11 @@ type Frame struct {
 	Method  string
 	Tool    string // the tool that a tools/call names
 	Cancels ID     // the request that a notifications/cancelled names
+	// Task and Status are those of a task that the message is about.
+	Task, Status string
+	// NeedsInput is set in a result that asks for the call to be repeated with the person's
+	// input, and OpensPage in a message that sends the person to a page.
+	NeedsInput, OpensPage bool
 }
 
 // Reply reports whether the message answers a request.
@@ -61,7 +71,16 @@ func (f Frame) Call() bool {
 	case MethodInitialize, MethodPing, MethodDiscover, MethodListen, MethodSetLevel, MethodSubscribe, MethodUnsubscribe:
 		return false
 	}
-	return f.Kind == Request
+	return f.Kind == Request && !f.List()
+}
+
+// List reports whether the message asks for one of a server's lists.
+func (f Frame) List() bool {
+	switch f.Method {
+	case MethodListTools, MethodListPrompts, MethodListResources, MethodListTemplates:
+		return true
+	}
+	return false
 }
 
 const (
@@ -73,8 +92,9 @@ const (
 type message struct {
 	versioned, hasID, hasMethod, hasResult, hasError bool
 
-	id, requestID ID
-	method, name  string
+	id, requestID              ID
+	method, name, task, status string
+	needsInput, url, urlError  bool
 }
 
 func (m *message) frame() (f Frame, ok bool) {
@@ -92,6 +112,11 @@ func (m *message) frame() (f Frame, ok bool) {
 	default:
 		return f, false
 	}
+	if m.task != "" {
+		f.Task, f.Status = m.task, m.status
+	}
+	f.NeedsInput = m.needsInput && f.Kind == Result
+	f.OpensPage = m.url && f.Method == "elicitation/create" || m.urlError && f.Kind == Error
 	switch f.Method {
 	case MethodCallTool:
 		f.Tool = m.name

@@ -7,8 +7,8 @@ import (
 )
 
 // Scanner finds the JSON-RPC messages in a stream that arrives in any chunking.
-// It parses the members of a message and of its params, and only counts
-// brackets in what lies deeper. A message is reported at its closing brace; a
+// It parses the members of a message, of its params, result or error, and of a task
+// in those, and only counts brackets in what lies deeper. A message is reported at its closing brace; a
 // line is ignored from the point where it stops being JSON. The zero value is
 // ready to use.
 type Scanner struct {
@@ -45,6 +45,8 @@ const (
 	inBatch level = iota
 	inMessage
 	inParams
+	inReply // a result or an error
+	inTask  // within a result
 )
 
 type member uint8
@@ -54,11 +56,17 @@ const (
 	memberParams
 	memberResult
 	memberError
+	memberTask
 	memberVersion // this one and those below have values that are kept
 	memberID
 	memberMethod
 	memberName
 	memberRequestID
+	memberTaskID
+	memberStatus
+	memberResultType
+	memberMode
+	memberCode
 )
 
 // Scan reads the next bytes of the stream and calls found for each message that they complete.
@@ -124,6 +132,11 @@ func (s *Scanner) beginValue(c byte) {
 		s.message, s.level, s.state = message{}, inMessage, atKey
 	case c == '{' && s.member == memberParams:
 		s.level, s.state = inParams, atKey
+	case c == '{' && (s.member == memberResult || s.member == memberError):
+		s.endValue()
+		s.level, s.state = inReply, atKey
+	case c == '{' && s.member == memberTask:
+		s.level, s.state = inTask, atKey
 	case c == '{' || c == '[':
 		s.depth, s.state = 1, inSkipped
 	case c == '"':
@@ -152,12 +165,22 @@ func (s *Scanner) endValue() {
 		m.name = plain.Clip(text(s.token), maxName)
 	case memberRequestID:
 		m.requestID = ParseID(s.token)
+	case memberTaskID:
+		m.task = plain.Clip(text(s.token), maxName)
+	case memberStatus:
+		m.status = plain.Clip(text(s.token), maxName)
+	case memberResultType:
+		m.needsInput = string(s.token) == `"input_required"`
+	case memberMode:
+		m.url = string(s.token) == `"url"`
+	case memberCode:
+		m.urlError = string(s.token) == urlElicitationRequired
 	}
 	s.member, s.state = memberOther, atComma
 }
 
 func (s *Scanner) endObject(found func(Frame)) {
-	s.level--
+	s.level = [...]level{inMessage: inBatch, inParams: inMessage, inReply: inMessage, inTask: inReply}[s.level]
 	s.member, s.state = memberOther, atComma
 	if s.level != inBatch {
 		return
@@ -179,12 +202,24 @@ func (s *Scanner) endKey() {
 }
 
 func memberOf(l level, key []byte) member {
-	if l == inParams {
-		switch string(key) {
-		case "name":
+	if l != inMessage {
+		switch key := string(key); {
+		case key == "taskId":
+			return memberTaskID
+		case key == "status":
+			return memberStatus
+		case l == inParams && key == "name":
 			return memberName
-		case "requestId":
+		case l == inParams && key == "requestId":
 			return memberRequestID
+		case l == inParams && key == "mode":
+			return memberMode
+		case l == inReply && key == "task":
+			return memberTask
+		case l == inReply && key == "resultType":
+			return memberResultType
+		case l == inReply && key == "code":
+			return memberCode
 		}
 		return memberOther
 	}

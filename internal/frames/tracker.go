@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/internal/wait"
 )
 
 // MaxInFlight is how many unanswered requests are remembered. Beyond it the oldest is forgotten.
@@ -17,16 +18,19 @@ type Tracker struct {
 	sent, received direction
 	ready          chan struct{}
 
-	mu       sync.Mutex
-	replied  bool
-	calls    requests      // the client's
-	asked    requests      // the server's
-	partial  bool          // a frame to the server is half written
-	quiet    chan struct{} // nil unless somebody waits for it
-	activity time.Time
-	used     bool
-	refusing bool
-	cause    events.Cause
+	mu          sync.Mutex
+	replied     bool
+	calls       requests      // the client's
+	asked       requests      // the server's
+	partial     bool          // a frame to the server is half written
+	quiet       chan struct{} // nil unless somebody waits for it
+	activity    time.Time
+	lastRequest time.Time
+	work        work
+	roots       roots
+	used        bool
+	refusing    bool
+	cause       events.Cause
 }
 
 // Tracked is a server's stdin as the engine hands it out. It gives the module's own
@@ -81,7 +85,7 @@ func (r *requests) frames() (all []Frame) {
 
 // NewTracker returns a tracker for a connection that starts now.
 func NewTracker() *Tracker {
-	return &Tracker{ready: make(chan struct{}), activity: time.Now()}
+	return &Tracker{ready: make(chan struct{}), activity: time.Now(), roots: roots{asked: make(chan struct{}), given: make(chan struct{})}}
 }
 
 // Sent observes bytes on their way to the server. Call it before writing them,
@@ -105,15 +109,18 @@ func (t *Tracker) Sent(p []byte) bool {
 // Usage is how a server is used.
 type Usage struct {
 	// Busy is set while a request is in flight, or a frame to the server is half written.
-	Busy    bool
-	LastUse time.Time
+	Busy bool
+	// Waiting is set while it has a task running, or waits for the client or the person.
+	Waiting bool
+	// LastWork is when it last told of work, once it has had a call.
+	LastUse, LastRequest, LastWork time.Time
 }
 
 // Pause calls decide with the usage, and holds off [Tracker.Sent] and [Tracker.Touch] meanwhile.
 func (t *Tracker) Pause(decide func(Usage)) {
 	t.sent.Lock()
 	defer t.sent.Unlock()
-	decide(read(t, func() Usage { return Usage{t.busy(), t.activity} }))
+	decide(read(t, func() Usage { return Usage{t.busy(), t.waiting(), t.activity, t.lastRequest, t.work.said} }))
 }
 
 // Refuse takes no more bytes for a server whose end has begun. It is called within a Pause.
@@ -145,7 +152,12 @@ func (t *Tracker) fromClient(f Frame) {
 	now := time.Now()
 	switch {
 	case f.Reply():
-		t.asked.take(f.ID)
+		asked, _ := t.asked.take(f.ID)
+		if asked.Method == MethodListRoots && !wait.Closed(t.roots.given) {
+			close(t.roots.given)
+		} else if asked.Call() {
+			t.work.said = now
+		}
 		return // the server's request counted, unless it was a ping
 	case f.Method == MethodCancelled:
 		t.finish(f.Cancels)
@@ -153,6 +165,12 @@ func (t *Tracker) fromClient(f Frame) {
 	case f.ID != "" && f.Method != MethodListen:
 		t.calls.add(f, now)
 		t.used = t.used || f.Call()
+		t.work.set(job{method: f.Method, tool: f.Tool}, false)
+	case f.Method == MethodInitialized:
+		t.roots.initialized = now
+	}
+	if f.Kind == Request && !f.Probe() {
+		t.lastRequest = now
 	}
 	if !f.Probe() {
 		t.activity = now
@@ -170,7 +188,13 @@ func (t *Tracker) fromServer(f Frame) {
 	} else if f.Method == MethodCancelled {
 		t.asked.take(f.Cancels)
 	}
+	if f.Method == MethodListRoots {
+		t.noteRootsAsked()
+	}
 	if !f.Reply() {
+		if t.used {
+			t.work.fromServer(f, Frame{})
+		}
 		return
 	}
 	if !t.replied {
@@ -178,7 +202,8 @@ func (t *Tracker) fromServer(f Frame) {
 		t.activity = time.Now() // a slow start is not idleness, even if only a probe waited for it
 		close(t.ready)
 	}
-	if t.finish(f.ID).Method == MethodInitialize {
+	call := t.finish(f.ID)
+	if t.work.fromServer(f, call); call.Method == MethodInitialize {
 		// Some older servers never answer server/discover, and the client has fallen back.
 		t.calls = slices.DeleteFunc(t.calls, func(c request) bool { return c.Method == MethodDiscover })
 	}

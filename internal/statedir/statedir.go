@@ -9,6 +9,9 @@ import (
 	"runtime"
 )
 
+// KeyFile holds the secret of a state directory, for keyed hashes. The first start creates it.
+const KeyFile = "fingerprint.key"
+
 // Resolve returns the absolute path of dir, else of MCPLC_DIR, else of the default.
 // XDG_STATE_HOME is not read: most MCP clients strip it from a server's
 // environment, which would split the history in two.

@@ -30,7 +30,7 @@ func (m *machine) enforce(use Tick) {
 	case m.replied.IsZero() && due(m.started, m.Limits.Ready):
 		m.ask(Stop{Cause: events.CauseNotReady, Reason: "no reply within " + m.Limits.Ready.String()})
 		return
-	case due(use.LastUse, m.Limits.Idle):
+	case due(m.idleSince(use), m.Limits.Idle):
 		polite = Stop{Cause: events.CauseIdle, Reason: "unused for " + m.Limits.Idle.String()}
 	// A start that used up the lifetime would leave none for the call that waits for it.
 	case due(cmp.Or(m.replied, m.started), m.Limits.Lifetime):
@@ -55,4 +55,24 @@ func (m *machine) enforce(use Tick) {
 	if !next.IsZero() {
 		m.do(SetTimer{next})
 	}
+}
+
+// workLimit is how long after the client's last request a server can keep itself from
+// being idle.
+const workLimit = time.Hour
+
+// idleSince returns when the idle time began, or will at the earliest. A server is not idle
+// while it says that it works, or waits for something.
+func (m *machine) idleSince(use Tick) time.Time {
+	work := use.LastWork
+	if use.Waiting {
+		work = m.now.Add(max(0, time.Second-m.Limits.Idle)) // a tiny limit is no reason to poll fast
+	}
+	if latest := use.LastRequest.Add(workLimit - m.Limits.Idle); work.After(latest) {
+		work = latest
+	}
+	if work.After(use.LastUse) {
+		return work
+	}
+	return use.LastUse
 }

@@ -64,11 +64,12 @@ type (
 	Kill struct{}
 	// Replied is the server's first reply.
 	Replied struct{}
-	// Tick follows a [SetTimer] or an [AwaitQuiet], and tells how the server is used.
+	// Tick follows a [SetTimer] or an [AwaitQuiet], and tells how the server is used, as a
+	// frames.Usage does.
 	// No request reaches the server between that reading and a [RefuseInput] it causes.
 	Tick struct {
-		Busy    bool
-		LastUse time.Time
+		Busy, Waiting                  bool
+		LastUse, LastRequest, LastWork time.Time
 	}
 	// StdinClosed comes just before the caller closes the server's stdin.
 	StdinClosed struct{ Exiting bool }

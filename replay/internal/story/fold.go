@@ -22,6 +22,7 @@ type Folder struct {
 	instances map[events.InstanceID]*Instance
 	runs      map[events.RunID]*Run
 	// cooling holds the instance whose failure began each cooldown, until it is emitted.
+	dormant map[events.InstanceID]events.RunID
 	cooling map[projector.CooldownKey]*Instance
 	closed  []func() // each emits one; oldest first
 	gapEnd  uint64   // the last seq known to be missing
@@ -32,13 +33,16 @@ type Folder struct {
 func NewFolder(checkpoint projector.View, onInstance func(*Instance), onRun func(*Run)) *Folder {
 	f := &Folder{
 		onInstance: onInstance, onRun: onRun,
-		instances: map[events.InstanceID]*Instance{}, runs: map[events.RunID]*Run{}, cooling: map[projector.CooldownKey]*Instance{},
+		instances: map[events.InstanceID]*Instance{}, runs: map[events.RunID]*Run{}, dormant: map[events.InstanceID]events.RunID{}, cooling: map[projector.CooldownKey]*Instance{},
 	}
 	for _, r := range checkpoint.Runs {
 		f.runs[r.ID] = &Run{
 			ID: r.ID, Start: r.Time, Command: r.Command, PID: r.PID, Host: r.Place.Host, Client: r.Client,
 			over: r.State != projector.RunOpen, crashed: r.State == projector.RunCrashed,
 		}
+	}
+	for _, in := range checkpoint.Dormant {
+		f.dormant[in.ID] = in.Run
 	}
 	for _, in := range slices.Concat(checkpoint.Active, checkpoint.Orphans) {
 		inst := f.begin(&events.Event{Seq: in.Seq, Time: in.Time, Run: in.Run, Instance: in.ID, Scope: in.Scope, Server: in.Server})
@@ -60,6 +64,7 @@ func (f *Folder) Apply(e *events.Event) {
 	switch {
 	case !e.Kind.Known():
 	case e.Kind == events.RunStarted || e.Kind == events.RunEnded || e.Kind == events.RunCrashed:
+		maps.DeleteFunc(f.dormant, func(_ events.InstanceID, run events.RunID) bool { return run == e.Run })
 		f.applyToRun(e)
 	case e.Kind == events.CooldownCleared:
 		if inst := f.cooling[cooldownKey(e)]; inst != nil && e.Time.Before(inst.First(events.CooldownStarted).Until) {
@@ -91,9 +96,21 @@ func (f *Folder) applyToRun(e *events.Event) {
 	f.closeRun(r)
 }
 
+// applyToDormant takes an event about an instance that has yet to begin, if it is one.
+func (f *Folder) applyToDormant(e *events.Event) bool {
+	_, dormant := f.dormant[e.Instance]
+	if delete(f.dormant, e.Instance); e.Kind == events.Dormant {
+		f.dormant[e.Instance] = e.Run
+	}
+	return e.Kind == events.Dormant || dormant && e.Kind == events.StopRequested
+}
+
 func (f *Folder) applyToInstance(e *events.Event) {
 	inst := f.instances[e.Instance]
 	if inst == nil {
+		if f.applyToDormant(e) {
+			return
+		}
 		if slices.Contains([]events.Kind{events.CooldownStarted, events.KillSent, events.KillRefused, events.ContainersRemoved}, e.Kind) {
 			return // a late event about an instance that was emitted, or that ended before the kept history
 		}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/mcplc/mcplc/events"
 	"github.com/mcplc/mcplc/internal/exitstatus"
+	"github.com/mcplc/mcplc/internal/plain"
 	"github.com/mcplc/mcplc/replay/internal/words"
 )
 
@@ -92,6 +93,9 @@ func (w *writer) beginning(inst *Instance) {
 		w.say("It started at %s, before the kept history, as pid %d: %s", w.time(inst.Start), inst.PID, command)
 	default:
 		w.say("It started at %s as pid %d: %s", w.time(inst.Start), inst.PID, command)
+	}
+	if intent := inst.First(events.SpawnRequested); intent != nil && intent.Reason != "" {
+		w.say("It was started because %s.", plain.Text(intent.Reason))
 	}
 	switch ready, exit := inst.First(events.Ready), inst.First(events.Exited); {
 	case ready != nil && exit != nil && exit.Time.Before(ready.Time): // its reply was read after its end

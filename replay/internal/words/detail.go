@@ -43,6 +43,8 @@ func clauses(e *events.Event, zone *time.Location) []string {
 		return []string{Command(e.Command), owner(e), labelled("for ", Client(e.Client)), labelled("in ", e.Dir)}
 	case events.RunCrashed:
 		return []string{"found dead" + by, when(!e.LastSeen.IsZero() && e.LastSeen.Before(e.Time), "last seen alive "+Time(e.LastSeen, zone))}
+	case events.Dormant:
+		return []string{Dormancy(e.Cause), Command(e.Command)}
 	case events.SpawnRequested:
 		return []string{Command(e.Command), labelled("in ", e.Dir)}
 	case events.Spawned, events.Adopted:
@@ -118,4 +120,17 @@ func when(holds bool, s string) string {
 		return s
 	}
 	return ""
+}
+
+// Dormancy says why a server has no process.
+func Dormancy(cause events.Cause) string {
+	switch cause {
+	case events.CauseUnused:
+		return "waits for its first use"
+	case events.CauseIdle:
+		return "sleeps until the next request"
+	case events.CauseCooldown:
+		return "waits to be started again"
+	}
+	return plain.Text(string(cause))
 }

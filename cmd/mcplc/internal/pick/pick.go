@@ -30,7 +30,7 @@ type Choice struct {
 // From returns the instances that are meant. A name wins over an id. Another host's
 // instances are left out unless they are named.
 func (c Choice) From(status engine.Status) ([]engine.InstanceStatus, error) {
-	all := where(slices.Concat(status.Active, status.Orphans), func(in engine.InstanceStatus) bool {
+	all := where(slices.Concat(status.Active, status.Orphans, status.Dormant), func(in engine.InstanceStatus) bool {
 		return c.Scope == nil || in.Scope == *c.Scope
 	})
 	if c.Word == "" {
@@ -59,9 +59,9 @@ func where(all []engine.InstanceStatus, keep func(engine.InstanceStatus) bool) [
 	return slices.DeleteFunc(slices.Clone(all), func(in engine.InstanceStatus) bool { return !keep(in) })
 }
 
-// Names lists the servers that have an open instance.
+// Names lists the servers that have an open instance, or are dormant.
 func Names(status engine.Status) (names []string) {
-	for _, in := range slices.Concat(status.Active, status.Orphans) {
+	for _, in := range slices.Concat(status.Active, status.Orphans, status.Dormant) {
 		names = append(names, in.Server)
 	}
 	slices.Sort(names)
