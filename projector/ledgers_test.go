@@ -140,5 +140,5 @@ func TestEmptyLedgersPrintAsEmptyArrays(t *testing.T) {
 	require.NoError(t, l.Restore(nil))
 	data, err := json.Marshal(l.View())
 	require.NoError(t, err)
-	require.JSONEq(t, `{"seq":0,"runs":[],"active":[],"orphans":[],"cooldowns":[]}`, string(data))
+	require.JSONEq(t, `{"seq":0,"runs":[],"active":[],"orphans":[],"dormant":[],"cooldowns":[]}`, string(data))
 }

@@ -39,6 +39,7 @@ Exit status: the server's (128+n for signal n), or 0 if mcplc ended it after the
 client hung up; 75 for --max or a long cooldown; 125 for mcplc's own failure; 126
 if the command cannot be run; 127 if it is not found.`,
 		Example: `  mcplc run -- npx -y @modelcontextprotocol/server-everything
+  mcplc run --lazy -- uvx mcp-server-git
   mcplc run --name notes --restart --idle 10m -- uvx notes-server --port 0`,
 		DisableFlagsInUseLine: true,
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -86,16 +87,17 @@ func (c *runCall) run(cmd *cobra.Command, command []string) (status int, err err
 			Client:   cmp.Or(lineage.Name(), "unknown"),
 		},
 		Spec:   c.spec(command),
-		OrExec: c.orExec,
-		Warn:   func(message string) { warn(notices, message) },
+		OrExec: c.orExec, Lasting: c.lazy || c.restart || c.idle > 0, Restart: c.restart,
+		Warn: func(message string) { warn(notices, message) },
 	}
-	status, err = relay.Run(relay.Config{
-		Config: session.Config{
-			Stdin: pipes.Wrap(os.Stdin), Stdout: pipes.Wrap(os.Stdout), HungUp: func() bool { return pipes.HungUp(os.Stdin) },
-			Start: launcher.Start, Restart: c.restart, Idle: c.idle, Warn: launcher.Warn,
-		},
-		Signals: signals, Departures: lineage.Departures(cmd.Context()), Dying: lineage.Dying,
-	})
+	config := session.Config{
+		Stdin: pipes.Wrap(os.Stdin), Stdout: pipes.Wrap(os.Stdout), HungUp: func() bool { return pipes.HungUp(os.Stdin) },
+		Start: launcher.Start, Stopped: launcher.Stopped, Lazy: c.lazy, Restart: c.restart, Idle: c.idle, Warn: launcher.Warn,
+	}
+	if c.lazy {
+		launcher.Lazily(&config)
+	}
+	status, err = relay.Run(relay.Config{Config: config, Signals: signals, Departures: lineage.Departures(cmd.Context()), Dying: lineage.Dying})
 	mustExec := launcher.MustExec(err)
 	if !mustExec {
 		_ = os.Stdout.Close() // on a frozen disk the exit may be far off

@@ -3,12 +3,16 @@ package session
 import (
 	"bytes"
 	"context"
+	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/mcplc/mcplc/engine"
 	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/internal/catalogue"
+	"github.com/mcplc/mcplc/internal/exitstatus"
 	"github.com/mcplc/mcplc/internal/frames"
 	"github.com/mcplc/mcplc/internal/wait"
 )
@@ -19,6 +23,8 @@ const (
 	// stallLimit is how long a server that owes no answer may leave its stdin unread,
 	// once the client has hung up.
 	stallLimit = 5 * time.Second
+	// maxHeld is the longest line that is held to see whose it is.
+	maxHeld = 256 << 20
 )
 
 // link is a session's tie to one server.
@@ -38,9 +44,37 @@ type link struct {
 	// failure says why requests get an error, once they do.
 	failure string
 	// unseen holds the session's own requests, whose replies the client is not to see.
-	unseen map[frames.ID]chan frames.Kind
+	unseen map[frames.ID]chan reply
 	// hidden is set during a line from the server that the client is not to see.
 	hidden bool
+
+	// learning is set once the link has a learner, and holding while calls wait for that.
+	learning, holding bool
+	// needed is set once the client has asked for more than a catalogue can give.
+	needed bool
+	// noRoots is set if the server was expected to ask for roots, and did not.
+	noRoots bool
+	// listChanged is set if the server has said so since the last fetch began.
+	listChanged bool
+	questions   map[frames.ID]question
+	// news gets a token when one of those two changes.
+	news chan struct{}
+	// While the session is fetching, a long line is held until it shows whose it is.
+	fetching int
+	held     []byte
+}
+
+// reply is the answer to a request of the session's own.
+type reply struct {
+	kind frames.Kind
+	line []byte
+}
+
+func (l *link) nudge() {
+	select {
+	case l.news <- struct{}{}:
+	default:
+	}
 }
 
 func (l *link) stop(cause events.Cause, reason string) error {
@@ -49,32 +83,54 @@ func (l *link) stop(cause events.Cause, reason string) error {
 
 // attach makes a server the current one. The client's lines reach it once it is set up.
 func (s *Session) attach(server Server) *link {
-	l := &link{Tracker: server.Stdin().(frames.Tracked).Tracker(), server: server, unseen: map[frames.ID]chan frames.Kind{}}
+	l := &link{
+		Tracker: server.Stdin().(frames.Tracked).Tracker(), server: server,
+		unseen: map[frames.ID]chan reply{}, questions: map[frames.ID]question{}, news: make(chan struct{}, 1),
+	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.link, l.open = l, len(s.setup) == 0; s.outlives() {
-		go s.setUp(l, s.setup.copy())
+	for _, v := range s.views {
+		v.fresh = map[string]catalogue.Answer{}
+	}
+	if s.link, l.open = l, len(s.setup) == 0 && (s.main == nil || !s.main.client.Modern); s.outlives() {
+		steps := s.setup.copy()
+		s.learners.Go(func() { s.setUp(l, steps) })
 	}
 	return l
 }
 
 // setUp tells the server what its predecessors were told, and then lets the client's lines through.
 func (s *Session) setUp(l *link, steps []step) {
-	if fault := s.repeat(l, steps); fault == "" {
-		s.flush(l)
-		l.server.SetIdleTimeout(s.Idle)
-	} else if !wait.Within(linger, l.server.Stopping()) { // it may be ending anyway
-		_ = l.stop(events.CauseFailed, fault)
+	if fault := s.repeat(l, steps); fault != "" {
+		if !wait.Within(linger, l.server.Stopping()) { // it may be ending anyway
+			_ = l.stop(events.CauseFailed, fault)
+		}
+		return
 	}
+	greeted := slices.ContainsFunc(steps, func(st step) bool { return st.Method == frames.MethodInitialized })
+	s.mu.Lock()
+	v := s.main
+	learn := v != nil && !l.open && (greeted || v.client.Modern)
+	l.learning = l.learning || learn
+	s.mu.Unlock()
+	if learn {
+		(&learner{Session: s, l: l, v: v}).learn(true)
+		return
+	} else if greeted {
+		s.awaitRoots(l)
+	}
+	s.flush(l)
 }
 
 // repeat returns what the server did wrong, if anything.
 func (s *Session) repeat(l *link, steps []step) (fault string) {
 	for _, st := range steps {
-		answer := make(chan frames.Kind, 1)
+		answer := make(chan reply, 1)
 		if st.Kind == frames.Request && st.Method != frames.MethodListen {
 			s.mu.Lock()
-			l.unseen[st.ID] = answer
+			if l.unseen[st.ID] = answer; st.view != nil {
+				l.questions[st.ID] = question{st.Frame, st.view}
+			}
 			s.mu.Unlock()
 		}
 		if s.writeLine(l, st.line) != nil {
@@ -84,8 +140,8 @@ func (s *Session) repeat(l *link, steps []step) (fault string) {
 			continue
 		}
 		select {
-		case kind := <-answer:
-			if kind == frames.Error {
+		case r := <-answer:
+			if r.kind == frames.Error {
 				return "it refused the repeated handshake"
 			}
 		case <-time.After(handshakeLimit):
@@ -136,6 +192,13 @@ func (s *Session) watchWrite(l *link) {
 // fromServer passes a piece to the client, unless it would give a restart away.
 func (s *Session) fromServer(l *link, p piece) {
 	s.mu.Lock()
+	if l.held != nil || p.first && !p.last && l.fetching > 0 {
+		if l.held = append(l.held, p.data...); !p.last && len(l.held) < maxHeld {
+			s.mu.Unlock()
+			return
+		}
+		p.data, p.first, l.held = l.held, true, nil
+	}
 	if p.first {
 		l.hidden = s.hides(l, p)
 	}
@@ -161,19 +224,26 @@ func (s *Session) fromServer(l *link, p piece) {
 // hides decides by its first piece whether the client is to see a line.
 func (s *Session) hides(l *link, p piece) bool {
 	f, _ := p.only()
+	changed := strings.HasSuffix(f.Method, "/list_changed")
+	if f.Reply() {
+		s.noteReply(l, f.ID, p.data)
+	} else if changed {
+		l.listChanged = true
+		l.nudge()
+	}
 	switch answer := l.unseen[f.ID]; {
-	case p.torn:
+	case p.torn, changed && !l.open && s.main != nil: // the learner tells what has really changed
 		return true
 	case f.Reply() && answer != nil:
 		delete(l.unseen, f.ID)
-		answer <- f.Kind
+		answer <- reply{f.Kind, bytes.Clone(p.data)}
 		return true
 	case l.StopCause() == events.CauseIdle:
 		// On its way out a server closes the subscriptions, which its successor will take
 		// over. A reply that was read just before the stop is still due.
 		return f.Method != "" || s.setup.find(frames.MethodListen, string(f.ID)) != nil
 	case f.Method == methodAcknowledged:
-		return !s.setup.acknowledged(frames.ParseID(detailsOf(p.data).Params.Meta.Subscription))
+		return !s.setup.acknowledged(frames.ParseID(paramsOf(p.data).Meta[metaSubscription]))
 	}
 	return false
 }
@@ -186,15 +256,13 @@ func (s *Session) noteReceived(p piece) {
 			s.setup.answered(f)
 		}
 	}
-	if f, _ := p.only(); f.Kind == frames.Result && f.ID == s.discovering {
-		s.discovering, s.discovered = "", detailsOf(p.data).Result
-	}
 }
 
 // failPending closes what a server's end left open, on both sides. Requests that came
 // too late for a server that was set up go on waiting, for the next.
-func (s *Session) failPending(l *link, why string) {
+func (s *Session) failPending(l *link, exit engine.Exit) {
 	var lines []byte
+	why := describe(exit)
 	s.mu.Lock()
 	l.failure = why + " before it answered"
 	for _, f := range l.Pending() {
@@ -209,8 +277,17 @@ func (s *Session) failPending(l *link, why string) {
 		}
 	}
 	took := l.took
+	s.noteRoots(l)
 	s.mu.Unlock()
-	if s.say(lines); !took {
+	if s.say(lines); took {
+		return
+	}
+	if exit.Cause == "" || exit.Cause.Failure() {
+		s.forget()
+	}
+	if said := exitstatus.LastLines(exit.Stderr); said != "" {
+		s.failQueue(l.failure + "; stderr: " + said)
+	} else {
 		s.failQueue(l.failure)
 	}
 }

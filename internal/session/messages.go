@@ -3,7 +3,9 @@ package session
 import (
 	"encoding/json"
 	"fmt"
+	"slices"
 
+	"github.com/mcplc/mcplc/internal/catalogue"
 	"github.com/mcplc/mcplc/internal/frames"
 )
 
@@ -11,8 +13,30 @@ import (
 // on as a closed connection, and this one is still open.
 const codeInternal = -32603
 
-func resultLine(id frames.ID, result []byte) []byte {
-	return fmt.Appendf(nil, `{"jsonrpc":"2.0","id":%s,"result":%s}`+"\n", id, result)
+// metaSubscription is the member of _meta that names a notification's subscription.
+const metaSubscription = "io.modelcontextprotocol/subscriptionId"
+
+func requestLine(id frames.ID, method string, params []byte) []byte {
+	return fmt.Appendf(nil, `{"jsonrpc":"2.0","id":%s,"method":%s,"params":%s}`+"\n", id, quote(method), params)
+}
+
+func replyLine(id frames.ID, member string, value []byte) []byte {
+	return slices.Concat([]byte(`{"jsonrpc":"2.0","id":`+string(id)+`,"`+member+`":`), value, []byte("}\n"))
+}
+
+func resultLine(id frames.ID, result []byte) []byte { return replyLine(id, "result", result) }
+
+func acknowledgeLine(subscription frames.ID, agreed []byte) []byte {
+	return fmt.Appendf(nil, `{"jsonrpc":"2.0","method":%q,"params":{"_meta":{%q:%s},"notifications":%s}}`+"\n",
+		methodAcknowledged, metaSubscription, subscription, agreed)
+}
+
+// changedLine announces a change, within a subscription if there is one.
+func changedLine(method string, subscription frames.ID) []byte {
+	if subscription == "" {
+		return fmt.Appendf(nil, `{"jsonrpc":"2.0","method":%q}`+"\n", method)
+	}
+	return fmt.Appendf(nil, `{"jsonrpc":"2.0","method":%q,"params":{"_meta":{%q:%s}}}`+"\n", method, metaSubscription, subscription)
 }
 
 func errorLine(id frames.ID, message string) []byte {
@@ -29,19 +53,16 @@ func quote(s string) []byte {
 	return quoted
 }
 
-// details are the few members of a message that a session reads beyond its frame.
-type details struct {
-	Result json.RawMessage `json:"result"`
-	Params struct {
-		URI  string `json:"uri"`
-		Meta struct {
-			Subscription json.RawMessage `json:"io.modelcontextprotocol/subscriptionId"`
-		} `json:"_meta"`
-	} `json:"params"`
+// params are the few members of a message that a session reads beyond its frame.
+type params struct {
+	catalogue.Params
+	URI, Level    string
+	Notifications map[string]json.RawMessage
 }
 
-// detailsOf leaves empty what it cannot read.
-func detailsOf(line []byte) (d details) {
-	_ = json.Unmarshal(line, &d)
-	return d
+// paramsOf leaves empty what it cannot read.
+func paramsOf(line []byte) params {
+	var message struct{ Params params }
+	_ = json.Unmarshal(line, &message)
+	return message.Params
 }

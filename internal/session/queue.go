@@ -19,6 +19,8 @@ const maxQueued = 2 * maxLine
 type queue struct {
 	pieces []piece
 	size   int
+	// why says what the first of them is, as a reason for a start.
+	why string
 	// draining is set while pieces are on their way from it.
 	draining bool
 	changed  sync.Cond
@@ -53,11 +55,13 @@ func (s *Session) awaitQueue(holds func() bool) bool {
 	return s.sending.Err() == nil
 }
 
-// awaitRequest reports whether something came to wait for a server before the client was done.
-func (s *Session) awaitRequest() bool {
+// awaitRequest reports whether something came to wait for a server, or that was stopped
+// for good, before the client was done.
+func (s *Session) awaitRequest() (why string, came bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.awaitQueue(func() bool { return len(s.queue.pieces) > 0 })
+	came = s.awaitQueue(func() bool { return len(s.queue.pieces) > 0 || s.stopped.Err() != nil })
+	return cmp.Or(s.queue.why, "the client sent a request"), came
 }
 
 // unlocked runs something that may block without s.mu, which its caller holds.
@@ -87,12 +91,20 @@ func (s *Session) pass(p piece) bool {
 		s.target = s.link
 	}
 	l := s.target
-	f, _ := p.only()
+	f, alone := p.only()
 	if f.Reply() && f.ID != "" && !l.Awaits(f.ID) {
 		return true // it answers an earlier server
 	}
-	if s.setup.note(f, p.data); f.Method == frames.MethodDiscover {
-		s.discovering = f.ID
+	if p.first && (l.holding && !alone && (!p.last || len(p.frames) > 0) || !s.noteSent(l, f, p.data)) {
+		return false
+	}
+	if why, changed := s.changedTools[f.Tool]; changed && f.Method == frames.MethodCallTool {
+		delete(s.changedTools, f.Tool)
+		s.refuse(p, why)
+		return true
+	}
+	if _, noted := l.questions[f.ID]; !noted || f.Kind != frames.Request {
+		s.setup.note(f, p.data)
 	}
 	refused := l.server == nil
 	if !refused {
@@ -105,6 +117,9 @@ func (s *Session) pass(p piece) bool {
 				l.writing.Unlock()
 			}
 		})
+	}
+	if f.Method == frames.MethodInitialized {
+		s.learnBeside(l)
 	}
 	if refused && p.first {
 		s.setup.withdraw(f)
@@ -126,37 +141,14 @@ func (s *Session) refuse(p piece, why string) {
 	s.unlocked(func() { s.say(lines) })
 }
 
-// standIn deals with a line that need not wait for a server, and reports whether it did.
-func (s *Session) standIn(p piece) bool {
-	f, _ := p.only()
-	l := s.link
-	starting := l != nil && !wait.Closed(l.server.Stopping())
-	switch {
-	case !p.first || !p.last:
-		return false
-	case f.Method == frames.MethodPing && f.ID != "":
-		s.unlocked(func() { s.say(resultLine(f.ID, []byte("{}"))) })
-	case f.Method == frames.MethodDiscover && f.ID != "" && s.discovered != nil:
-		line := resultLine(f.ID, s.discovered)
-		s.unlocked(func() { s.say(line) })
-	case f.Method == frames.MethodCancelled && s.queue.cancel(f.Cancels):
-	case f.Reply() && starting && l.Awaits(f.ID):
-		s.unlocked(func() { _ = s.writeLine(l, p.data) }) // its set-up may be waiting for this
-	case starting || !s.queue.empty() || slices.ContainsFunc(p.frames, func(f frames.Frame) bool { return f.Kind == frames.Request }):
-		return false
-	default:
-		s.setup.note(f, p.data)
-	}
-	return true
-}
-
 // flush opens a link that is set up, and gives it what has waited.
 func (s *Session) flush(l *link) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	l.open = true
 	s.drain(s.pass)
-	l.took = s.queue.empty()
+	l.took = l.took || s.queue.empty()
+	l.server.SetIdleTimeout(s.Idle)
 }
 
 // failQueue answers all that has waited with an error.

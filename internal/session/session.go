@@ -6,14 +6,15 @@ package session
 import (
 	"cmp"
 	"context"
+	"errors"
 	"io"
 	"sync"
 	"time"
 
 	"github.com/mcplc/mcplc/engine"
 	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/internal/catalogue"
 	"github.com/mcplc/mcplc/internal/exitstatus"
-	"github.com/mcplc/mcplc/internal/frames"
 	"github.com/mcplc/mcplc/internal/wait"
 )
 
@@ -31,6 +32,7 @@ type Server interface {
 	Stdin() io.WriteCloser
 	Stdout() io.ReadCloser
 	Stopping() <-chan struct{}
+	Processes() ([]events.Process, error)
 	SetIdleTimeout(time.Duration)
 	StopWith(context.Context, engine.StopRequest) error
 	Wait(context.Context) (engine.Exit, error)
@@ -44,10 +46,18 @@ type Config struct {
 	Stdout io.WriteCloser
 	// HungUp, if set, reports whether the client has closed Stdin, however much is unread.
 	HungUp func() bool
-	// Start starts a copy of the server. Its context ends when the client leaves.
-	Start func(context.Context) (Server, error)
-	// Dormant begins with no server. The first request starts one.
+	// Start starts a copy of the server, for a reason. Its context ends when the client leaves.
+	Start func(ctx context.Context, why string) (Server, error)
+	// Dormant begins with no server. The first request that needs one starts it. Otherwise
+	// Why is the reason for the first start.
 	Dormant bool
+	Why     string
+	// Lazy keeps the connection for a later server, as Restart and Idle do.
+	Lazy bool
+	// Catalogue, if set, answers what it can in place of a server, and learns from each.
+	Catalogue *catalogue.Catalogue
+	// Stopped, if set, returns a channel that is closed once no further server is to start.
+	Stopped func() <-chan struct{}
 	// Restart replaces a server that dies.
 	Restart bool
 	// Idle, if not zero, stops a server that is unused for so long, until the next request.
@@ -62,7 +72,11 @@ type Session struct {
 	// present ends when the client leaves, and sending also when all it sent is passed on.
 	present, sending context.Context
 	left, hangUp     context.CancelFunc
-	stops            chan engine.StopRequest
+	// stopped ends with sending, or when the server is stopped for good.
+	stopped     context.Context
+	stopForGood context.CancelFunc
+	learners    sync.WaitGroup
+	stops       chan engine.StopRequest
 	// begun is closed once first is set, or stays nil.
 	begun chan struct{}
 	first *link
@@ -74,21 +88,32 @@ type Session struct {
 	link, target *link
 	queue        queue
 	setup        setup
-	discovering  frames.ID
-	discovered   []byte // the result of the latest server/discover
+	// main is the view of the client as it has settled on an era.
+	views map[catalogue.Client]*view
+	main  *view
+	// discovered is set once server/discover has succeeded.
+	discovered bool
+	// changedTools says, by tool, why the next call of it is refused.
+	changedTools map[string]string
+	// roots is how long after its handshake a server asks for them, or zero.
+	roots time.Duration
+	asked int // counts the session's own requests
 }
 
 // New returns a session that is ready to [Session.Run].
 func New(c Config) *Session {
-	s := &Session{Config: c, stops: make(chan engine.StopRequest, 16), begun: make(chan struct{})}
+	s := &Session{Config: c, stops: make(chan engine.StopRequest, 16), begun: make(chan struct{}), views: map[catalogue.Client]*view{}}
 	s.present, s.left = context.WithCancel(context.Background())
 	s.sending, s.hangUp = context.WithCancel(s.present)
+	s.stopped, s.stopForGood = context.WithCancel(s.sending)
 	s.queue.changed.L = &s.mu
-	context.AfterFunc(s.present, func() {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		s.queue.changed.Broadcast()
-	})
+	for _, ctx := range []context.Context{s.sending, s.stopped} {
+		context.AfterFunc(ctx, func() {
+			s.mu.Lock()
+			defer s.mu.Unlock()
+			s.queue.changed.Broadcast()
+		})
+	}
 	return s
 }
 
@@ -123,15 +148,16 @@ func (s *Session) AwaitFirstReply() {
 }
 
 // outlives reports whether there may be more servers than one.
-func (s *Session) outlives() bool { return s.Dormant || s.Restart || s.Idle > 0 }
+func (s *Session) outlives() bool { return s.Dormant || s.Lazy || s.Restart || s.Idle > 0 }
 
 // Run relays until the server's tree is gone for good. It returns the exit that ended the
 // session, or nil if that came while there was no server. An error is from the first
 // start, or says that a server could not be stopped. A read of Stdin may be left pending.
 func (s *Session) Run() (*engine.Exit, error) {
+	defer s.awaitLearners()
 	defer s.left()
 	if !s.Dormant {
-		server, err := s.Start(s.present)
+		server, err := s.Start(s.present, s.Why)
 		if err != nil && s.present.Err() != nil {
 			return nil, nil
 		} else if err != nil {
@@ -141,11 +167,21 @@ func (s *Session) Run() (*engine.Exit, error) {
 	}
 	close(s.begun)
 	go s.readClient()
+	if s.Stopped != nil {
+		stopped := s.Stopped()
+		go func() {
+			select {
+			case <-stopped:
+				s.stopForGood()
+			case <-s.Done():
+			}
+		}()
+	}
 
-	now := false
+	why := "" // for the next start, if that is not to wait for a request
 	for l, unused := s.first, 0; ; l = nil {
 		if l == nil {
-			if l = s.startNext(now); l == nil {
+			if l = s.startNext(why); l == nil {
 				return nil, nil
 			}
 		}
@@ -154,7 +190,7 @@ func (s *Session) Run() (*engine.Exit, error) {
 			unused = 0
 		}
 		died := exit.Cause == "" || exit.Cause.Failure()
-		switch now = false; {
+		switch why = ""; {
 		case err == nil && exit.Cause == events.CauseIdle:
 		case err != nil || wait.Closed(s.Done()) || !died || !s.Restart:
 			return &exit, err
@@ -162,7 +198,7 @@ func (s *Session) Run() (*engine.Exit, error) {
 			s.Warn(describe(exit) + " again; the next request will restart it")
 		default:
 			s.Warn(describe(exit) + "; restarting it")
-			now = true
+			why = describe(exit)
 		}
 	}
 }
@@ -171,19 +207,43 @@ func describe(exit engine.Exit) string {
 	return "the server " + exitstatus.Describe(exit.Code, exit.Signal)
 }
 
-// startNext starts a server, now or when a request needs it. It returns nil if the
-// client is done first.
-func (s *Session) startNext(now bool) *link {
-	for ; now || s.awaitRequest(); now = false {
-		server, err := s.Start(s.sending)
-		if err == nil {
-			return s.attach(server)
-		} else if s.sending.Err() == nil {
-			s.Warn(err.Error() + "; the next request will try again")
-			s.failQueue("the server could not be started: " + err.Error())
+// awaitLearners gives the catalogue a moment to be written.
+func (s *Session) awaitLearners() {
+	done := make(chan struct{})
+	go func() {
+		s.learners.Wait()
+		close(done)
+	}()
+	wait.Within(linger, done)
+}
+
+// startNext starts a server, now if there is a reason, or else when a request needs it. It
+// returns nil if the client is done first, or the server is stopped for good.
+func (s *Session) startNext(why string) *link {
+	for came := true; ; why = "" {
+		if why == "" {
+			why, came = s.awaitRequest()
 		}
+		if !came {
+			return nil
+		}
+		var server Server
+		err := s.stopped.Err()
+		if err == nil {
+			server, err = s.Start(s.stopped, why)
+		}
+		switch {
+		case err == nil:
+			return s.attach(server)
+		case s.stopped.Err() != nil || errors.Is(err, engine.ErrStopped):
+			s.failQueue("the server was stopped")
+			return nil
+		case errors.Is(err, engine.ErrStart):
+			s.forget()
+		}
+		s.Warn(err.Error() + "; the next request will try again")
+		s.failQueue("the server could not be started: " + err.Error())
 	}
-	return nil
 }
 
 // serve sees one server through to the end of its tree and of its output.
@@ -201,7 +261,7 @@ func (s *Session) serve(l *link) (engine.Exit, error) {
 		defer close(drained)
 		s.readServer(l)
 		if <-exited; s.outlives() {
-			s.failPending(l, describe(exit))
+			s.failPending(l, exit)
 		}
 	}()
 	go s.passOnHangUp(ctx, l)
@@ -249,11 +309,11 @@ func (s *Session) readClient() {
 	} else {
 		copyAll(func(p []byte) { _ = s.write(s.first, p) }, s.Stdin)
 	}
+	defer time.AfterFunc(answerLimit, s.hangUp).Stop()
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.awaitQueue(s.queue.empty)
+	s.awaitQueue(func() bool { return s.queue.empty() && (s.link == nil || !s.link.holding) })
 	s.hangUp()
-	s.queue.changed.Broadcast()
 }
 
 // passOnHangUp closes the server's stdin after the client's, and stops the server once

@@ -66,7 +66,9 @@ func TestRestartRepeatsTheSetupUnseen(t *testing.T) {
 		s.Send(call)
 		p.In.Expect(t, initialize)
 		p.Say(greeting)
-		p.In.Expect(t, initialized, level, watch, call)
+		p.In.Expect(t, initialized, level, watch)
+		time.Sleep(2 * time.Second) // its predecessor asked for roots
+		p.In.Expect(t, call)
 		p.Say(`"id":1,"result":{}`)
 		p.Say(`"id":2,"result":{}`)
 		p.Say(answer)
@@ -194,7 +196,9 @@ func TestIdleInTheEraWithoutAHandshake(t *testing.T) {
 		p.End(0)
 
 		p = s.Start()
-		p.In.Expect(t, listen, call)
+		p.In.Expect(t, `"id":1,"method":"server/discover"`, listen)
+		p.Say(`"id":1,"result":{"a":1}`)
+		p.In.Expect(t, call)
 		p.Say(ack)
 		p.Say(news)
 		p.Say(answer)
@@ -206,7 +210,8 @@ func TestIdleInTheEraWithoutAHandshake(t *testing.T) {
 		s.Send(`"method":"notifications/cancelled","params":{"requestId":"l"}`)
 		s.Send(call)
 		p = s.Start()
-		p.In.Expect(t, call)
+		p.Say(`"id":1,"result":{"a":1}`)
+		p.In.Expect(t, `"id":1,"method":"server/discover"`, call)
 		s.Finish(p)
 	})
 }

@@ -21,7 +21,8 @@ type step struct {
 	frames.Frame
 	subject  string // what tells it from other steps of its method
 	line     []byte
-	accepted bool // the client has seen a server agree to it
+	view     *view // if its answer may be kept
+	accepted bool  // the client has seen a server agree to it
 }
 
 // note takes in a message on its way to the server.
@@ -30,9 +31,9 @@ func (s *setup) note(f frames.Frame, line []byte) {
 	case frames.MethodInitialize, frames.MethodInitialized, frames.MethodSetLevel:
 		s.put(f, "", line)
 	case frames.MethodSubscribe:
-		s.put(f, detailsOf(line).Params.URI, line)
+		s.put(f, paramsOf(line).URI, line)
 	case frames.MethodUnsubscribe:
-		s.remove(frames.MethodSubscribe, detailsOf(line).Params.URI)
+		s.remove(frames.MethodSubscribe, paramsOf(line).URI)
 	case frames.MethodListen:
 		s.put(f, string(f.ID), line)
 	case frames.MethodCancelled:

@@ -16,6 +16,7 @@ import (
 
 	"github.com/mcplc/mcplc/engine"
 	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/internal/catalogue"
 	"github.com/mcplc/mcplc/internal/exitstatus"
 	"github.com/mcplc/mcplc/internal/plain"
 	"github.com/mcplc/mcplc/internal/session"
@@ -43,21 +44,69 @@ type Launcher struct {
 	// OrExec runs the server unprotected after a fault of mcplc's own. Where it can,
 	// the first start leaves that to the caller, who can still [Launcher.Exec].
 	OrExec bool
-	Warn   func(message string)
+	// Lasting is set if there may be more copies than one, and Restart if one that dies is replaced.
+	Lasting, Restart bool
+	Warn             func(message string)
 
 	// recorded is the engine, and unrecorded the one that OrExec falls back to.
-	recorded, unrecorded *engine.Engine
+	recorded, unrecorded host
 	started              bool
 }
 
+// host is an engine, once it is open, with the standby of a lasting server.
+type host struct {
+	*engine.Engine
+	standby *engine.Standby
+}
+
+func (l *Launcher) open(ctx context.Context, h *host, opts engine.Options) (err error) {
+	if h.Engine == nil {
+		if h.Engine, err = engine.Open(ctx, opts); err == nil && l.Lasting {
+			h.standby, err = h.Standby(l.Spec, l.Restart)
+		}
+	}
+	return err
+}
+
+// Lazily prepares a session to start the server only when it is needed. Whatever stands in the
+// way of that is left for an immediate start to report.
+func (l *Launcher) Lazily(c *session.Config) {
+	dir, err := statedir.Resolve(l.Options.Dir)
+	if err != nil {
+		return
+	}
+	spec := l.Spec
+	known, err := catalogue.Open(dir, catalogue.Server{Name: spec.Name, Scope: spec.Scope, Command: spec.Command, Args: spec.Args, Env: os.Environ()})
+	if err != nil {
+		return
+	}
+	var eager bool
+	if c.Why, eager = known.MustStart(); !eager {
+		c.Catalogue = known
+	}
+	// Open also checks that nobody else can write the directory that the answers come from.
+	if c.Why == "" && l.open(context.Background(), &l.recorded, l.Options) == nil {
+		l.recorded.standby.Sleep()
+		c.Dormant, l.started = true, true
+	}
+}
+
+// Stopped returns a channel that is closed once the server is stopped for good, or nil.
+func (l *Launcher) Stopped() <-chan struct{} {
+	if l.recorded.standby == nil {
+		return nil
+	}
+	return l.recorded.standby.Stopped()
+}
+
 // Start starts a copy of the server.
-func (l *Launcher) Start(ctx context.Context) (session.Server, error) {
-	server, err := l.spawn(ctx, &l.recorded, l.Options)
+func (l *Launcher) Start(ctx context.Context, why string) (session.Server, error) {
+	server, err := l.spawn(ctx, &l.recorded, l.Options, why)
 	// An exec would wait for the thread that a disk is holding up.
 	if err != nil && (l.started || !canExec || errors.Is(err, os.ErrDeadlineExceeded)) && ctx.Err() == nil && l.fallsBack(err) {
 		opts := l.Options
 		opts.NoLog = true
-		server, err = l.spawn(ctx, &l.unrecorded, opts)
+		server, err = l.spawn(ctx, &l.unrecorded, opts, why)
 	}
 	if err != nil {
 		return nil, err
@@ -88,21 +137,23 @@ func (w warning) Wait(ctx context.Context) (engine.Exit, error) {
 func (l *Launcher) MustExec(err error) bool { return !l.started && err != nil && l.fallsBack(err) }
 
 func (l *Launcher) fallsBack(err error) bool {
-	if !l.OrExec || Status(err) != StatusOwnFault {
+	if !l.OrExec || errors.Is(err, engine.ErrStopped) || Status(err) != StatusOwnFault {
 		return false
 	}
 	l.Warn(fmt.Sprintf("%v; running %s unprotected", err, l.Spec.Name))
 	return true
 }
 
-func (l *Launcher) spawn(ctx context.Context, eng **engine.Engine, opts engine.Options) (server *engine.Server, err error) {
-	if *eng == nil {
-		if *eng, err = engine.Open(ctx, opts); err != nil {
-			return nil, err
-		}
+func (l *Launcher) spawn(ctx context.Context, h *host, opts engine.Options, why string) (server *engine.Server, err error) {
+	if err := l.open(ctx, h, opts); err != nil {
+		return nil, err
 	}
 	for waits := 0; ; waits++ {
-		server, err = (*eng).Spawn(ctx, l.Spec)
+		if h.standby != nil {
+			server, err = h.standby.Start(ctx, why)
+		} else {
+			server, err = h.Spawn(ctx, l.Spec)
+		}
 		cooldown, cooling := errors.AsType[*engine.CooldownError](err)
 		if !cooling || errors.Is(err, engine.ErrStart) || errors.Is(err, engine.ErrBadDir) {
 			return server, err
@@ -136,7 +187,7 @@ func (l *Launcher) liftCommand() string {
 
 // Close finishes the recovery of other runs' servers, and ends the run.
 func (l *Launcher) Close() {
-	for _, eng := range []*engine.Engine{l.recorded, l.unrecorded} {
+	for _, eng := range []*engine.Engine{l.recorded.Engine, l.unrecorded.Engine} {
 		if eng == nil {
 			continue
 		}
