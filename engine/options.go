@@ -10,7 +10,8 @@ import (
 // Options configure an engine. The zero value works.
 type Options struct {
 	// Dir is the state directory: by default $MCPLC_DIR, else ~/.local/state/mcplc
-	// (%LOCALAPPDATA%\mcplc on Windows). A leading ~/ is expanded. Many processes may share it.
+	// (on Windows, an existing log in %LOCALAPPDATA%\mcplc stays in use).
+	// A leading ~/ is expanded. Many processes may share it.
 	Dir string
 	// NoLog does without a state directory, for a host that would rather run its servers
 	// unrecorded than not at all. No other process can find them, and nothing is reaped

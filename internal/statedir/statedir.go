@@ -4,6 +4,7 @@ package statedir
 import (
 	"cmp"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -16,20 +17,46 @@ const KeyFile = "fingerprint.key"
 // XDG_STATE_HOME is not read: most MCP clients strip it from a server's
 // environment, which would split the history in two.
 func Resolve(dir string) (string, error) {
-	home, below := os.UserHomeDir, ".local/state/mcplc"
+	below := ".local/state/mcplc"
 	switch dir = cmp.Or(dir, os.Getenv("MCPLC_DIR")); {
 	case FromHome(dir):
 		below = dir[1:] // no shell has seen a client's file, or expands --dir=~/x
 	case dir != "":
 		return filepath.Abs(dir)
-	case runtime.GOOS == "windows":
-		home, below = os.UserCacheDir, "mcplc" // %LOCALAPPDATA%
 	}
-	base, err := home()
+	home, err := os.UserHomeDir()
+	path := filepath.Join(home, below)
+	if local := os.Getenv("LOCALAPPDATA"); runtime.GOOS == "windows" && dir == "" {
+		if err != nil && local != "" {
+			return filepath.Abs(filepath.Join(local, "mcplc"))
+		}
+		path = existingLog(path, cmp.Or(local, filepath.Join(home, "AppData", "Local")))
+	}
 	if err != nil {
 		return "", fmt.Errorf("no state directory: %w; name one with --dir or MCPLC_DIR", err)
 	}
-	return filepath.Abs(filepath.Join(base, below))
+	return filepath.Abs(path)
+}
+
+// existingLog returns dir, unless it has no log and one lies below %LOCALAPPDATA%, the
+// default of earlier versions on Windows. That is no longer the default because a
+// folder that a packaged app's descendant creates there is really made in the package's
+// own folder, where a terminal does not look. Such a copy comes first, and by its real
+// path: inside the package it hides the other, so it is the only one that both can see.
+func existingLog(dir, localAppData string) string {
+	candidates := []string{dir}
+	packaged, _ := fs.Glob(os.DirFS(localAppData), "Packages/Claude_*/LocalCache/Local/mcplc") // fails only for a bad pattern
+	for _, name := range append(packaged, "mcplc") {
+		candidates = append(candidates, filepath.Join(localAppData, name))
+	}
+	for _, candidate := range candidates {
+		for _, name := range []string{"events.db", "events.lock"} { // the first is absent during a rotation
+			if _, err := os.Stat(filepath.Join(candidate, name)); err == nil {
+				return candidate
+			}
+		}
+	}
+	return dir
 }
 
 // FromHome reports whether dir begins with the ~ that stands for the home directory.
