@@ -29,12 +29,13 @@ type editFlags struct {
 
 // editedFile is one element of what wrap --json and unwrap --json print.
 type editedFile struct {
-	File    string         `json:"file"`
-	Written bool           `json:"written"`
-	Backup  string         `json:"backup,omitempty"`
-	Diff    string         `json:"diff,omitempty"`
-	Error   string         `json:"error,omitempty"`
-	Servers []editedServer `json:"servers"`
+	File     string         `json:"file"`
+	Written  bool           `json:"written"`
+	Backup   string         `json:"backup,omitempty"`
+	Diff     string         `json:"diff,omitempty"`
+	Error    string         `json:"error,omitempty"`
+	Warnings []string       `json:"warnings,omitempty"`
+	Servers  []editedServer `json:"servers"`
 
 	change *clients.Change
 }
@@ -137,7 +138,7 @@ func (e *editFlags) apply(cmd *cobra.Command, changes []*clients.Change, hint st
 	edited := make([]editedFile, len(changes))
 	for i, change := range changes {
 		f := &edited[i]
-		f.File, f.change = change.File.Path, change
+		f.File, f.Warnings, f.change = change.File.Path, change.Warnings(), change
 		for _, r := range f.change.Results {
 			server := editedServer{Name: r.Server.Name, Project: r.Server.Project, Outcome: r.Outcome}
 			if r.Reason != nil {
@@ -152,6 +153,9 @@ func (e *editFlags) apply(cmd *cobra.Command, changes []*clients.Change, hint st
 				return fmt.Errorf("%s: %w", f.File, err)
 			}
 		}
+	}
+	if e.dryRun || !e.ask {
+		printWarnings(cmd, edited)
 	}
 	if !e.dryRun {
 		if err := e.confirm(cmd, edited); err != nil {
@@ -186,6 +190,7 @@ func (e *editFlags) confirm(cmd *cobra.Command, edited []editedFile) error {
 	if count == 0 {
 		return nil
 	}
+	printWarnings(cmd, edited) // last, where they are read before the answer
 	what := "this file"
 	if count > 1 {
 		what = fmt.Sprintf("these %d files", count)
@@ -226,6 +231,14 @@ func saveEdits(cmd *cobra.Command, edited []editedFile) bool {
 		}
 	}
 	return all
+}
+
+func printWarnings(cmd *cobra.Command, edited []editedFile) {
+	for _, f := range edited {
+		for _, warning := range f.Warnings {
+			warn(cmd.ErrOrStderr(), "warning: "+f.File+": "+warning)
+		}
+	}
 }
 
 // printDiffs returns how many there were.

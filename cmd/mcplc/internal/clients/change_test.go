@@ -1,6 +1,9 @@
 package clients
 
 import (
+	"fmt"
+	"path/filepath"
+	"runtime"
 	"strings"
 	"testing"
 
@@ -57,20 +60,25 @@ func TestWrappedText(t *testing.T) {
 
 func TestARefusedEntryStaysAndOthersAreWrapped(t *testing.T) {
 	for entry, reason := range map[string]string{
-		"{command: x, args: *list}":     "alias shares",
-		"{<<: *base}":                   "alias shares",
-		"*base":                         "alias shares",
-		"{command: &c x}":               "anchor or tag",
-		"\n    command: >-\n      x":    "spread over lines",
-		"\n    command: x\n    args:":   "args is null",
-		"{command: x, args: y}":         "args is not a list",
-		"{command: x, args: [[y]]}":     "word 2",
-		"{args: [y]}":                   "no command",
-		"{command: npx some-server}":    "seems to hold arguments",
-		"{command: ~/bin/uvx server}":   "seems to hold arguments",
-		"{command: /no/node src/a.js}":  "seems to hold arguments",
-		"{command: /no/serve --stdio}":  "seems to hold arguments",
-		"\n    ? command\n    :    x\n": "cannot edit without changing",
+		"{command: x, args: *list}":      "alias shares",
+		"{<<: *base}":                    "alias shares",
+		"*base":                          "alias shares",
+		"{command: &c x}":                "anchor or tag",
+		"\n    command: >-\n      x":     "spread over lines",
+		"\n    command: x\n    args:":    "args is null",
+		"{command: x, args: y}":          "args is not a list",
+		"{command: x, args: [[y]]}":      "word 2",
+		"{args: [y]}":                    "no command",
+		"{command: npx some-server}":     "seems to hold arguments",
+		"{command: no-runner run notes}": "seems to hold arguments",
+		"{command: no-runner src/a.ts}":  "seems to hold arguments",
+		"{command: /no/runner run a}":    "seems to hold arguments",
+		"{command: /no/runner @a/b}":     "seems to hold arguments",
+		"{command: '${UNSET_V} run a'}":  "seems to hold arguments",
+		"{command: ~/bin/uvx server}":    "seems to hold arguments",
+		"{command: /no/node src/a.js}":   "seems to hold arguments",
+		"{command: /no/serve --stdio}":   "seems to hold arguments",
+		"\n    ? command\n    :    x\n":  "cannot edit without changing",
 	} {
 		kept := "list: &list [y]\nbase: &base {command: x}\nmcp_servers:\n  b: " + entry + "\n"
 		change := reread(t, []byte(kept+"  a: {command: x, args: []}\n")).Wrap(testWrapping)
@@ -78,6 +86,23 @@ func TestARefusedEntryStaysAndOthersAreWrapped(t *testing.T) {
 		require.Equal(t, Refused, change.Results[0].Outcome)
 		require.Equal(t, kept+expandRun(`  a: {command: MCPLC, args: [RUN, "--", x]}`+"\n"), change.after.doc.Text)
 	}
+}
+
+func TestACommandMayHaveSpaces(t *testing.T) {
+	project := t.TempDir()
+	write(t, filepath.Join(project, "my server"), "")
+	for _, command := range []string{"my server", "/no/My Tools/serve", `C:\Program Files (x86)\My Server.exe`, "${{ secrets.UNSET_V }}", "${UNSET_V}/My Tools/a"} {
+		file, err := parse(filepath.Join(project, ".mcp.json"), fmt.Appendf(nil, `{"mcpServers": {"a": {"command": %q}}}`, command))
+		require.NoError(t, err)
+		require.Equal(t, Wrapped, file.Wrap(testWrapping).Results[0].Outcome, command)
+	}
+}
+
+func TestClaudeDesktopWarnsOnMacOSOnly(t *testing.T) {
+	file, err := parse(filepath.Join(t.TempDir(), "claude_desktop_config.json"), []byte(`{"mcpServers": {"a": {"command": "x"}}}`))
+	require.NoError(t, err)
+	warnings := strings.Join(file.Wrap(testWrapping).Warnings(), "\n")
+	require.Equal(t, runtime.GOOS == "darwin", strings.Contains(warnings, "privacy permissions"), warnings)
 }
 
 func TestUnwrapAfterAnotherProgramWroteTheFile(t *testing.T) {

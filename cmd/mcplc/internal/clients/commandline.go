@@ -4,6 +4,7 @@ import (
 	"errors"
 	"os"
 	"os/exec"
+	"path"
 	"slices"
 	"strings"
 )
@@ -12,39 +13,40 @@ import (
 // would not do for the same text as an argument of mcplc. A leading ~ and a Windows
 // batch file need no refusal: run treats them as the clients do.
 func (f *File) checkCommand(s *Server) error {
-	command := s.Command
-	if launch, err := f.Resolve(Server{Command: command, Project: s.Project, client: s.client}); err == nil {
-		command = launch.Command
-		if path := below(launch.Dir, command); isFile(path) {
-			command = path
-		}
+	command, dir := s.Command, ""
+	if launch, err := f.Resolve(Server{Command: s.Command, Project: s.Project, client: s.client}); err == nil {
+		command, dir = launch.Command, launch.Dir
 	}
-	if !isFile(command) && isCommandLine(command) {
+	if isCommandLine(command, dir) {
 		return errors.New("its command seems to hold arguments, which only some clients split; move them to args, or give the program's full path")
 	}
 	return nil
 }
 
-// isCommandLine tells "npx -y server" from a path with spaces, which need not exist on
-// this machine.
-func isCommandLine(command string) bool {
-	words := strings.Fields(command)
-	if len(words) < 2 {
+// isCommandLine tells "npx -y server" from a path with spaces. What is not found on this
+// machine counts as a path only if it looks like one.
+func isCommandLine(command, dir string) bool {
+	exists := func(program string) bool {
+		_, err := exec.LookPath(program)
+		return err == nil || isFile(below(dir, program))
+	}
+	words := strings.Fields(variablePattern().ReplaceAllString(command, "_"))
+	if len(words) < 2 || exists(command) {
 		return false
 	}
-	// As in C:\Python 3.12\python.exe, but not in /usr/bin/python src/server.py.
-	pathGoesOn := isFullPath(words[0]) && strings.ContainsAny(words[1], `/\`) && words[1][0] >= '0' && words[1][0] <= '9'
-	if strings.ContainsAny(command[:1], `"'`) || !pathGoesOn && slices.Contains(launchers(), programName(words[0])) {
+	first, last := words[0], words[len(words)-1]
+	if !strings.ContainsAny(first, `/\`) || strings.ContainsAny(first[:1], `"'`) || exists(first) {
 		return true
 	}
-	if _, err := exec.LookPath(command); err == nil {
-		return false
+	if !strings.ContainsAny(last, `/\`) && !slices.Contains([]string{".exe", ".cmd", ".bat"}, strings.ToLower(path.Ext(last))) {
+		return true
 	}
-	if _, err := exec.LookPath(words[0]); err == nil {
+	// As in C:\Python 3.12\python.exe, but not in /usr/bin/python src/server.py.
+	if version := words[1][0] >= '0' && words[1][0] <= '9'; !version && slices.Contains(launchers(), programName(first)) {
 		return true
 	}
 	return slices.ContainsFunc(words[1:], func(word string) bool {
-		return len(word) > 1 && word[0] == '-' || isFullPath(word) || strings.HasPrefix(word, "./")
+		return len(word) > 1 && strings.ContainsAny(word[:1], "-@~") || isFullPath(word) || strings.HasPrefix(word, "./")
 	})
 }
 

@@ -14,9 +14,10 @@ import (
 type client struct {
 	name      string // for --client
 	variables dialect
-	user      []place  // the user's files
-	project   []string // a project's files, below its folder
-	fileName  string   // a name that marks a file as this client's wherever it lies
+	user      []place                // the user's files
+	project   []string               // a project's files, below its folder
+	fileName  string                 // a name that marks a file as this client's wherever it lies
+	effects   func(*Server) []string // what else wrapping a server changes
 }
 
 // place is a pattern below a folder. The folder is taken literally, and is empty if
@@ -56,7 +57,7 @@ func knownClients() []client {
 	editorFiles := []string{"mcp.json", "settings.json", "profiles/*/mcp.json"}
 
 	return []client{{
-		name: "claude-desktop", fileName: "claude_desktop_config.json",
+		name: "claude-desktop", fileName: "claude_desktop_config.json", effects: claudeDesktopEffects,
 		user: append(in(settings, "Claude/claude_desktop_config.json"),
 			in(os.Getenv("LOCALAPPDATA"), "Packages/Claude_*/LocalCache/Roaming/Claude/claude_desktop_config.json")...),
 	}, {
@@ -99,14 +100,14 @@ func knownClients() []client {
 		user:    in(env("CODEX_HOME", ".codex"), "config.toml"),
 		project: []string{".codex/config.toml"},
 	}, {
-		name: "goose",
+		name: "goose", effects: gooseEffects,
 		user: append(in(settings, "Block/goose/config/config.yaml"), in(xdg, "goose/config.yaml")...),
 	}, {
 		name: "continue", variables: secretVariables,
 		user:    in(home, ".continue/config.yaml", ".continue/mcpServers/*.yaml", ".continue/mcpServers/*.yml"),
 		project: []string{".continue/mcpServers/*.yaml", ".continue/mcpServers/*.yml"},
 	}, {
-		name: "hermes", variables: shellVariables | envVariables | homeTilde,
+		name: "hermes", variables: shellVariables | envVariables | homeTilde, effects: hermesEffects,
 		user: in(env("HERMES_HOME", ".hermes"), "config.yaml"),
 	}}
 }
