@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"io"
+	"runtime/debug"
 
 	"github.com/spf13/cobra"
 
@@ -78,6 +79,7 @@ func loadClientFiles(cmd *cobra.Command, paths []string) (files []*clients.File,
 
 // loadFiles is loadClientFiles for files that the user named, or that were found.
 func loadFiles(cmd *cobra.Command, paths []string, named bool) (files []*clients.File, failure error) {
+	debug.SetGCPercent(25) // a large file is held a few times over, and by default garbage would double that
 	for _, path := range clients.Distinct(paths) {
 		switch file, err := clients.Load(path); {
 		case err != nil:

@@ -39,6 +39,7 @@ var benchmarks = []struct {
 	{"shutdown", shutdownPolite}, {"stubborn", stopStubborn}, {"crowded", crowdedMachine}, {"recovery", recovery},
 	{"open", openLongHistory}, {"append", appends}, {"fold", fold}, {"wrappers", wrappersAtOnce},
 	{"keeper", keeperCost}, {"thousand", thousandServers}, {"cycles", cycles}, {"scaling", scaling},
+	{"big-config", bigConfig},
 	{"leaks", leakMatrix},
 }
 

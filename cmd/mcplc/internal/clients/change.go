@@ -161,7 +161,5 @@ func (f *File) applyChecked(results []Result) (*File, bool) {
 		}
 		undo = append(undo, edits...)
 	}
-	want, wantErr := syntax.Splice(f.doc.Text, kept)
-	got, gotErr := syntax.Splice(doc.Text, undo)
-	return after, wantErr == nil && gotErr == nil && got == want
+	return after, syntax.SameAfter(f.doc, kept, doc, undo)
 }

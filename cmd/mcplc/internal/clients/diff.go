@@ -38,33 +38,35 @@ func (c *Change) lineEdits(before, after string) []udiff.Edit {
 	}
 	slices.SortFunc(edits, func(a, b syntax.Edit) int { return cmp.Compare(a.Start, b.Start) })
 	var found []udiff.Edit
-	text, from, to := c.File.doc.Text, lineStarts(before), lineStarts(after)
+	text, from, to := c.File.doc.Text, lineFinder{text: before}, lineFinder{text: after}
 	for i, done, line, growth := 0, 0, 0, 0; i < len(edits); {
-		line += lineBreaks(text[done:edits[i].Start])
+		line += syntax.LineBreaks(text[done:edits[i].Start])
 		done = edits[i].Start
-		start, newStart := from[line], to[line+growth]
+		start, newStart := from.start(line), to.start(line+growth)
 		for ; i < len(edits) && !strings.ContainsAny(text[done:edits[i].Start], "\r\n"); i++ {
-			removed := lineBreaks(text[edits[i].Start:edits[i].End])
-			line, growth, done = line+removed, growth+lineBreaks(edits[i].Text)-removed, edits[i].End
+			removed := syntax.LineBreaks(text[edits[i].Start:edits[i].End])
+			line, growth, done = line+removed, growth+syntax.LineBreaks(edits[i].Text)-removed, edits[i].End
 		}
-		for _, e := range udiff.Lines(before[start:from[line+1]], after[newStart:to[line+growth+1]]) {
+		for _, e := range udiff.Lines(before[start:from.start(line+1)], after[newStart:to.start(line+growth+1)]) {
 			found = append(found, udiff.Edit{Start: start + e.Start, End: start + e.End, New: e.New})
 		}
 	}
 	return found
 }
 
-// lineStarts returns where each line begins, and last where the text ends.
-func lineStarts(text string) []int {
-	starts := []int{0}
-	for line := range strings.Lines(text) {
-		starts = append(starts, starts[len(starts)-1]+len(line))
-	}
-	return append(starts, len(text)) // a mask may have left the last line empty
+// lineFinder finds where the lines of a text begin, in rising order.
+type lineFinder struct {
+	text         string
+	line, offset int
 }
 
-func lineBreaks(text string) int {
-	return strings.Count(text, "\n") + strings.Count(text, "\r") - strings.Count(text, "\r\n")
+// start returns the end of the text for a line past the last.
+func (f *lineFinder) start(line int) int {
+	for ; f.line < line; f.line++ {
+		_, rest, _ := strings.Cut(f.text[f.offset:], "\n")
+		f.offset = len(f.text) - len(rest)
+	}
+	return f.offset
 }
 
 // unified prints edits of whole lines. udiff's own printer misnumbers a hunk that has no
@@ -95,26 +97,21 @@ func unified(path, before string, edits []udiff.Edit) string {
 // masked hides every value that is not known to be harmless, since a file on one line
 // has its tokens and headers on the line that changes.
 func (f *File) masked() (string, error) {
-	shown := map[*syntax.Node]bool{}
+	var shown []*syntax.Node
 	for _, s := range f.Servers {
-		shown[s.entry.Get("name")], shown[s.entry.Get("type")] = true, true
+		shown = append(shown, s.entry.Get("name"), s.entry.Get("type"))
 		if s.Transport != Stdio || s.Problem != nil {
 			continue
 		}
 		for i, word := range s.words() {
-			shown[word] = i <= len(s.wrapper) || !slices.ContainsFunc(s.env(), func(m syntax.Member) bool {
+			if i <= len(s.wrapper) || !slices.ContainsFunc(s.env(), func(m syntax.Member) bool {
 				const shortestSecret = 8
 				return len(m.Value.Text) >= shortestSecret && strings.Contains(word.Text, m.Value.Text)
-			})
+			}) {
+				shown = append(shown, word)
+			}
 		}
 	}
-	var masks []syntax.Edit
-	f.doc.Root.Walk(func(n *syntax.Node) bool {
-		if n.Is(syntax.String, syntax.Number) && !shown[n] {
-			masks = append(masks, syntax.Replace(n, `"***"`+strings.Repeat("\n", lineBreaks(f.doc.Source(n)))))
-		}
-		return true
-	})
-	text, err := syntax.Splice(f.doc.Text, masks)
-	return strings.NewReplacer("\r\n", "\n", "\r", "\n").Replace(text), err
+	text, err := f.doc.Mask(slices.DeleteFunc(shown, func(n *syntax.Node) bool { return !n.Is(syntax.String, syntax.Number) }))
+	return strings.ReplaceAll(strings.ReplaceAll(text, "\r\n", "\n"), "\r", "\n"), err
 }

@@ -39,7 +39,7 @@ func Load(path string) (*File, error) {
 }
 
 func parse(path string, data []byte) (*File, error) {
-	doc, err := syntax.Parse(path, data)
+	doc, err := syntax.Parse(path, data, keepServers)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}

@@ -38,22 +38,32 @@ func (f *File) findServers(known []client, owner *client) (servers []Server) {
 	var visit func(n *syntax.Node, keys []string)
 	visit = func(n *syntax.Node, keys []string) {
 		if i := slices.IndexFunc(layouts, func(l layout) bool {
-			begins, whole := l.match(keys)
-			return begins && whole && (l.when == nil || l.when(f.doc, n))
+			_, whole := l.match(keys)
+			return whole && (l.when == nil || l.when(f.doc, n))
 		}); i >= 0 {
 			servers = append(servers, layouts[i].read(n, keys, cmp.Or(owner, clientNamed(known, layouts[i].client)))...)
 		}
 		for _, m := range n.Members {
-			if below := slices.Concat(keys, []string{m.Key}); slices.ContainsFunc(layouts, func(l layout) bool {
-				begins, _ := l.match(below)
-				return begins
-			}) {
+			if below := slices.Concat(keys, []string{m.Key}); keepServers(below) != syntax.KeepNone {
 				visit(m.Value, below)
 			}
 		}
 	}
 	visit(f.doc.Root, nil)
 	return servers
+}
+
+// keepServers is the filter that keeps what some layout names.
+func keepServers(keys []string) syntax.Keep {
+	keep := syntax.KeepNone
+	for i := range layouts {
+		if begins, whole := layouts[i].match(keys); whole {
+			return syntax.KeepAll
+		} else if begins {
+			keep = syntax.KeepSome
+		}
+	}
+	return keep
 }
 
 // match reports whether the layout's keys begin with these, and whether it has no more.

@@ -3,6 +3,7 @@ package clients
 import (
 	"encoding/json"
 	"fmt"
+	"io"
 	"slices"
 	"strings"
 	"testing"
@@ -65,7 +66,7 @@ func TestGeneratedFilesSurviveWrapAndUnwrap(t *testing.T) {
 				wrapped = rereadAfter(t, wrapped.Wrap(Wrapping{Binary: "/moved/mcplc", Flags: []string{"--restart", `--spare=a "b"*`}}))
 				requireServers(t, wrapped, samples, true)
 			}
-			require.Equal(t, original, rereadAfter(t, wrapped.Unwrap()).doc.Bytes())
+			require.Equal(t, original, bytesOf(t, rereadAfter(t, wrapped.Unwrap())))
 		}))
 	}
 }
@@ -86,9 +87,15 @@ func FuzzAnyFileIsRestored(f *testing.F) {
 			require.NoError(t, err)
 		}
 		if !slices.ContainsFunc(file.Servers, func(s Server) bool { return s.Wrapped }) {
-			require.Equal(t, text, string(wrap.after.Unwrap().after.doc.Bytes()))
+			require.Equal(t, text, string(bytesOf(t, wrap.after.Unwrap().after)))
 		}
 	})
+}
+
+func bytesOf(t require.TestingT, file *File) []byte {
+	data, err := io.ReadAll(file.doc.Reader())
+	require.NoError(t, err)
+	return data
 }
 
 func reread(t require.TestingT, data []byte) *File {
@@ -102,7 +109,7 @@ func rereadAfter(t require.TestingT, c *Change) *File {
 	for _, r := range c.Results {
 		require.NoError(t, r.Reason, r.Server.Name)
 	}
-	return reread(t, c.after.doc.Bytes())
+	return reread(t, bytesOf(t, c.after))
 }
 
 func requireServers(t require.TestingT, file *File, want []sample, wrapped bool) {

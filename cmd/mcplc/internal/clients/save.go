@@ -15,7 +15,7 @@ func (c *Change) Save() (backup string, err error) {
 	if err != nil {
 		return "", fmt.Errorf("%s is unchanged: no folder for its backup: %w", c.File.Path, err)
 	}
-	backup, err = safefile.Replace(c.File.Path, c.File.doc.Bytes(), c.after.doc.Bytes(), filepath.Join(config, "mcplc", "backups"))
+	backup, err = safefile.Replace(c.File.Path, c.File.doc, c.after.doc, filepath.Join(config, "mcplc", "backups"))
 	if err != nil {
 		return "", fmt.Errorf("%s is unchanged: %w", c.File.Path, err)
 	}

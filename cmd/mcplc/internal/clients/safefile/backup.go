@@ -4,6 +4,7 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"slices"
@@ -16,7 +17,7 @@ import (
 // keptBackups is how many backups of one file stay: its first, and the latest.
 const keptBackups = 10
 
-func backUp(dir, target string, data []byte) (string, error) {
+func backUp(dir, target string, data io.Reader) (string, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return "", err
 	}
@@ -24,7 +25,10 @@ func backUp(dir, target string, data []byte) (string, error) {
 		return "", err
 	}
 	path := filepath.Join(dir, backupPrefix(target)+time.Now().UTC().Format("20060102T150405.000Z-")+rand.Text()[:6])
-	return path, atomicfile.Write(path, data)
+	return path, atomicfile.WriteFunc(path, func(temp *os.File) error {
+		_, err := io.Copy(temp, data)
+		return err
+	})
 }
 
 // backupPrefix has a hash of the whole path, since many files are called mcp.json.

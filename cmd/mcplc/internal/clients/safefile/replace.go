@@ -15,10 +15,13 @@ import (
 // ErrChanged means that someone else wrote to the file since it was read.
 var ErrChanged = errors.New("another program wrote to it meanwhile; close the client and try again")
 
+// Content is a file's bytes. It can be read more than once.
+type Content interface{ Reader() io.Reader }
+
 // Replace puts after in the place of before, atomically, and returns the
 // path of a copy of before in the folder backups. A symlink stays, and so do the
 // file's owner and permissions.
-func Replace(path string, before, after []byte, backups string) (backup string, err error) {
+func Replace(path string, before, after Content, backups string) (backup string, err error) {
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
 		return "", errors.New("it is not a regular file; name the client's own file")
 	}
@@ -30,14 +33,14 @@ func Replace(path string, before, after []byte, backups string) (backup string, 
 		if err := copyAccess(target, temp); err != nil {
 			return err
 		}
-		if _, err := temp.Write(after); err != nil {
+		if _, err := io.Copy(temp, after.Reader()); err != nil {
 			return err
 		}
-		if backup, err = backUp(backups, target, before); err != nil {
+		if backup, err = backUp(backups, target, before.Reader()); err != nil {
 			return fmt.Errorf("cannot keep a backup: %w", err)
 		}
 		// Clients take no lock, so compare the file last, once the slow sync is done.
-		return errors.Join(temp.Sync(), checkUnchanged(path, target, before))
+		return errors.Join(temp.Sync(), checkUnchanged(path, target, before.Reader()))
 	})
 	if err != nil {
 		_ = os.Remove(backup) // if there is one, it is only a spare copy
@@ -63,7 +66,7 @@ func resolve(path string) (string, error) {
 	return filepath.Join(dir, target), err
 }
 
-func checkUnchanged(path, target string, want []byte) error {
+func checkUnchanged(path, target string, want io.Reader) error {
 	if now, err := resolve(path); err != nil || now != target {
 		return ErrChanged
 	}
@@ -72,9 +75,17 @@ func checkUnchanged(path, target string, want []byte) error {
 		return err
 	}
 	defer file.Close()
-	got, err := io.ReadAll(io.LimitReader(file, int64(len(want))+1))
-	if err == nil && !bytes.Equal(got, want) {
-		return ErrChanged
+	const chunk = 64 << 10
+	for got, wanted := make([]byte, chunk), make([]byte, chunk); ; {
+		n, err := io.ReadFull(file, got)
+		m, _ := io.ReadFull(want, wanted) // it is in memory, and ends where it is short
+		switch {
+		case err != nil && !errors.Is(err, io.EOF) && !errors.Is(err, io.ErrUnexpectedEOF):
+			return err
+		case !bytes.Equal(got[:n], wanted[:m]):
+			return ErrChanged
+		case n < chunk:
+			return nil
+		}
 	}
-	return err
 }

@@ -1,14 +1,20 @@
 package safefile
 
 import (
+	"io"
 	"os"
 	"path/filepath"
 	"runtime"
 	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
 )
+
+type text string
+
+func (t text) Reader() io.Reader { return strings.NewReader(string(t)) }
 
 func setUp(t *testing.T) (path, backups string) {
 	path = filepath.Join(t.TempDir(), "mcp.json")
@@ -36,7 +42,7 @@ func TestLinksAndPermissionsStay(t *testing.T) {
 	link := filepath.Join(t.TempDir(), "link")
 	require.NoError(t, os.Symlink(path, link))
 	require.NoError(t, os.Chmod(path, 0o664))
-	backup, err := Replace(link, []byte("0"), []byte("1"), backups)
+	backup, err := Replace(link, text("0"), text("1"), backups)
 	require.NoError(t, err)
 	requireFile(t, path, "1")
 	requireFile(t, backup, "0")
@@ -46,7 +52,7 @@ func TestLinksAndPermissionsStay(t *testing.T) {
 		require.Equal(t, want, info.Mode().Perm(), path)
 	}
 	require.NoError(t, os.Link(path, link+"2"))
-	_, err = Replace(link, []byte("1"), []byte("2"), backups)
+	_, err = Replace(link, text("1"), text("2"), backups)
 	require.ErrorContains(t, err, "hard link")
 	requireFile(t, link, "1")
 }
@@ -54,7 +60,9 @@ func TestLinksAndPermissionsStay(t *testing.T) {
 func TestAnotherWriterWins(t *testing.T) {
 	path, backups := setUp(t)
 	require.NoError(t, os.WriteFile(path, []byte("01"), 0o600))
-	_, err := Replace(path, []byte("0"), []byte("1"), backups)
+	_, err := Replace(path, text("0"), text("1"), backups)
+	require.ErrorIs(t, err, ErrChanged)
+	_, err = Replace(path, text("012"), text("1"), backups)
 	require.ErrorIs(t, err, ErrChanged)
 	requireFile(t, path, "01")
 	requireEntries(t, filepath.Dir(path), 1)
@@ -63,7 +71,7 @@ func TestAnotherWriterWins(t *testing.T) {
 
 func TestNoBackupNoWrite(t *testing.T) {
 	path, _ := setUp(t)
-	_, err := Replace(path, []byte("0"), []byte("1"), filepath.Join(path, "below a file"))
+	_, err := Replace(path, text("0"), text("1"), filepath.Join(path, "below a file"))
 	require.ErrorContains(t, err, "cannot keep a backup")
 	requireFile(t, path, "0")
 	requireEntries(t, filepath.Dir(path), 1)
@@ -78,7 +86,7 @@ func TestOldBackupsGoButTheFirstStays(t *testing.T) {
 	for i := range keptBackups {
 		require.NoError(t, os.WriteFile(old(i), nil, 0o600))
 	}
-	backup, err := Replace(path, []byte("0"), []byte("1"), backups)
+	backup, err := Replace(path, text("0"), text("1"), backups)
 	require.NoError(t, err)
 	requireEntries(t, backups, keptBackups)
 	require.FileExists(t, backup)

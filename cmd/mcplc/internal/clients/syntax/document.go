@@ -2,11 +2,14 @@ package syntax
 
 import (
 	"fmt"
+	"io"
 	"path/filepath"
+	"slices"
 	"strings"
 	"unicode/utf8"
 
 	"golang.org/x/text/encoding"
+	"golang.org/x/text/transform"
 )
 
 // Language is the syntax that a document is written in.
@@ -28,17 +31,33 @@ type Document struct {
 	Text     string // in UTF-8, without a byte order mark
 	Root     *Node  // null for a file with nothing but comments
 	encoding encoding.Encoding
+	filter   Filter
 }
+
+// Filter says how much of the value below these keys the caller needs. It saves memory in
+// JSON, which is what clients' large files are; other languages are kept whole.
+type Filter func(keys []string) Keep
+
+// Keep is a filter's answer.
+type Keep uint8
+
+// The answers.
+const (
+	KeepNone Keep = iota
+	KeepSome      // of a map, the members that the filter keeps, less any that are empty maps
+	KeepAll
+)
 
 // Parse reads a file. Its content decides the language; the name only decides what
 // the content leaves open, such as which parser's error a broken file gets.
-func Parse(name string, data []byte) (*Document, error) {
+func Parse(name string, data []byte, filter Filter) (*Document, error) {
+	enc := encodingOf(data)
 	text, err := Decode(data)
 	if err != nil {
 		return nil, err
 	}
 	named := languageOfName(name)
-	doc := &Document{Language: languageOfText(text, named), encoding: encodingOf(data)}
+	doc := &Document{Language: languageOfText(text, named), encoding: enc, filter: filter}
 	parsed, err := doc.withText(text)
 	if (err != nil || !parsed.Root.Is(Map, Null)) && named != "" && named != doc.Language {
 		doc.Language = named
@@ -47,15 +66,58 @@ func Parse(name string, data []byte) (*Document, error) {
 	return parsed, err
 }
 
-// Bytes returns the document in the encoding that it came in.
-func (d *Document) Bytes() []byte { return encode(d.encoding, d.Text) }
+// Reader reads the document in the encoding that it came in.
+func (d *Document) Reader() io.Reader {
+	return transform.NewReader(strings.NewReader(d.Text), d.encoding.NewEncoder())
+}
+
+// Mask returns the text with "***" for every string and number, kept or not, but those
+// shown. Each line stays where it is.
+func (d *Document) Mask(shown []*Node) (string, error) {
+	starts := map[int]bool{}
+	for _, n := range shown {
+		starts[n.Start] = true
+	}
+	var out strings.Builder
+	out.Grow(len(d.Text))
+	done := 0
+	mask := func(start, end int) {
+		if !starts[start] && end > done {
+			start = max(start, done)
+			out.WriteString(d.Text[done:start])
+			out.WriteString(`"***"`)
+			out.WriteString(strings.Repeat("\n", LineBreaks(d.Text[start:end])))
+			done = end
+		}
+	}
+	if d.Language == JSON {
+		r := jsonReader{text: d.Text, filter: func([]string) Keep { return KeepNone }, onValue: mask}
+		if _, err := r.document(); err != nil {
+			return "", err
+		}
+	} else {
+		var values []*Node
+		d.Root.Walk(func(n *Node) bool {
+			if n.Is(String, Number) {
+				values = append(values, n)
+			}
+			return true
+		})
+		slices.SortFunc(values, func(a, b *Node) int { return a.Start - b.Start })
+		for _, n := range values {
+			mask(n.Start, n.End)
+		}
+	}
+	out.WriteString(d.Text[done:])
+	return out.String(), nil
+}
 
 // withText parses other text in the document's language.
 func (d *Document) withText(text string) (*Document, error) {
 	parse := parseYAML
 	switch d.Language {
 	case JSON:
-		parse = parseJSON
+		parse = func(text string) (*Node, error) { return (&jsonReader{text: text, filter: d.filter}).document() }
 	case TOML:
 		parse = parseTOML
 	}
@@ -63,7 +125,7 @@ func (d *Document) withText(text string) (*Document, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Document{d.Language, text, root, d.encoding}, nil
+	return &Document{d.Language, text, root, d.encoding, d.filter}, nil
 }
 
 func languageOfName(name string) Language {
@@ -112,7 +174,7 @@ func languageOfText(text string, named Language) Language {
 // errorAt names the line and the column, in characters, of an offset.
 func errorAt(text string, offset int, message string) error {
 	before := text[:min(offset, len(text))]
-	line := 1 + strings.Count(before, "\n") + strings.Count(before, "\r") - strings.Count(before, "\r\n")
+	line := 1 + LineBreaks(before)
 	return fmt.Errorf("line %d, column %d: %s", line, 1+utf8.RuneCountInString(before[lineStart(before, len(before)):]), message)
 }
 
@@ -137,6 +199,11 @@ func tooDeep(text string, offset int) error {
 
 func duplicate(text string, offset int, key string) error {
 	return errorAt(text, offset, fmt.Sprintf("duplicate key %q; remove or rename one of the two", key))
+}
+
+// LineBreaks counts line ends of any style.
+func LineBreaks(text string) int {
+	return strings.Count(text, "\n") + strings.Count(text, "\r") - strings.Count(text, "\r\n")
 }
 
 func lineStart(text string, offset int) int { return strings.LastIndexAny(text[:offset], "\r\n") + 1 }

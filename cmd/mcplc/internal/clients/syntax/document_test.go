@@ -2,6 +2,7 @@ package syntax
 
 import (
 	"fmt"
+	"io"
 	"strings"
 	"testing"
 
@@ -36,7 +37,7 @@ func TestErrorsHaveAPlace(t *testing.T) {
 		{"a", "a:\n  b: 1\n  b: 2\n", `line 3, column 3: duplicate key "b"`},
 		{"a", "a: 1\n---\nb: 2\n", "line 3, column 1: a second YAML document"},
 	} {
-		_, err := Parse(c.name, []byte(c.text))
+		_, err := Parse(c.name, []byte(c.text), keepAll)
 		require.ErrorContains(t, err, c.want, "%q", c.text)
 	}
 }
@@ -49,10 +50,10 @@ func TestDepthIsLimited(t *testing.T) {
 		"dotted TOML": func(n int) string { return strings.Repeat("a.", n-1) + "a = 1" },
 		"YAML":        func(n int) string { return "a: " + lists(n) },
 	} {
-		_, err := Parse("", []byte(nest(maxDepth)))
+		_, err := Parse("", []byte(nest(maxDepth)), keepAll)
 		require.NoError(t, err, name)
 		for _, depth := range []int{maxDepth + 1, 20 * maxDepth} {
-			_, err = Parse("", []byte(nest(depth)))
+			_, err = Parse("", []byte(nest(depth)), keepAll)
 			require.ErrorContains(t, err, "nested over 1000 deep", name)
 		}
 	}
@@ -70,7 +71,7 @@ func TestContentDecidesTheLanguage(t *testing.T) {
 		{"a.txt", "b: c=d\na: 1", YAML},
 		{"a.yaml", "{a: 1}", YAML},
 	} {
-		doc, err := Parse(c.name, []byte(c.text))
+		doc, err := Parse(c.name, []byte(c.text), keepAll)
 		require.NoError(t, err, c.text)
 		require.Equal(t, c.want, doc.Language, c.text)
 		require.Equal(t, "1", doc.Root.Get("a").Scalar())
@@ -82,9 +83,9 @@ func TestAliasesAreNotExpanded(t *testing.T) {
 	for i := range 100 {
 		text += fmt.Sprintf("a%d: &a%[1]d [*a%d, *a%[2]d]\n", i+1, i)
 	}
-	doc, err := Parse("", []byte(text))
+	doc, err := Parse("", []byte(text), keepAll)
 	require.NoError(t, err)
-	other, err := Parse("", []byte(strings.Replace(text, "x", "y", 1)))
+	other, err := Parse("", []byte(strings.Replace(text, "x", "y", 1)), keepAll)
 	require.NoError(t, err)
 	require.True(t, Equal(doc.Root, doc.Root, nil))
 	require.False(t, Equal(doc.Root, other.Root, nil))
@@ -98,11 +99,13 @@ func FuzzScalarsLieWithinTheText(f *testing.F) {
 		f.Add([]byte(marked))
 	}
 	f.Fuzz(func(t *testing.T, data []byte) {
-		doc, err := Parse("", data)
+		doc, err := Parse("", data, keepAll)
 		if err != nil {
 			return
 		}
-		require.Equal(t, string(data), string(doc.Bytes()))
+		again, err := io.ReadAll(doc.Reader())
+		require.NoError(t, err)
+		require.Equal(t, string(data), string(again))
 		doc.Root.Walk(func(n *Node) bool {
 			if n.Is(String, Number, Bool) {
 				require.True(t, n.Start <= n.End && n.End <= len(doc.Text), "%+v", n)

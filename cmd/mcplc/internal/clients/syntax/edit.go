@@ -16,29 +16,36 @@ type Edit struct {
 	Text       string
 }
 
-// Splice returns text with the edits made.
-func Splice(text string, edits []Edit) (string, error) {
-	var out strings.Builder
+// splice returns the pieces of text with the edits made, without copying them.
+func splice(text string, edits []Edit) (pieces []string, _ error) {
 	done := 0
 	for _, e := range slices.SortedStableFunc(slices.Values(edits), func(a, b Edit) int { return cmp.Compare(a.Start, b.Start) }) {
 		if e.Start < done || e.End < e.Start {
-			return "", errors.New("edits overlap")
+			return nil, errors.New("edits overlap")
 		}
-		out.WriteString(text[done:e.Start])
-		out.WriteString(e.Text)
-		done = e.End
+		pieces, done = append(pieces, text[done:e.Start], e.Text), e.End
 	}
-	out.WriteString(text[done:])
-	return out.String(), nil
+	return append(pieces, text[done:]), nil
+}
+
+// SameAfter reports whether two documents have the same text once each has had its edits.
+func SameAfter(a *Document, aEdits []Edit, b *Document, bEdits []Edit) bool {
+	left, leftErr := splice(a.Text, aEdits)
+	right, rightErr := splice(b.Text, bEdits)
+	rest, ok := strings.Join(left, ""), leftErr == nil && rightErr == nil
+	for i := 0; ok && i < len(right); i++ {
+		rest, ok = strings.CutPrefix(rest, right[i])
+	}
+	return ok && rest == ""
 }
 
 // Apply returns the document that the edits make, parsed anew.
 func (d *Document) Apply(edits []Edit) (*Document, error) {
-	text, err := Splice(d.Text, edits)
+	pieces, err := splice(d.Text, edits)
 	if err != nil {
 		return nil, err
 	}
-	return d.withText(text)
+	return d.withText(strings.Join(pieces, ""))
 }
 
 // Source returns a scalar as it is written.

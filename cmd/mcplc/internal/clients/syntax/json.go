@@ -1,64 +1,222 @@
 package syntax
 
 import (
-	"bytes"
-	"errors"
-	"fmt"
-	"io"
+	"cmp"
+	"encoding/json"
+	"slices"
 	"strings"
-
-	"github.com/tailscale/hujson"
 )
 
-func parseJSON(text string) (*Node, error) {
-	empty, err := scanJSON(text)
-	if err != nil || empty {
-		return &Node{}, err
-	}
-	// hujson ends a // comment only at a line feed. Offsets stay as they are.
-	data := append([]byte(text), '\n')
-	for i, c := range data {
-		if c == '\r' {
-			data[i] = '\n'
-		}
-	}
-	value, err := hujson.Parse(data)
-	if err != nil {
-		return nil, jsonError(text, data, err)
-	}
-	return jsonNode(text, &value)
+// jsonReader reads JSON with comments and trailing commas. It checks all of the text but
+// builds nodes only for what is kept: a library's tree of a whole .claude.json, which is
+// mostly history, takes many times the size of the file.
+type jsonReader struct {
+	text    string
+	at      int
+	filter  Filter
+	path    []string             // the keys that lead to the value, while the filter is asked
+	keys    []jsonKey            // of the objects that are open
+	onValue func(start, end int) // if set, is told of every string and number that is no key
 }
 
-// scanJSON limits the depth before hujson recurses into it, and finds out whether
-// there is a value at all.
-func scanJSON(text string) (empty bool, err error) {
-	empty = true
-	for i, depth := 0, 0; i < len(text); i++ {
-		switch c := text[i]; {
-		case c == ' ' || c == '\t' || c == '\r' || c == '\n':
-			continue
-		case strings.HasPrefix(text[i:], "//"):
-			i = lineEnd(text, i)
-			continue
-		case strings.HasPrefix(text[i:], "/*"):
-			length := strings.Index(text[i+2:], "*/")
-			if length < 0 {
-				return false, invalid(JSON, text, i, "this comment is never closed")
-			}
-			i += length + len("/*/")
-			continue
-		case c == '"':
-			i = quotedEnd(text, i) - 1
-		case c == '{' || c == '[':
-			if depth++; depth > maxDepth {
-				return false, tooDeep(text, i)
-			}
-		case c == '}' || c == ']':
-			depth--
-		}
-		empty = false
+type jsonKey struct {
+	name  string
+	start int
+}
+
+func (r *jsonReader) document() (*Node, error) {
+	if err := r.skipSpace(); err != nil || r.at == len(r.text) {
+		return &Node{}, err
 	}
-	return empty, nil
+	root, err := r.value(r.filter(nil), 1)
+	if err == nil {
+		err = r.skipSpace()
+	}
+	if err == nil && r.at < len(r.text) {
+		err = r.unexpected("more text follows the end of the value")
+	}
+	return &root, err
+}
+
+// value reads from the first character of a value to its last.
+func (r *jsonReader) value(keep Keep, depth int) (node Node, err error) {
+	node.Start = r.at
+	switch c := r.peek(); {
+	case c != '{' && c != '[':
+		if node.Kind, node.Text, err = r.scalar(); err == nil && r.onValue != nil && node.Is(String, Number) {
+			r.onValue(node.Start, r.at)
+		}
+	case depth > maxDepth:
+		err = tooDeep(r.text, r.at)
+	case c == '{':
+		node.Kind = Map
+		node.Members, err = r.object(keep, depth)
+	default:
+		node.Kind = List
+		node.Items, err = r.array(keep, depth)
+	}
+	node.End = r.at
+	return node, err
+}
+
+func (r *jsonReader) array(keep Keep, depth int) (items []*Node, err error) {
+	if keep != KeepAll {
+		keep = KeepNone
+	}
+	err = r.elements(']', func() error {
+		item, err := r.value(keep, depth+1)
+		if keep == KeepAll {
+			items = append(items, new(item))
+		}
+		return err
+	})
+	return items, err
+}
+
+func (r *jsonReader) object(keep Keep, depth int) (members []Member, err error) {
+	first := len(r.keys)
+	err = r.elements('}', func() error {
+		key, err := r.key()
+		if err != nil {
+			return err
+		}
+		r.keys = append(r.keys, key)
+		keepChild := keep
+		if keep == KeepSome {
+			r.path = append(r.path[:depth-1], key.name)
+			keepChild = r.filter(r.path)
+		}
+		child, err := r.value(keepChild, depth+1)
+		if keep == KeepAll || child.Members != nil || keepChild == KeepAll && child.Kind != Map {
+			members = append(members, Member{key.name, new(child), key.start, key.start, true})
+		}
+		return err
+	})
+	if err != nil {
+		return nil, err
+	}
+	keys := r.keys[first:]
+	r.keys = r.keys[:first]
+	slices.SortFunc(keys, func(a, b jsonKey) int { return cmp.Or(strings.Compare(a.name, b.name), a.start-b.start) })
+	for i := 1; i < len(keys); i++ {
+		if keys[i].name == keys[i-1].name {
+			return nil, duplicate(r.text, keys[i].start, keys[i].name)
+		}
+	}
+	return members, nil
+}
+
+// elements reads from an opening bracket to its closing one, and calls read at each element.
+func (r *jsonReader) elements(closing byte, read func() error) error {
+	for {
+		r.at++ // the bracket or a comma
+		err := r.skipSpace()
+		if err == nil && r.peek() != closing {
+			if err = read(); err == nil {
+				err = r.skipSpace()
+			}
+		}
+		switch {
+		case err != nil:
+			return err
+		case r.peek() == closing:
+			r.at++
+			return nil
+		case r.peek() != ',':
+			return r.unexpected("expected a comma or " + string(closing))
+		}
+	}
+}
+
+// key reads up to the first character of the key's value.
+func (r *jsonReader) key() (key jsonKey, err error) {
+	if key.start = r.at; r.peek() != '"' {
+		return key, r.unexpected("expected a key in double quotes")
+	}
+	if _, key.name, err = r.scalar(); err != nil {
+		return key, err
+	}
+	if err := r.skipSpace(); err != nil {
+		return key, err
+	}
+	if r.peek() != ':' {
+		return key, r.unexpected("expected a colon")
+	}
+	r.at++
+	return key, r.skipSpace()
+}
+
+// scalar leaves the value out of its errors, since it may be a secret.
+func (r *jsonReader) scalar() (Kind, string, error) {
+	if r.peek() == '"' {
+		source := r.text[r.at:quotedEnd(r.text, r.at)]
+		text, ok := unquote(source)
+		if !ok {
+			return Null, "", r.unexpected(`this string lacks its closing quote, or has a tab or a bad escape (write \ as \\)`)
+		}
+		r.at += len(source)
+		return String, text, nil
+	}
+	word := r.text[r.at:]
+	if end := strings.IndexAny(word, whitespace+`,:[]{}/"`+noBreakSpace); end >= 0 {
+		word = word[:end]
+	}
+	kind, text := Number, word
+	switch {
+	case word == "null":
+		kind, text = Null, ""
+	case word == "true" || word == "false":
+		kind = Bool
+	case word == "":
+		return Null, "", r.unexpected("expected a value")
+	case !json.Valid([]byte(word)):
+		return Null, "", r.unexpected("this word needs double quotes")
+	}
+	r.at += len(word)
+	return kind, text, nil
+}
+
+// unquote copies only a string that has escapes.
+func unquote(source string) (string, bool) {
+	if inner, closed := strings.CutSuffix(source[1:], `"`); closed && !strings.ContainsFunc(inner, func(c rune) bool { return c == '\\' || c < ' ' }) {
+		return inner, true
+	}
+	var text string
+	err := json.Unmarshal([]byte(source), &text)
+	return text, err == nil
+}
+
+// skipSpace passes over white space and comments.
+func (r *jsonReader) skipSpace() error {
+	for {
+		switch r.at = skip(r.text, r.at, whitespace); {
+		case strings.HasPrefix(r.text[r.at:], "//"):
+			r.at = lineEnd(r.text, r.at)
+		case strings.HasPrefix(r.text[r.at:], "/*"):
+			length := strings.Index(r.text[r.at+len("/*"):], "*/")
+			if length < 0 {
+				return r.unexpected("this comment is never closed")
+			}
+			r.at += length + len("/**/")
+		default:
+			return nil
+		}
+	}
+}
+
+// peek returns 0 at the end, which no text holds.
+func (r *jsonReader) peek() byte {
+	if r.at == len(r.text) {
+		return 0
+	}
+	return r.text[r.at]
+}
+
+func (r *jsonReader) unexpected(message string) error {
+	if r.at == len(r.text) {
+		message = "the file ends too early; look for a missing bracket or quote"
+	}
+	return invalid(JSON, r.text, r.at, message)
 }
 
 // quotedEnd returns the end of the string in double quotes that begins at start.
@@ -72,74 +230,4 @@ func quotedEnd(text string, start int) int {
 		}
 	}
 	return len(text)
-}
-
-// jsonError counts the column in characters and leaves out a quoted value, which may
-// be a secret.
-func jsonError(text string, data []byte, err error) error {
-	var line, column, offset int
-	if _, scanErr := fmt.Sscanf(err.Error(), "hujson: line %d, column %d:", &line, &column); scanErr != nil {
-		return err
-	}
-	for range line - 1 {
-		offset += bytes.IndexByte(data[offset:], '\n') + 1
-	}
-	message := errors.Unwrap(err).Error()
-	switch {
-	case errors.Is(err, io.ErrUnexpectedEOF):
-		message = "the file ends too early; look for a missing bracket or quote"
-	case strings.HasPrefix(message, `invalid literal: "`):
-		message = `this string lacks its closing quote, or has a tab or a bad escape (write \ as \\)`
-	case strings.HasPrefix(message, "invalid literal"):
-		message = "this word needs double quotes"
-	}
-	return invalid(JSON, text, offset+column-1, message)
-}
-
-func jsonNode(text string, value *hujson.Value) (*Node, error) {
-	node := &Node{Start: value.StartOffset, End: value.EndOffset}
-	switch v := value.Value.(type) {
-	case hujson.Literal:
-		node.Kind, node.Text = jsonScalar(text[node.Start:node.End])
-	case *hujson.Array:
-		node.Kind = List
-		for i := range v.Elements {
-			item, err := jsonNode(text, &v.Elements[i])
-			if err != nil {
-				return nil, err
-			}
-			node.Items = append(node.Items, item)
-		}
-	case *hujson.Object:
-		node.Kind = Map
-		seen := make(map[string]bool, len(v.Members))
-		for i := range v.Members {
-			name := &v.Members[i].Name
-			_, key := jsonScalar(text[name.StartOffset:name.EndOffset])
-			if seen[key] {
-				return nil, duplicate(text, name.StartOffset, key)
-			}
-			seen[key] = true
-			child, err := jsonNode(text, &v.Members[i].Value)
-			if err != nil {
-				return nil, err
-			}
-			node.Members = append(node.Members, Member{key, child, name.StartOffset, name.StartOffset, true})
-		}
-	}
-	return node, nil
-}
-
-func jsonScalar(source string) (Kind, string) {
-	switch {
-	case source == "null":
-		return Null, ""
-	case source == "true" || source == "false":
-		return Bool, source
-	case source[0] != '"':
-		return Number, source
-	case strings.Contains(source, `\`):
-		return String, hujson.Literal(source).String()
-	}
-	return String, source[1 : len(source)-1]
 }
