@@ -23,6 +23,7 @@ type editFlags struct {
 	json                     *bool
 	ask                      bool
 
+	named   bool // the user named the files
 	answers *bufio.Reader
 	failure error // a finding so far, which holds up no other file
 }
@@ -58,20 +59,27 @@ func (e *editFlags) addTo(cmd *cobra.Command) {
 	e.json = jsonFlag(cmd)
 }
 
-// load returns the files, named or else installed, in which the flags choose a server.
-func (e *editFlags) load(cmd *cobra.Command, paths []string) ([]*clients.File, error) {
+// load returns the files in which the flags choose a server: those named, or else those
+// installed and the others.
+func (e *editFlags) load(cmd *cobra.Command, paths []string, others ...string) ([]*clients.File, error) {
 	for _, name := range e.clients {
 		if known := clients.Names(); !slices.Contains(known, name) {
 			return nil, wrongCall(fmt.Errorf("no client is named %q; %s", name, suggest(name, "clients", known)))
 		}
 	}
-	named := len(paths) > 0
-	if !named {
-		paths = clients.Installed(e.clients...)
+	if e.named = len(paths) > 0; !e.named {
+		paths = append(clients.Installed(e.clients...), others...)
 	}
 	var files []*clients.File
-	files, e.failure = loadFiles(cmd, paths, named)
-	return e.choose(files)
+	files, e.failure = loadFiles(cmd, paths)
+	for _, file := range files {
+		for _, name := range file.Indirect {
+			if cmd.Name() == "wrap" && len(e.servers) == 0 && !slices.Contains(e.except, name) {
+				warn(cmd.ErrOrStderr(), file.Path+": "+name+" is left as it is: its command is not in this file, but in an extension or another file")
+			}
+		}
+	}
+	return e.choose(withServers(cmd, files, e.named, e.failure))
 }
 
 // choose excludes the servers that the flags rule out, and drops the files that have
@@ -142,7 +150,10 @@ func (e *editFlags) apply(cmd *cobra.Command, changes []*clients.Change, hint st
 		for _, r := range f.change.Results {
 			server := editedServer{Name: r.Server.Name, Project: r.Server.Project, Outcome: r.Outcome}
 			if r.Reason != nil {
-				server.Reason, failure = r.Reason.Error(), errFinding
+				// A file that is not for wrapping is a finding only if the user asked for it.
+				if server.Reason = r.Reason.Error(); r.Server.NoWrap == nil || r.Server.Wrapped || e.named || len(e.servers) > 0 {
+					failure = errFinding
+				}
 				warn(cmd.ErrOrStderr(), fmt.Sprintf("%s: %s is left as it is: %v", f.File, r.Server.Label(), r.Reason))
 			}
 			f.Servers = append(f.Servers, server)

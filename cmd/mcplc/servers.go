@@ -22,7 +22,10 @@ type listedServer struct {
 	Command   string            `json:"command"`
 	Args      []string          `json:"args"`
 	Project   string            `json:"project,omitempty"`
-	File      string            `json:"file,omitempty"` // unless the call named just one
+	File      string            `json:"file,omitempty"`   // unless the call named just one
+	Client    string            `json:"client,omitempty"` // likewise
+	Mcplc     string            `json:"mcplc,omitempty"`
+	Flags     []string          `json:"flags,omitempty"`
 }
 
 func newServersCommand() *cobra.Command {
@@ -46,9 +49,13 @@ file, look for the files of the installed clients and of the current directory.`
 					failure = errFinding
 					continue
 				}
-				entry := listedServer{s.Name, s.Transport, s.Enabled, s.Wrapped, s.Command, s.Args, s.Project, file.Path}
+				if s.NoWrap != nil && s.Transport == clients.Stdio && !s.Wrapped {
+					warn(cmd.ErrOrStderr(), fmt.Sprintf("%s: %s is not wrapped: %v", file.Path, s.Label(), s.NoWrap))
+				}
+				mcplc, flags := s.Wrapper()
+				entry := listedServer{s.Name, s.Transport, s.Enabled, s.Wrapped, s.Command, s.Args, s.Project, file.Path, s.Client(), mcplc, flags}
 				if len(paths) == 1 {
-					entry.File = ""
+					entry.File, entry.Client = "", ""
 				}
 				listed = append(listed, entry)
 			}
@@ -71,30 +78,42 @@ file, look for the files of the installed clients and of the current directory.`
 // loadClientFiles returns the files that have servers, among those named or else those
 // installed. One that cannot be read is reported and does not hold up the others.
 func loadClientFiles(cmd *cobra.Command, paths []string) (files []*clients.File, failure error) {
-	if len(paths) > 0 {
-		return loadFiles(cmd, paths, true)
+	named := len(paths) > 0
+	if !named {
+		paths = clients.Installed()
 	}
-	return loadFiles(cmd, clients.Installed(), false)
+	files, failure = loadFiles(cmd, paths)
+	return withServers(cmd, files, named, failure), failure
 }
 
-// loadFiles is loadClientFiles for files that the user named, or that were found.
-func loadFiles(cmd *cobra.Command, paths []string, named bool) (files []*clients.File, failure error) {
+// loadFiles reports each file that it cannot read, and then fails.
+func loadFiles(cmd *cobra.Command, paths []string) (files []*clients.File, failure error) {
 	debug.SetGCPercent(25) // a large file is held a few times over, and by default garbage would double that
 	for _, path := range clients.Distinct(paths) {
-		switch file, err := clients.Load(path); {
-		case err != nil:
+		if file, err := clients.Load(path); err != nil {
 			warn(cmd.ErrOrStderr(), err.Error())
 			failure = errFinding
-		case len(file.Servers) > 0:
+		} else {
 			files = append(files, file)
-		case named:
-			warn(cmd.ErrOrStderr(), path+": no MCP servers in this file")
 		}
 	}
-	if !named && len(files) == 0 && failure == nil {
+	return files, failure
+}
+
+// withServers drops the files that have no servers. It says so of a file that the user
+// named, or if no file is left and no failure explains that.
+func withServers(cmd *cobra.Command, files []*clients.File, named bool, failure error) (kept []*clients.File) {
+	for _, file := range files {
+		if len(file.Servers) > 0 {
+			kept = append(kept, file)
+		} else if named {
+			warn(cmd.ErrOrStderr(), file.Path+": no MCP servers in this file")
+		}
+	}
+	if !named && len(kept) == 0 && failure == nil {
 		warn(cmd.ErrOrStderr(), "found no client's file with MCP servers; name one: "+cmd.CommandPath()+" FILE")
 	}
-	return files, failure
+	return kept
 }
 
 func printServerTables(w io.Writer, files []*clients.File) error {

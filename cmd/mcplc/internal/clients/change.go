@@ -44,6 +44,10 @@ func (f *File) Wrap(w Wrapping) *Change {
 	return f.plan(func(r *Result) {
 		s := r.Server
 		switch {
+		case s.NoWrap != nil:
+			if !s.Wrapped { // if it is, then by hand, and perhaps with a container's mcplc
+				r.Reason = s.NoWrap
+			}
 		case s.Wrapped && s.wrapper == nil:
 			if len(w.Flags) > 0 || w.Lazy != nil {
 				r.Reason = errNoDashes
@@ -58,6 +62,9 @@ func (f *File) Wrap(w Wrapping) *Change {
 				r.Outcome, r.wrapper = Wrapped, w.wrapper(s)
 				r.edits, r.Reason = f.wrapEdits(s, r.wrapper)
 			}
+		}
+		if r.Reason == nil && r.edits != nil {
+			r.Reason = checkNotSplit(s, r.wrapper[0])
 		}
 	})
 }
@@ -78,7 +85,7 @@ func (c *Change) Empty() bool { return c.after.doc.Text == c.File.doc.Text }
 // LeavesEager reports whether a server that the change covers ends up wrapped without --lazy.
 func (c *Change) LeavesEager() bool {
 	return slices.ContainsFunc(c.Results, func(r Result) bool {
-		return !r.Server.Excluded && r.Outcome != Refused && r.wrapper != nil && !slices.ContainsFunc(r.wrapper, isLazyFlag)
+		return !r.Server.Excluded && r.Server.NoWrap == nil && r.Outcome != Refused && r.wrapper != nil && !slices.ContainsFunc(r.wrapper, isLazyFlag)
 	})
 }
 

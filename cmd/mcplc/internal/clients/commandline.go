@@ -7,6 +7,8 @@ import (
 	"path"
 	"slices"
 	"strings"
+
+	"github.com/mcplc/mcplc/cmd/mcplc/internal/clients/syntax"
 )
 
 // checkCommand refuses a command that a client may treat in a way of its own, which it
@@ -19,6 +21,14 @@ func (f *File) checkCommand(s *Server) error {
 	}
 	if isCommandLine(command, dir) {
 		return errors.New("its command seems to hold arguments, which only some clients split; move them to args, or give the program's full path")
+	}
+	return nil
+}
+
+// checkNotSplit refuses what a client would take apart that reads its command as a shell does.
+func checkNotSplit(s *Server, mcplc string) error {
+	if s.client.splitsCommand && s.commandMap.Get(s.commandKey).Is(syntax.String) && strings.ContainsAny(mcplc+s.Command, ` \"'`) {
+		return errors.New(`its client splits a command at spaces and drops quotes and backslashes; write the command as a list, such as ["uvx"]`)
 	}
 	return nil
 }

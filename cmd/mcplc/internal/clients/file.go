@@ -19,11 +19,13 @@ var errTooBig = errors.New("it is over 256 MiB; is this a client's file?")
 
 // File is a client's configuration as it was when it was read.
 type File struct {
-	Path    string
-	Servers []Server // in the file's order
+	Path     string
+	Servers  []Server // in the file's order
+	Indirect []string // entries whose command stands elsewhere, such as in a Zed extension
 
-	doc     *syntax.Document
-	project string // the folder of the project that it belongs to, if any
+	doc      *syntax.Document
+	project  string // the folder of the project that it belongs to, if any
+	noTopKey bool   // its servers are the members of the root
 }
 
 // Load reads a file of any known client. Its errors begin with the path.
@@ -39,7 +41,15 @@ func Load(path string) (*File, error) {
 }
 
 func parse(path string, data []byte) (*File, error) {
-	doc, err := syntax.Parse(path, data, keepServers)
+	f, err := parseWith(path, data, keepServers)
+	if err == nil && f.noTopKey {
+		return parseWith(path, data, func([]string) syntax.Keep { return syntax.KeepAll })
+	}
+	return f, err
+}
+
+func parseWith(path string, data []byte, filter syntax.Filter) (*File, error) {
+	doc, err := syntax.Parse(path, data, filter)
 	if err != nil {
 		return nil, fmt.Errorf("%s: %w", path, err)
 	}
@@ -53,7 +63,7 @@ func newFile(path string, doc *syntax.Document) *File {
 	known := knownClients()
 	owner, project := clientOfPath(known, path)
 	f := &File{Path: path, doc: doc, project: project}
-	f.Servers = f.findServers(known, owner)
+	f.findServers(known, owner)
 	return f
 }
 

@@ -12,12 +12,15 @@ import (
 
 // client is a program that starts MCP servers. Its places are patterns for [path.Match].
 type client struct {
-	name      string // for --client
-	variables dialect
-	user      []place                // the user's files
-	project   []string               // a project's files, below its folder
-	fileName  string                 // a name that marks a file as this client's wherever it lies
-	effects   func(*Server) []string // what else wrapping a server changes
+	name          string // for --client
+	variables     dialect
+	user          []place                // the user's files
+	project       []string               // a project's files, below its folder
+	fileName      string                 // a name that marks a file as this client's wherever it lies
+	effects       func(*Server) []string // what else wrapping a server changes
+	folder        string                 // all below it is this client's
+	noWrap        error                  // why these files should not be wrapped
+	splitsCommand bool                   // it splits a command into words as a shell does
 }
 
 // place is a pattern below a folder. The folder is taken literally, and is empty if
@@ -25,7 +28,7 @@ type client struct {
 type place struct{ folder, pattern string }
 
 // knownClients is the table of clients. One whose key for its servers is new also
-// needs a row in [layouts].
+// needs a row in [layouts]. A client whose files differ in kind has a row for each kind.
 func knownClients() []client {
 	home, _ := os.UserHomeDir()
 	settings, _ := os.UserConfigDir()
@@ -51,6 +54,8 @@ func knownClients() []client {
 		}
 		return places
 	}
+	const msix = "Packages/Claude_*/LocalCache/Roaming/Claude/"
+	claude := env("CLAUDE_CONFIG_DIR", ".claude")
 	xdg := env("XDG_CONFIG_HOME", ".config")
 	vscode := []string{"Code", "Code - Insiders", "VSCodium"}
 	everyEditor := append([]string{"Cursor", "Windsurf"}, vscode...)
@@ -58,23 +63,30 @@ func knownClients() []client {
 
 	return []client{{
 		name: "claude-desktop", fileName: "claude_desktop_config.json", effects: claudeDesktopEffects,
-		user: append(in(settings, "Claude/claude_desktop_config.json"),
-			in(os.Getenv("LOCALAPPDATA"), "Packages/Claude_*/LocalCache/Roaming/Claude/claude_desktop_config.json")...),
+		user: append(in(settings, "Claude/claude_desktop_config.json", "Claude/Claude Extensions/*/manifest.json"),
+			in(os.Getenv("LOCALAPPDATA"), msix+"claude_desktop_config.json", msix+"Claude Extensions/*/manifest.json")...),
 	}, {
 		name: "claude-code", variables: shellVariables, fileName: ".claude.json",
 		user:    in(env("CLAUDE_CONFIG_DIR", ""), ".claude.json"),
 		project: []string{".mcp.json"},
+	}, {
+		name: "claude-code", variables: shellVariables, noWrap: errPlugin, folder: filepath.Join(claude, "plugins"),
+		user: in(claude, "plugins/cache/*/.mcp.json", "plugins/cache/*/*/.mcp.json", "plugins/cache/*/*/*/.mcp.json",
+			"plugins/cache/*/*/*/.claude-plugin/plugin.json"),
 	}, {
 		name: "cursor", variables: commonVariables,
 		user:    append(in(home, ".cursor/mcp.json"), editor([]string{"Cursor"}, editorFiles...)...),
 		project: []string{".cursor/mcp.json"},
 	}, {
 		name: "vscode", variables: editorVariables,
-		user:    editor(vscode, editorFiles...),
-		project: []string{".vscode/mcp.json", ".vscode/settings.json"},
+		user: append(editor(vscode, editorFiles...), in(home, ".vscode-server/data/User/mcp.json", ".vscode-server-insiders/data/User/mcp.json")...),
+		project: []string{".vscode/mcp.json", ".vscode/settings.json", "*.code-workspace",
+			".devcontainer.json", ".devcontainer/devcontainer.json", ".devcontainer/*/devcontainer.json"},
 	}, {
 		name: "windsurf", variables: commonVariables,
-		user: append(in(home, ".codeium/windsurf/mcp_config.json"), editor([]string{"Windsurf"}, editorFiles...)...),
+		user: slices.Concat(in(home, ".codeium/windsurf/mcp_config.json"), editor([]string{"Windsurf"}, editorFiles...),
+			in(xdg, "devin/mcp_config.json"), in(settings, "devin/mcp_config.json")),
+		project: []string{".devin/mcp_config.json"},
 	}, {
 		name: "cline", variables: commonVariables, fileName: "cline_mcp_settings.json",
 		user: append(in(home, ".cline/data/settings/cline_mcp_settings.json"),
@@ -104,11 +116,49 @@ func knownClients() []client {
 		user: append(in(settings, "Block/goose/config/config.yaml"), in(xdg, "goose/config.yaml")...),
 	}, {
 		name: "continue", variables: secretVariables,
-		user:    in(home, ".continue/config.yaml", ".continue/mcpServers/*.yaml", ".continue/mcpServers/*.yml"),
-		project: []string{".continue/mcpServers/*.yaml", ".continue/mcpServers/*.yml"},
+		user:    in(home, ".continue/config.yaml", ".continue/mcpServers/*.yaml", ".continue/mcpServers/*.yml", ".continue/mcpServers/*.json"),
+		project: []string{".continue/mcpServers/*.yaml", ".continue/mcpServers/*.yml", ".continue/mcpServers/*.json"},
 	}, {
 		name: "hermes", variables: shellVariables | envVariables | homeTilde, effects: hermesEffects,
 		user: in(env("HERMES_HOME", ".hermes"), "config.yaml"),
+	}, {
+		name: "copilot", variables: shellVariables | bareVariables,
+		user:    in(env("COPILOT_HOME", ".copilot"), "mcp-config.json"),
+		project: []string{".github/mcp.json"},
+	}, {
+		name: "qwen", variables: shellVariables | bareVariables,
+		user:    in(home, ".qwen/settings.json"),
+		project: []string{".qwen/settings.json"},
+	}, {
+		name: "amp", variables: shellVariables,
+		user:    append(in(xdg, "amp/settings.json", "amp/settings.jsonc"), in(home, ".config/amp/settings.json")...),
+		project: []string{".amp/settings.json"},
+	}, {
+		name: "kiro", variables: commonVariables,
+		user:    in(home, ".kiro/settings/mcp.json"),
+		project: []string{".kiro/settings/mcp.json"},
+	}, {
+		name: "junie", variables: commonVariables,
+		user:    in(home, ".junie/mcp/mcp.json"),
+		project: []string{".junie/mcp/mcp.json"},
+	}, {
+		name: "trae", variables: commonVariables,
+		user:    append(in(home, ".trae/mcp.json"), editor([]string{"Trae", "Trae CN"}, "mcp.json")...),
+		project: []string{".trae/mcp.json"},
+	}, {
+		name: "crush", variables: shellVariables | bareVariables,
+		user:    in(xdg, "crush/crush.json"),
+		project: []string{"crush.json", ".crush.json"},
+	}, {
+		name: "vibe", splitsCommand: true,
+		user:    in(env("VIBE_HOME", ".vibe"), "config.toml"),
+		project: []string{".vibe/config.toml"},
+	}, {
+		name: "antigravity", variables: commonVariables,
+		user: in(home, ".gemini/antigravity/mcp_config.json", ".gemini/config/mcp_config.json"),
+	}, {
+		name: "lm-studio", variables: commonVariables,
+		user: in(home, ".lmstudio/mcp.json"),
 	}}
 }
 
@@ -117,7 +167,7 @@ func Names() (names []string) {
 	for _, c := range knownClients() {
 		names = append(names, c.name)
 	}
-	return names
+	return slices.Compact(names)
 }
 
 // Installed returns the files that exist for this user and in the current directory,
@@ -172,7 +222,8 @@ func (p place) matches(file string) bool {
 func clientOfPath(known []client, file string) (_ *client, project string) {
 	file, _ = filepath.Abs(file) // without it no place matches
 	for i, c := range known {
-		if slices.ContainsFunc(c.user, func(p place) bool { return p.matches(file) }) {
+		if filepath.IsAbs(c.folder) && strings.HasPrefix(file, c.folder+string(filepath.Separator)) ||
+			slices.ContainsFunc(c.user, func(p place) bool { return p.matches(file) }) {
 			return &known[i], ""
 		}
 	}

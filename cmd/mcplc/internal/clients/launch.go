@@ -51,7 +51,7 @@ func (f *File) Resolve(s Server) (Launch, error) {
 	for _, arg := range s.Args {
 		launch.Args = append(launch.Args, e.expand(arg))
 	}
-	if dir := s.entry.Get("cwd").Scalar(); dir != "" {
+	if dir := cmp.Or(s.commandMap.Get("cwd"), s.entry.Get("cwd")).Scalar(); dir != "" {
 		launch.Dir = below(e.workspace, e.expand(dir))
 	}
 	if envFile := e.expand(s.entry.Get("envFile").Scalar()); envFile != "" && e.err == nil {

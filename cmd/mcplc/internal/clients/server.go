@@ -29,20 +29,25 @@ type Server struct {
 	Command   string   // the server's own, also when it is wrapped
 	Args      []string // likewise
 	Problem   error    // why the entry cannot be understood, if so
+	NoWrap    error    // why it should not be wrapped, if so
 	Excluded  bool     // set by the caller, to have Wrap and Unwrap leave it alone
 
 	client     *client
 	entry      *syntax.Node
-	commandMap *syntax.Node // the map with the command: the entry, except in Zed's older form
+	commandMap *syntax.Node // the map with the command: the entry, Cline's transport, or Zed's older command
 	commandKey string
 	wrapper    []string // the words before Command, from mcplc's path to the "--"
 }
 
-// readServer reports false for an entry that is no server, such as a Zed extension.
-func readServer(name string, entry *syntax.Node) (Server, bool) {
-	s := Server{Name: name, Transport: Stdio, Args: []string{}, entry: entry, commandMap: entry, commandKey: "command"}
+var errUnknownEntry = errors.New("mcplc finds neither a command nor a url in it; check how its keys are spelled")
+
+func readServer(name string, entry *syntax.Node) Server {
+	s := Server{Name: name, Transport: Stdio, Args: []string{}, entry: entry, commandKey: "command"}
 	s.Enabled = !isOneOf(entry.Get("disabled"), "true", "yes", "on") && !isOneOf(entry.Get("enabled"), "false", "no", "off")
-	switch {
+	if nested := entry.Get("transport"); entry.Get("command") == nil && nested.Is(syntax.Map) {
+		entry = nested
+	}
+	switch s.commandMap = entry; {
 	case entry.Get("command").Is(syntax.Map):
 		s.commandMap, s.commandKey = entry.Get("command"), "path"
 	case entry.Get("command") == nil && entry.Get("cmd") != nil:
@@ -51,20 +56,26 @@ func readServer(name string, entry *syntax.Node) (Server, bool) {
 	kind := cmp.Or(entry.Get("type").Scalar(), entry.Get("transportType").Scalar())
 	command := s.commandMap.Get(s.commandKey)
 	hasCommand := command.Scalar() != "" || command.Is(syntax.List, syntax.Map)
-	hasAddress := slices.ContainsFunc([]string{"url", "serverUrl", "httpUrl", "uri"}, func(key string) bool {
-		return entry.Get(key).Scalar() != ""
+	hasAddress := slices.ContainsFunc([]string{"url", "serverUrl", "httpUrl", "uri", "tcp"}, func(key string) bool {
+		return cmp.Or(entry.Get(key), s.entry.Get(key)).Scalar() != ""
 	})
 	switch {
+	case isBuiltIn(entry):
+		s.Problem = errUnknownEntry
 	case isRemoteType(kind), hasAddress && !hasCommand:
 		s.Transport = Remote
 	case hasCommand:
 		s.Problem = s.readWords()
-	case kind == "stdio" || kind == "local" || entry.Get("args") != nil || command.Is(syntax.String):
+	case isStdioType(kind) || entry.Get("args") != nil || command.Is(syntax.String):
 		s.Problem = fmt.Errorf("it has no %s; add one", s.commandKey)
 	default:
-		return s, false
+		s.Problem = errUnknownEntry
 	}
-	return s, true
+	return s
+}
+
+func isStdioType(kind string) bool {
+	return strings.EqualFold(kind, "stdio") || strings.EqualFold(kind, "local")
 }
 
 func isOneOf(n *syntax.Node, words ...string) bool {
@@ -113,11 +124,27 @@ func (s *Server) readWords() error {
 	s.wrapper, s.Wrapped = wrapperOf(words)
 	own := words[len(s.wrapper):]
 	s.Command, s.Args = own[0], own[1:]
+	// Mistral Vibe, whose entries name their transport, adds args to a command that is a list.
+	if args := s.commandMap.Get("args"); args != nil && args != s.list() && s.entry.Get("transport").Is(syntax.String) {
+		for _, arg := range args.Items {
+			s.Args = append(s.Args, arg.Text)
+		}
+	}
 	return nil
 }
 
 // Client returns one of [Names], or "" for a file that could be any client's.
 func (s *Server) Client() string { return s.client.name }
+
+// Wrapper returns mcplc as the entry names it, and the flags that it gives to run. Both
+// are empty unless the entry is wrapped and has "--" before the server's command.
+func (s *Server) Wrapper() (mcplc string, flags []string) {
+	if s.wrapper == nil {
+		return "", nil
+	}
+	run := slices.Index(s.wrapper, "run")
+	return s.wrapper[0], slices.Concat(s.wrapper[1:run], s.wrapper[run+1:len(s.wrapper)-1])
+}
 
 // Label names the server in a message.
 func (s *Server) Label() string {

@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"time"
@@ -31,10 +32,25 @@ func backUp(dir, target string, data io.Reader) (string, error) {
 	})
 }
 
-// backupPrefix has a hash of the whole path, since many files are called mcp.json.
-func backupPrefix(target string) string {
+// ID names a resolved path in a file name. It has a hash of the whole path, since many
+// files are called mcp.json.
+func ID(target string) string {
 	sum := sha256.Sum256([]byte(target))
-	return fmt.Sprintf("%.40s-%x-", strings.TrimLeft(filepath.Base(target), "."), sum[:4])
+	return fmt.Sprintf("%.40s-%x", strings.TrimLeft(filepath.Base(target), "."), sum[:4])
+}
+
+func backupPrefix(target string) string { return ID(target) + "-" }
+
+// LatestBackups returns the path of each file's latest backup in dir, by its [ID].
+func LatestBackups(dir string) map[string]string {
+	latest, name := map[string]string{}, regexp.MustCompile(`^(.*-[0-9a-f]{8})-\d{8}T[\d.]+Z-\w+$`)
+	entries, _ := os.ReadDir(dir) // none was made yet
+	for _, entry := range entries {
+		if match := name.FindStringSubmatch(entry.Name()); match != nil {
+			latest[match[1]] = filepath.Join(dir, entry.Name())
+		}
+	}
+	return latest
 }
 
 // prune removes old backups. It ignores errors: one that stays does no harm.

@@ -25,7 +25,7 @@ func Replace(path string, before, after Content, backups string) (backup string,
 	if info, err := os.Stat(path); err == nil && !info.Mode().IsRegular() {
 		return "", errors.New("it is not a regular file; name the client's own file")
 	}
-	target, err := resolve(path)
+	target, err := Resolve(path)
 	if err != nil {
 		return "", err
 	}
@@ -50,7 +50,8 @@ func Replace(path string, before, after Content, backups string) (backup string,
 	return backup, nil
 }
 
-func resolve(path string) (string, error) {
+// Resolve returns the full path of the file that path leads to.
+func Resolve(path string) (string, error) {
 	target, err := filepath.EvalSymlinks(path)
 	if err != nil || filepath.IsAbs(target) {
 		return target, err
@@ -67,7 +68,7 @@ func resolve(path string) (string, error) {
 }
 
 func checkUnchanged(path, target string, want io.Reader) error {
-	if now, err := resolve(path); err != nil || now != target {
+	if now, err := Resolve(path); err != nil || now != target {
 		return ErrChanged
 	}
 	file, err := os.Open(target)

@@ -79,7 +79,7 @@ func TestNoBackupNoWrite(t *testing.T) {
 
 func TestOldBackupsGoButTheFirstStays(t *testing.T) {
 	path, backups := setUp(t)
-	target, err := resolve(path)
+	target, err := Resolve(path)
 	require.NoError(t, err)
 	require.NoError(t, os.Mkdir(backups, 0o700))
 	old := func(i int) string { return filepath.Join(backups, backupPrefix(target)+strconv.Itoa(1000+i)) }
