@@ -71,12 +71,18 @@ func (f *File) Wrap(w Wrapping) *Change {
 
 // Unwrap plans to take mcplc out of every entry.
 func (f *File) Unwrap() *Change {
-	return f.plan(func(r *Result) {
+	c := f.plan(func(r *Result) {
 		if r.Server.Wrapped {
 			r.Outcome, r.wrapper = Unwrapped, nil
 			r.edits, r.Reason = f.unwrapEdits(r.Server)
 		}
 	})
+	for i, r := range c.Results {
+		if errors.Is(r.Reason, errUnknownEntry) { // with no command, it cannot be wrapped
+			c.Results[i] = untouched(r.Server, nil)
+		}
+	}
+	return c
 }
 
 // Empty reports whether the file would stay as it is.

@@ -79,7 +79,7 @@ func (f *File) findServers(known []client, owner *client) {
 func (f *File) hasServersAtRoot(owner *client) bool {
 	isServer := func(m syntax.Member) bool {
 		kind := m.Value.Get("type").Scalar()
-		return isEntry(m.Value) && (kind == "" || isStdioType(kind) || isRemoteType(kind))
+		return (isEntry(m.Value) || m.Value.Get("args").Is(syntax.List)) && (kind == "" || isStdioType(kind) || isRemoteType(kind))
 	}
 	members := f.doc.Root.Members
 	if f.doc.Language != syntax.JSON || !slices.ContainsFunc(members, isServer) ||
@@ -95,7 +95,7 @@ func (f *File) hasServersAtRoot(owner *client) bool {
 func keepServers(keys []string) syntax.Keep {
 	keep := syntax.KeepNone
 	switch {
-	case len(keys) == 1 && keys[0] == "name", len(keys) == 2 && (keys[1] == "command" || keys[1] == "url"):
+	case len(keys) == 1 && keys[0] == "name", len(keys) == 2 && slices.Contains([]string{"command", "args", "url"}, keys[1]):
 		return syntax.KeepAll
 	case len(keys) == 1:
 		keep = syntax.KeepSome

@@ -56,6 +56,9 @@ func Parse(name string, data []byte, filter Filter) (*Document, error) {
 	if err != nil {
 		return nil, err
 	}
+	if start := skip(text, 0, whitespace); strings.HasPrefix(text[start:], "```") {
+		return nil, errorAt(text, start, "this is a Markdown code fence; remove it and the closing one")
+	}
 	named := languageOfName(name)
 	doc := &Document{Language: languageOfText(text, named), encoding: enc, filter: filter}
 	parsed, err := doc.withText(text)

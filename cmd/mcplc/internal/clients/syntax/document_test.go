@@ -16,6 +16,7 @@ func TestErrorsHaveAPlace(t *testing.T) {
 		{"a", "{\"a\": [\n", "line 2, column 1: invalid JSON: the file ends too early"},
 		{"a", "{“a”: 1}", "line 1, column 2: invalid JSON: this is a curly quote"},
 		{"a", "a:\u00a0b\nc: d\n", "invalid YAML: there is a no-break space"},
+		{"a", "```json\n{}\n```", "line 1, column 1: this is a Markdown code fence"},
 		{"a", "{} /* open", "line 1, column 4: invalid JSON: this comment is never closed"},
 		{"a.json", `"mcpServers": {}`, "line 1, column 13: invalid JSON"},
 		{"a", "{\"a\": 1,\n \"\\u0061\": 2}", `line 2, column 2: duplicate key "a"`},
