@@ -7,16 +7,36 @@ import (
 	"path"
 	"slices"
 	"strings"
+
+	"github.com/mcplc/mcplc/internal/redact"
 )
 
 // Server names the server that a command line starts in the current directory.
 func Server(words []string) string {
 	dir, _ := os.Getwd() // without it, a few names are less telling
-	return cmp.Or(name(words, dir), "server")
+	return cmp.Or(withoutSecrets(words, func(words []string) string {
+		if len(words) == 1 && strings.Contains(words[0], " -") {
+			words = strings.Fields(words[0]) // a whole command line, given as the command
+		}
+		return name(words, dir)
+	}), "server")
 }
 
 // Program names a running program by its command line, or returns "".
-func Program(words []string) string {
+func Program(words []string) string { return withoutSecrets(words, program) }
+
+// withoutSecrets names a command line by what may be stored of it. A name is cut from
+// the words that show a secret for one, so afterwards it would be too late.
+func withoutSecrets(words []string, name func([]string) string) string {
+	r := redact.New(os.Environ(), words)
+	clean := r.Text(name(r.Args(words)))
+	if before, _, masked := strings.Cut(clean, redact.Mask); masked {
+		return strings.TrimRight(before, " -_.:=")
+	}
+	return clean
+}
+
+func program(words []string) string {
 	if len(words) == 0 {
 		return ""
 	}
@@ -62,7 +82,7 @@ func name(words []string, dir string) string {
 			dir, rest = value, rest[min(1, len(rest)-1):]
 		case r.takesValue(word):
 			rest = rest[min(1, len(rest)-1):]
-		case strings.HasPrefix(word, "-"), listed(r.verbs, word), r.takes == aCommand && strings.Contains(word, "="),
+		case strings.HasPrefix(word, "-"), word == redact.Mask, listed(r.verbs, word), r.takes == aCommand && strings.Contains(word, "="),
 			program == "cmd" && strings.HasPrefix(word, "/"):
 		case r.takes != anImage && strings.Contains(word, "@") && !strings.Contains(word, "node_modules"):
 			return cmp.Or(packageName(word), program)
@@ -131,7 +151,8 @@ func moduleName(module string) string {
 
 // packageName drops the registry, scope and version of a package or an image.
 func packageName(ref string) string {
-	parts := strings.Split(strings.TrimRight(slashes(ref), "/"), "/")
+	ref, _, _ = strings.Cut(ref, redact.Mask)
+	parts := strings.Split(strings.TrimRight(slashes(ref), "/-_"), "/")
 	last := strings.TrimPrefix(parts[len(parts)-1], "npm:")
 	if end := strings.IndexAny(last, "@:=<>[#?"); end >= 0 {
 		last = last[:end]

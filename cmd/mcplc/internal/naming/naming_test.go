@@ -48,6 +48,23 @@ func TestServer(t *testing.T) {
 	}
 }
 
+func TestNamesHoldNoSecret(t *testing.T) {
+	t.Setenv("SERVICE_TOKEN", "from-the-environment")
+	for line, want := range map[string]string{
+		`npx·-y·notes·--token·hunter2`:                       "notes",
+		`npx --api-key hunter2 notes`:                        "notes",
+		`npx --api-key hunter2`:                              "npx",
+		`sh -c uvx·--password·'a·hunter2'·notes`:             "notes",
+		`node --login from-the-environment notes.js`:         "notes",
+		`TOKEN=hunter2`:                                      "TOKEN",
+		`postgres://me:a/hunter2@db`:                         "me",
+		`npx https://example.com/notes/x7Kq2Zr9Lm4Pw8Vt3Bn6`: "notes",
+	} {
+		assert.Equal(t, want, Server(split(line)), line)
+		assert.NotContains(t, Program(split(line)), "hunter2", line)
+	}
+}
+
 func TestProgram(t *testing.T) {
 	for line, want := range map[string]string{
 		`claude --resume`: "claude",

@@ -19,7 +19,7 @@ func marked(sample string) (input, want string) {
 		}
 		var secret string
 		secret, sample, _ = strings.Cut(rest, "»")
-		input, want = input+secret, want+mask
+		input, want = input+secret, want+Mask
 	}
 }
 
@@ -39,7 +39,13 @@ var texts = []string{
 	`bad «ghp_` + body + `», «sk-ant-api03-` + body + `». line\n«AKIA` + strings.Repeat("Z", 16) + `» «eyJ` + body + `.e30.sig»`,
 	`https://hooks.slack.com/services/«T0/B0/x» failed, as did https://discord.com/api/webhooks/«1/x»`,
 	`Command failed: /usr/bin/mysqldump -P3306 -uroot -p«hunter» shop; sshpass -p '«a b»' ssh -p 22 host; redis-cli -a «pw»`,
-	`mysql -p«topsecret» «shop»`, // it reads as the name of a flag too
+	`mysql -p«topsecret» shop`,
+	`Server=x;UID=u;PWD=«two words»;Port=1 or Pwd={«a;b»} or PWD=«hunter» but PWD=C:\src`,
+	`postgresql://u:«2024#x»@h mysql://u:«80/x?y»@h/db amqp://u:«a@b#c»@h https://u:«pw»@h/@scope/x?by=a@b`,
+	`https://h/v3/«0f3a9c1e5b7d2468ace013579bdf2468»/mcp?code=«hunter»&state=«` + body + `» https://h/?code=404`,
+	"[ 'X-Api-Key', '«abc»' ] (b'authorization', b'Bearer «x»') [\n  '--token',\n  '«y»'\n]",
+	"password=b'«abc»' secret: Some(\"«abcd»\") map[Authorization:[Bearer «x»]] <password>«a b»</password> env['API_KEY'] = `«x»`",
+	"«" + strings.Repeat("x7Kq+/Zr", 8) + "»",
 	"-----BEGIN RSA PRIVATE KEY-----«\nProc-Type: 4\nMIIE\n»-----END RSA PRIVATE KEY----- is bad",
 	"«IIE\nabc=\n»-----END PRIVATE KEY-----",
 	"-----BEGIN PRIVATE KEY-----«\nMIIE»",
@@ -117,8 +123,8 @@ func TestKnownValuesReappear(t *testing.T) {
 
 func TestTail(t *testing.T) {
 	r := New([]string{"TOKEN=0123456789abcdef"}, nil)
-	assert.Equal(t, mask+" and "+mask, r.Tail("89abcdef and 012345", 100))
-	assert.Equal(t, mask+" was refused", r.Tail("so ghp_"+body+" was refused", 30))
+	assert.Equal(t, Mask+" and "+Mask, r.Tail("89abcdef and 012345", 100))
+	assert.Equal(t, Mask+" was refused", r.Tail("so ghp_"+body+" was refused", 30))
 	assert.Equal(t, "éé", r.Tail("ééé", 5))
 	assert.Equal(t, "xxxx", r.Tail(strings.Repeat("x", 16<<10), 4))
 }

@@ -20,9 +20,12 @@ func digit(c byte) bool        { return '0' <= c && c <= '9' }
 func letter(c byte) bool       { return lower(c) || upper(c) }
 func alphanumeric(c byte) bool { return letter(c) || digit(c) }
 func blank(c byte) bool        { return c == ' ' || c == '\t' }
-func quote(c byte) bool        { return c == '"' || c == '\'' }
+func quote(c byte) bool        { return c == '"' || c == '\'' || c == '`' }
 func inName(c byte) bool       { return alphanumeric(c) || c == '_' || c == '-' || c == '.' }
 func inToken(c byte) bool      { return inName(c) || among(c, "+/=~") }
+
+func inBase64(c byte) bool { return alphanumeric(c) || among(c, "+/=") }
+func hex(c byte) bool      { return digit(c) || 'a' <= c && c <= 'f' || 'A' <= c && c <= 'F' }
 
 func among(c byte, set string) bool { return strings.IndexByte(set, c) >= 0 }
 
@@ -33,6 +36,21 @@ func run(s string, from int, accept func(byte) bool) int {
 	}
 	return from
 }
+
+// runs yields each longest run of accepted bytes.
+func runs(s string, accept func(byte) bool) iter.Seq[span] {
+	return func(yield func(span) bool) {
+		for from := 0; from < len(s); from++ {
+			to := run(s, from, accept)
+			if to > from && !yield(span{from, to}) {
+				return
+			}
+			from = to
+		}
+	}
+}
+
+func noneOf(set string) func(byte) bool { return func(c byte) bool { return !among(c, set) } }
 
 func all(s string, accept func(byte) bool) bool { return run(s, 0, accept) == len(s) }
 

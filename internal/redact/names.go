@@ -16,7 +16,7 @@ const (
 func judge(name string) suspicion {
 	var buffer [8]string
 	words := appendWords(buffer[:0], name)
-	if len(words) == 0 || name == "PWD" || describes(words) {
+	if len(words) == 0 || describes(words) {
 		return innocent
 	}
 	verdict := innocent
@@ -79,7 +79,7 @@ func endsIn(word string, suffixes ...string) bool {
 // the path of a file, or a reference to a variable.
 func harmless(value string) bool {
 	if oneOf(value, "", "0", "1", "true", "false", "yes", "no", "on", "off", "null", "nil", "none", "undefined",
-		"required", "missing", "oauth", "oauth2", "basic", "bearer", mask) {
+		"required", "missing", "oauth", "oauth2", "basic", "bearer", Mask) {
 		return true
 	}
 	if name, ok := strings.CutPrefix(value, "$"); ok {
@@ -89,6 +89,31 @@ func harmless(value string) bool {
 	// Base64 can begin with a slash too, but holds no dot.
 	rooted := strings.HasPrefix(strings.TrimLeft(value[:min(len(value), 3)], ".~"), "/")
 	return rooted && strings.Contains(value, ".") && all(value, inToken)
+}
+
+// workingDirectory tells a shell's PWD from a connection string's.
+func workingDirectory(name, value string) bool {
+	return name == "PWD" && (at(value, 0) == '/' || at(value, 1) == ':' && among(at(value, 2), `/\`))
+}
+
+// random reports whether s is long, and changes between digits, capitals and small
+// letters more often than words and version numbers do.
+func random(s string) bool {
+	if len(s) < minToken {
+		return false
+	}
+	changes := 0
+	for word := range runs(s, alphanumeric) {
+		mixedCase := strings.ContainsAny(word.of(s), "abcdefghijklmnopqrstuvwxyz")
+		for i := word.from + 1; i < word.to; i++ {
+			if digit(s[i]) != digit(s[i-1]) {
+				changes += 2
+			} else if mixedCase && upper(s[i]) {
+				changes++
+			}
+		}
+	}
+	return changes > 6 && changes > len(s)/4
 }
 
 // opaque reports whether a value looks generated rather than like a word or a small number.
