@@ -9,10 +9,17 @@ import (
 )
 
 // LabelContainer returns the arguments of a `docker run` or `podman run` with a label
-// that carries the instance's id, and how to reach the same engine later. For any
-// other command it returns the arguments as they are, and nil.
+// that carries the instance's id, and how to reach the same engine later. It looks through
+// env and a plain sh -c. For any other command it returns the arguments as they are, and nil.
 func LabelContainer(c Command, id events.InstanceID) (args []string, engine *events.ContainerEngine) {
 	return container.Label(c, id)
+}
+
+// AwaitContainer is for a labelled command that was killed before it answered: a daemon
+// may still be creating its container, which [RemoveContainers] would miss. It waits,
+// within a time limit, until that is done or ruled out. After an error it may still come.
+func AwaitContainer(ctx context.Context, engine events.ContainerEngine, id events.InstanceID) error {
+	return container.AwaitCreation(ctx, engine, id)
 }
 
 // RemoveContainers stops and removes the containers that carry the instance's id,

@@ -52,7 +52,7 @@ func (a *address) record() *events.ContainerEngine {
 			words = append(words, a.spell(variable))
 		}
 	}
-	words = append(append(words, a.implied...), a.absolute(a.Path))
+	words = append(append(words, a.implied...), a.Path)
 	for _, o := range a.options {
 		if o.kind&noise == 0 {
 			words = append(words, "--"+a.spell(o))
@@ -64,7 +64,7 @@ func (a *address) record() *events.ContainerEngine {
 func (a *address) spell(o option) string {
 	switch {
 	case o.kind&path != 0, o.kind&program != 0 && strings.Contains(o.value, "/"):
-		o.value = a.absolute(o.value)
+		o.value = absolute(a.Dir, o.value)
 	case o.kind&url != 0:
 		o.value = withoutPassword(o.value)
 	}
@@ -80,8 +80,10 @@ func (a *address) option(name string) string {
 	return ""
 }
 
-func (a *address) getenv(name string) string {
-	for _, entry := range slices.Backward(a.Env) {
+func (a *address) getenv(name string) string { return getenv(a.Env, name) }
+
+func getenv(env []string, name string) string {
+	for _, entry := range slices.Backward(env) {
 		if sets(entry, name) {
 			return entry[len(name)+1:]
 		}
@@ -94,11 +96,11 @@ func sets(entry, name string) bool {
 	return ok && (key == name || runtime.GOOS == "windows" && strings.EqualFold(key, name))
 }
 
-func (a *address) absolute(file string) string {
+func absolute(dir, file string) string {
 	if file == "" || filepath.IsAbs(file) {
 		return file
 	}
-	dir, _ := filepath.Abs(a.Dir) // without a working directory nothing starts
+	dir, _ = filepath.Abs(dir) // without a working directory nothing starts
 	return filepath.Join(dir, file)
 }
 

@@ -36,7 +36,7 @@ func newClient(engine events.ContainerEngine, limit time.Duration) (client, erro
 	}
 	// The caller's own settings must not lead to another engine. The program gets a marker
 	// of no instance, so that it is neither taken for a member of a tree nor adopted.
-	dropped := append([]option{{name: noSocket}}, selectors...)
+	dropped := append([]option{{name: noSocket}, {name: daemonImage}}, selectors...)
 	env := slices.DeleteFunc(os.Environ(), func(entry string) bool {
 		return slices.ContainsFunc(dropped, func(o option) bool { return sets(entry, o.name) })
 	})
@@ -66,9 +66,16 @@ func (c client) ask(ctx context.Context, extra time.Duration, request ...string)
 	case ctx.Err() != nil:
 		return "", fmt.Errorf("%s %s did not answer within %s", c.name(), request[0], c.limit+extra)
 	case complaint != "":
-		return "", fmt.Errorf("%s %s: %.300s", c.name(), request[0], complaint[strings.LastIndexByte(complaint, '\n')+1:])
+		return "", &refusal{c.name() + " " + request[0], complaint}
 	}
 	return "", fmt.Errorf("%s %s: %w", c.name(), request[0], err)
+}
+
+// refusal is a request that failed, with what the program had to say.
+type refusal struct{ request, stderr string }
+
+func (r *refusal) Error() string {
+	return fmt.Sprintf("%s: %.300s", r.request, r.stderr[strings.LastIndexByte(r.stderr, '\n')+1:])
 }
 
 // capped keeps the beginning of what is written to it.

@@ -78,6 +78,17 @@ var podmanOptions = grammar{short: "c:connection D:debug H:host r:remote", long:
 	return 0, false
 }}
 
+// composeOptions stand between "compose" and its verb.
+var composeOptions = grammar{short: "f:file p:project-name", long: func(name string) (kind, bool) {
+	switch name {
+	case "file", "project-name", "project-directory", "profile", "env-file", "ansi", "progress", "parallel":
+		return noise, true
+	case "compatibility", "all-resources":
+		return toggle | noise, true
+	}
+	return 0, false
+}}
+
 // leading parses the options before the verb. It gives up at one that it does not
 // know, which could take a value or select another engine.
 func (g grammar) leading(args []string) (found []option, rest []string, ok bool) {
@@ -121,14 +132,14 @@ func (g grammar) spellOut(word string, args []string) (string, []string) {
 	return word, args
 }
 
-// runToggles are the options of `podman run` that take no value.
+// runToggles are the options of `run` that take no value.
 const runToggles = "detach disable-content-trust env-host help http-proxy init interactive no-healthcheck " +
 	"no-hostname no-hosts oom-kill-disable passwd privileged publish-all quiet read-only read-only-tmpfs " +
-	"replace rm rmi rootfs sig-proxy tls-verify tty unsetenv-all"
+	"replace rm rmi rootfs sig-proxy tls-verify tty unsetenv-all use-api-socket"
 
 // amongRunOptions finds the global options between the verb and the image. What
 // follows the image belongs to the container's program.
-func (g grammar) amongRunOptions(args []string) (found []option) {
+func (g grammar) amongRunOptions(args []string) (found []option, image string) {
 	for len(args) > 0 && strings.HasPrefix(args[0], "-") && args[0] != "--" {
 		name, long := strings.CutPrefix(args[0], "--")
 		name, _, valued := strings.Cut(name, "=")
@@ -147,5 +158,8 @@ func (g grammar) amongRunOptions(args []string) (found []option) {
 		}
 		args = args[words:]
 	}
-	return found
+	if len(args) > 0 && args[0] != "--" {
+		image = args[0]
+	}
+	return found, image
 }

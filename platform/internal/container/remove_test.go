@@ -4,6 +4,7 @@ package container
 
 import (
 	"context"
+	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -49,14 +50,15 @@ func newFake(t *testing.T, script string) fake {
 	for container, id := range map[string]events.InstanceID{ours: "ID", theirs: "ID2"} {
 		require.NoError(t, os.WriteFile(filepath.Join(dir, "containers", container), []byte(label(id)), 0o600))
 	}
-	words := []string{"DOCKER_CONTEXT=recorded", "HOME=" + dir, "/bin/sh", "-c", "cd; " + script + fakeProgram, "fake"}
+	words := []string{"DOCKER_CONTEXT=recorded", "HOME=" + dir, daemonImage + "=image", "/bin/sh", "-c", "cd; " + script + fakeProgram, "fake"}
 	c, err := newClient(events.ContainerEngine{Command: words}, fixture.Patience)
 	require.NoError(t, err)
 	return fake{c, dir}
 }
 
 func (f fake) has(container string) bool {
-	return !missing(filepath.Join(f.dir, "containers", container))
+	_, err := os.Stat(filepath.Join(f.dir, "containers", container))
+	return err == nil
 }
 
 func (f fake) read(t *testing.T, file string) string {
@@ -84,6 +86,25 @@ func TestRemovesTheLabelledAndNoOther(t *testing.T) {
 			assert.NotContains(t, f.read(t, "requests"), theirs)
 		})
 	}
+}
+
+func TestAContainerInTheMakingIsAwaited(t *testing.T) {
+	const unlisted = "[ $1 = ps ] && exit\n"
+	for script, want := range map[string]string{
+		``: "ps",
+		`[ $1 = ps ] && { mkdir 1 || mkdir 2; } && exit`: "image events ps",
+		unlisted + `[ $1 = image ] && exit 1`:            "",
+		unlisted + `[ $1 = events ] && echo die`:         "image events",
+	} {
+		f := newFake(t, "touch requests; "+script)
+		require.NoError(t, f.awaitCreation(t.Context(), "ID", fixture.Patience), script)
+		verbs := []string{}
+		for request := range strings.Lines(f.read(t, "requests")) {
+			verbs = append(verbs, strings.Fields(request)[0])
+		}
+		assert.Equal(t, strings.Fields(want), verbs, script)
+	}
+	require.ErrorContains(t, newFake(t, unlisted).awaitCreation(t.Context(), "ID", 0), "may still be creating")
 }
 
 func TestGraceIsGivenUnlessHurried(t *testing.T) {
@@ -159,19 +180,40 @@ func TestDockerWithoutADaemon(t *testing.T) {
 	dir, err := os.MkdirTemp("/tmp", "mcplc") // a socket's path must be short
 	require.NoError(t, err)
 	t.Cleanup(func() { _ = os.RemoveAll(dir) })
-	socket := filepath.Join(dir, "daemon.sock")
-	run := proc.Command{Path: docker, Args: []string{"docker", "run", "image"}, Env: []string{"HOME=" + dir, "DOCKER_HOST=unix://" + socket}}
+	for network, anywhere := range map[string]string{"unix": filepath.Join(dir, "daemon.sock"), "tcp": "127.0.0.1:0"} {
+		daemon := brokenDaemon(t, network, anywhere)
+		socket := daemon.Addr().String()
+		run := proc.Command{Path: docker, Args: []string{"docker", "run", "image"}, Env: []string{"HOME=" + dir, "DOCKER_HOST=" + network + "://" + socket}}
+		_, wasThere := Label(run, "ID")
+		require.NoError(t, daemon.Close())
+		_, neverThere := Label(run, "ID")
 
-	_, neverThere := Label(run, "ID")
-	_, err = Remove(t.Context(), *neverThere, "ID", 0)
-	require.NoError(t, err, "no daemon can have made a container")
+		_, err = Remove(t.Context(), *wasThere, "ID", 0)
+		require.ErrorContains(t, err, socket, "a daemon may have made one before it went")
+		_, err = Remove(t.Context(), *neverThere, "ID", 0)
+		require.NoError(t, err, "no daemon can have made a container")
 
-	require.NoError(t, os.WriteFile(socket, nil, 0o600))
-	_, wasThere := Label(run, "ID")
-	_, err = Remove(t.Context(), *neverThere, "ID", 0)
-	require.ErrorContains(t, err, socket, "a daemon may have come since")
+		daemon = brokenDaemon(t, network, socket)
+		_, err = Remove(t.Context(), *neverThere, "ID", 0)
+		require.Error(t, err, "a daemon may have come since")
+		if unix, ok := daemon.(*net.UnixListener); ok {
+			unix.SetUnlinkOnClose(false) // as a crash leaves it
+		}
+		require.NoError(t, daemon.Close())
+		_, stale := Label(run, "ID")
+		_, err = Remove(t.Context(), *stale, "ID", 0)
+		require.NoError(t, err)
+	}
+}
 
-	require.NoError(t, os.Remove(socket))
-	_, err = Remove(t.Context(), *wasThere, "ID", 0)
-	require.ErrorContains(t, err, socket, "a daemon may have made one before it went")
+// brokenDaemon hangs up on every client.
+func brokenDaemon(t *testing.T, network, address string) net.Listener {
+	daemon, err := net.Listen(network, address)
+	require.NoError(t, err)
+	go func() {
+		for conn, err := daemon.Accept(); err == nil; conn, err = daemon.Accept() {
+			_ = conn.Close()
+		}
+	}()
+	return daemon
 }
