@@ -20,6 +20,9 @@ var (
 	ErrNewerFormat = segment.ErrNewerFormat
 	// ErrDamaged says that a read had to go without something. The error says what.
 	ErrDamaged = errors.New("the log is damaged")
+	// ErrDropped says that the log is sound, but retention dropped events before a read came
+	// to them. Such an error matches [ErrDamaged] too, since the read went without something.
+	ErrDropped = errors.New("retention dropped events before they were read")
 	// ErrClosed says that the Log was closed.
 	//
 	// Deprecated: ErrClosed is exported only for the engine. It keeps working.
@@ -37,14 +40,23 @@ type damageError struct {
 	causes []string
 	// missing is empty if the damage cost no event that the log is known to have held.
 	missing []gap
+	// dropped counts the gaps that retention made.
+	dropped int
 }
 
 func (e *damageError) Error() string {
+	if e.sound() {
+		return fmt.Sprintf("%v: %s; a larger MCPLC_HISTORY keeps them longer", ErrDropped, strings.Join(e.lines(), "; "))
+	}
 	return fmt.Sprintf("%v: %s", ErrDamaged, strings.Join(e.lines(), "; "))
 }
 
-// Is makes the error match [ErrDamaged].
-func (e *damageError) Is(target error) bool { return target == ErrDamaged }
+// Is makes the error match [ErrDamaged], and [ErrDropped] if that is all.
+func (e *damageError) Is(target error) bool {
+	return target == ErrDamaged || target == ErrDropped && e.sound()
+}
+
+func (e *damageError) sound() bool { return len(e.causes) == 0 && e.dropped == len(e.missing) }
 
 func (e *damageError) lines() []string {
 	const shown = 8

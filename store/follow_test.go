@@ -4,6 +4,9 @@ import (
 	"context"
 	"os"
 	"path/filepath"
+	"strconv"
+	"strings"
+	"sync"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -60,6 +63,44 @@ func TestFollowMissesAndRepeatsNothingAcrossRotationAndRepair(t *testing.T) {
 	require.Contains(t, kinds(got), events.LogDamaged)
 }
 
+func TestFollowMissesNothingWhenTheLedgersFillTheHistory(t *testing.T) {
+	t.Parallel()
+	dir := stateDir(t)
+	l := open(t, dir, store.Options{History: 1})
+	for i := range 30 {
+		wrapper := spawn(events.InstanceID(strconv.Itoa(i)))
+		wrapper.Command = []string{strings.Repeat("x", 1500)}
+		l.write(t, wrapper)
+	}
+	l.write(t, note("start"))
+	got, reports := follow(t, dir, func() {
+		for range 2 {
+			l.write(t, note("before the rotation"))
+			rotate(t, l, dir)
+		}
+		l.write(t, note("end"))
+	})
+	require.Empty(t, reports)
+	require.Equal(t, got[len(got)-1].Seq-got[0].Seq+1, uint64(len(got)))
+}
+
+func TestAScanTellsRetentionFromALostFile(t *testing.T) {
+	t.Parallel()
+	dir := stateDir(t)
+	l := open(t, dir, store.Options{History: smallHistory})
+	scan := func(meanwhile func()) error {
+		once := sync.OnceFunc(meanwhile)
+		return reader(t, dir).Scan(t.Context(), 0, func(*events.Event) error { once(); return nil })
+	}
+	for range 3 {
+		rotate(t, l, dir)
+	}
+	err := scan(func() { require.NoError(t, os.Remove(filepath.Join(dir, archives(t, dir)[1]))) })
+	require.ErrorIs(t, err, store.ErrDamaged)
+	require.NotErrorIs(t, err, store.ErrDropped)
+	require.ErrorIs(t, scan(func() { require.NoError(t, os.Remove(filepath.Join(dir, archives(t, dir)[0]))) }), store.ErrDropped)
+}
+
 func TestFollowSaysWhenRetentionOutranIt(t *testing.T) {
 	t.Parallel()
 	dir := stateDir(t)
@@ -75,6 +116,8 @@ func TestFollowSaysWhenRetentionOutranIt(t *testing.T) {
 		kept = logtest.Events(t, dir)
 	})
 	require.Len(t, reports, 1)
+	require.ErrorIs(t, reports[0], store.ErrDropped)
+	require.NotContains(t, reports[0].Error(), "damaged")
 	require.Equal(t, [][2]uint64{{2, got[1].Seq - 1}}, store.Missing(reports[0]))
 	require.Equal(t, kept, got[len(got)-len(kept):])
 }

@@ -158,6 +158,20 @@ func (h *history) addGap(first, last uint64) {
 	}
 }
 
+// skipFiles notes the events between two files.
+func (h *history) skipFiles(first, last uint64) {
+	if h.addGap(first, last); first <= last && h.pruned(first) {
+		h.damage.dropped++
+	}
+}
+
+// pruned reports whether retention explains why the file of an event is gone. It takes
+// the oldest first, so no earlier file may be left.
+func (h *history) pruned(seq uint64) bool {
+	earlier, err := h.archives(seq + 1)
+	return err == nil && len(earlier) == 0
+}
+
 // err returns the damage that was met, if any.
 func (h *history) err() error {
 	if len(h.damage.causes)+len(h.damage.missing) == 0 {
@@ -207,7 +221,7 @@ func (h *history) scan(ctx context.Context, from uint64, visit segment.Visit) er
 	begun := h.resumed
 	return h.parts(from, func(p *part) error {
 		if begun {
-			h.addGap(from, p.First-1)
+			h.skipFiles(from, p.First-1)
 		}
 		begun, from = true, max(from, p.First)
 		err := h.records(ctx, p, from, p.Last, visit)

@@ -65,7 +65,7 @@ type verifier struct {
 
 func (v *verifier) check(ctx context.Context, p *part) error {
 	h := v.history
-	if v.Files > 0 {
+	if v.Files > 0 && v.Last+1 < p.First && !h.pruned(v.Last+1) {
 		h.addGap(v.Last+1, p.First-1)
 	}
 	if p.file != nil {

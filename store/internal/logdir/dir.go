@@ -129,6 +129,10 @@ func (d Dir) Archives() ([]uint64, error) {
 	return firsts, nil
 }
 
+// minArchives stay whatever their size. A follower that is up to date has yet to read the
+// end of the newest, and the next rotation may come before it has.
+const minArchives = 2
+
 // Prune removes rotated files, oldest first, until they fit into budget bytes. Those
 // that do not precede the current file's first event are of another log and go first.
 func (d Dir) Prune(first uint64, budget int64) error {
@@ -144,7 +148,7 @@ func (d Dir) Prune(first uint64, budget int64) error {
 		if err != nil {
 			return err
 		}
-		if budget -= info.Size(); budget < 0 {
+		if budget -= info.Size(); budget < 0 && len(firsts)-keep >= min(minArchives, ours) {
 			break
 		}
 	}
