@@ -3,6 +3,7 @@ package replay
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -12,6 +13,7 @@ import (
 	"github.com/mcplc/mcplc/replay/internal/analysis"
 	"github.com/mcplc/mcplc/replay/internal/story"
 	"github.com/mcplc/mcplc/replay/internal/words"
+	"github.com/mcplc/mcplc/store"
 )
 
 // Query says what to explain. The zero value asks for the latest trouble in the whole log.
@@ -26,8 +28,9 @@ type Query struct {
 	Zone *time.Location
 }
 
-// Explain reads the whole log once, holding only the instances that are open at a time.
-// A subject that is unknown or ambiguous is an error that names the candidates.
+// Explain reads the log once, from shortly before [Query.Since], holding only the
+// instances that are open at a time. A subject that is unknown or ambiguous is an error
+// that names the candidates.
 func Explain(ctx context.Context, path string, q Query) (*Explanation, error) {
 	rep, err := newReport(ctx, path, q)
 	if err != nil {
@@ -56,7 +59,17 @@ func newReport(ctx context.Context, path string, q Query) (*report, error) {
 	if err := src.checkTime(q.Until, q.Zone); err != nil {
 		return nil, err
 	}
-	rep := &report{source: src, query: q}
+	if src.shortcut = src.shortcutTo(ctx, q.Since); src.shortcut != nil {
+		if rep, err := src.analyze(ctx, q); err == nil {
+			return rep, nil
+		}
+		src.shortcut = nil // what is not found may be earlier
+	}
+	return src.analyze(ctx, q)
+}
+
+func (s *source) analyze(ctx context.Context, q Query) (rep *report, err error) {
+	rep = &report{source: s, query: q}
 	rep.analyzer = analysis.New(analysis.Query{Subject: q.Subject, Scope: q.Scope, Since: q.Since, Until: q.Until})
 	if err := rep.fold(ctx, 0, rep.analyzer.Instance, rep.analyzer.Run, rep.observe); err != nil {
 		return nil, err
@@ -69,11 +82,18 @@ func newReport(ctx context.Context, path string, q Query) (*report, error) {
 
 // fold emits every instance and run of the log up to a seq, and shows each event on the way.
 func (s *source) fold(ctx context.Context, upTo uint64, instance func(*story.Instance), run func(*story.Run), each func(*events.Event)) error {
-	checkpoint, err := s.checkpoint(ctx)
-	if err != nil {
-		return err
+	start := s.shortcut
+	if start == nil {
+		checkpoint, err := s.checkpoint(ctx)
+		if err != nil {
+			return err
+		}
+		start = &shortcut{View: checkpoint.View()}
 	}
-	folder := story.NewFolder(checkpoint.View(), instance, run)
+	folder := story.NewFolder(start.View, instance, run)
+	for i := range start.openings {
+		folder.Recall(&start.openings[i])
+	}
 	if err := s.scan(ctx, upTo, func(e *events.Event) { each(e); folder.Apply(e) }); err != nil {
 		return err
 	}
@@ -160,7 +180,9 @@ func (rep *report) notes() []string {
 		}
 		notes = append(notes, fmt.Sprintf("%s at %s: %s", what, words.Time(e.Time, zone), plain.Clip(words.Detail(&e, zone), 300)))
 	}
-	if rep.damage != nil {
+	if errors.Is(rep.damage, store.ErrDropped) {
+		notes = append(notes, "Some events were dropped from the history as it was read, so this tells only of the others.")
+	} else if rep.damage != nil {
 		notes = append(notes, "The log is damaged, so this tells only what is readable.")
 	}
 	return notes

@@ -48,6 +48,14 @@ func TestHowAnInstanceEnded(t *testing.T) {
 		"an exit that was noticed after the tree was seen empty": {outcome: "stopped", says: "1ms after the stop began.\n  It left nothing behind", then: func(in *instance) {
 			in.stop(events.CauseIdle).after(time.Millisecond).exit(0).after(-time.Millisecond).reap()
 		}},
+		"a container client in the tree": {outcome: "stopped", says: "But docker ran in its tree without mcplc's label, so its container is unknown", then: func(in *instance) {
+			in.emit(events.Event{Kind: events.DescendantsSeen, Processes: []events.Process{leader, process(201, "docker")}})
+			in.emit(events.Event{Kind: events.DescendantsSeen, Processes: []events.Process{leader}}).stop(events.CauseIdle).exit(0).reap()
+		}},
+		"one that had the label": {outcome: "stopped", says: "It left nothing behind", then: func(in *instance) {
+			in.events[1].Cleanup.Containers = &events.ContainerEngine{Command: []string{"/bin/docker"}}
+			in.emit(events.Event{Kind: events.DescendantsSeen, Processes: []events.Process{process(201, "docker")}}).stop(events.CauseIdle).exit(0).reap()
+		}},
 		"a hurried stop is not the server's fault": {outcome: "stopped", says: "sent SIGKILL", then: func(in *instance) {
 			in.stop(events.CauseShutdown).kill(events.SIGTERM, leader).kill(events.SIGKILL, leader).die(events.SIGKILL).reap()
 		}},

@@ -34,7 +34,8 @@ type History struct {
 type source struct {
 	reader *store.Reader // nil if there is no log
 	History
-	damage error
+	shortcut *shortcut // nil to read it all
+	damage   error
 }
 
 func open(path string) (*source, error) {
@@ -78,8 +79,11 @@ func (s *source) scan(ctx context.Context, upTo uint64, visit func(*events.Event
 	if s.reader == nil {
 		return nil
 	}
-	// From 0 and not from First, which is the first that is readable.
-	return s.keepDamage(s.reader.Scan(ctx, 0, func(e *events.Event) error {
+	var from uint64 // not First, which is the first that is readable
+	if s.shortcut != nil {
+		from = s.shortcut.Seq + 1
+	}
+	return s.keepDamage(s.reader.Scan(ctx, from, func(e *events.Event) error {
 		if upTo != 0 && e.Seq > upTo {
 			return store.ErrStop
 		}

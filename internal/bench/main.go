@@ -41,6 +41,7 @@ var benchmarks = []struct {
 	{"keeper", keeperCost}, {"thousand", thousandServers}, {"cycles", cycles}, {"scaling", scaling},
 	{"big-config", bigConfig},
 	{"redact", redactArguments},
+	{"redact", redactArguments}, {"explain", explainRecent},
 	{"leaks", leakMatrix},
 }
 

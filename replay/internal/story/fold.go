@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/internal/unlabelled"
 	"github.com/mcplc/mcplc/projector"
 )
 
@@ -38,7 +39,7 @@ func NewFolder(checkpoint projector.View, onInstance func(*Instance), onRun func
 	for _, r := range checkpoint.Runs {
 		f.runs[r.ID] = &Run{
 			ID: r.ID, Start: r.Time, Command: r.Command, PID: r.PID, Host: r.Place.Host, Client: r.Client,
-			over: r.State != projector.RunOpen, crashed: r.State == projector.RunCrashed,
+			over: r.State != projector.RunOpen, crashed: r.State == projector.RunCrashed, partial: true,
 		}
 	}
 	for _, in := range checkpoint.Dormant {
@@ -48,11 +49,21 @@ func NewFolder(checkpoint projector.View, onInstance func(*Instance), onRun func
 		inst := f.begin(&events.Event{Seq: in.Seq, Time: in.Time, Run: in.Run, Instance: in.ID, Scope: in.Scope, Server: in.Server})
 		inst.Command, inst.PID, inst.Grace, inst.containment = in.Command, in.PID, in.Cleanup.Grace, in.Containment
 		inst.wasReady, inst.hadExited, inst.hadCause = in.State == projector.Ready, in.Exited, in.Cause
+		inst.labelled, inst.containerClient = in.Cleanup.Containers != nil, unlabelled.Client(in.Processes...)
 		if inst.Run.crashed {
 			inst.Run.Left = append(inst.Run.Left, inst)
 		}
 	}
 	return f
+}
+
+// Recall takes an event from before the checkpoint, about a run or an instance in it.
+func (f *Folder) Recall(e *events.Event) {
+	if e.Kind == events.RunStarted {
+		f.run(e.Run).add(e)
+	} else if inst := f.instances[e.Instance]; inst != nil && e.Kind.Known() {
+		inst.add(e)
+	}
 }
 
 // Apply takes the next event. It keeps the slices of e, but not e itself.

@@ -3,10 +3,12 @@
 package story
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
 	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/internal/unlabelled"
 )
 
 // Instance is what the log holds about one instance.
@@ -29,6 +31,9 @@ type Instance struct {
 
 	open        bool
 	containment events.Containment
+	// containerClient is a program such as docker that ran in its tree.
+	containerClient string
+	labelled        bool
 	// What a checkpoint says had happened before the kept history began.
 	wasReady, hadExited bool
 	hadCause            events.Cause
@@ -57,8 +62,9 @@ func (inst *Instance) add(e *events.Event) {
 		inst.Start, inst.Command, inst.Partial = e.Time, e.Command, false
 	}
 	if e.Cleanup != nil {
-		inst.Grace = e.Cleanup.Grace
+		inst.Grace, inst.labelled = e.Cleanup.Grace, e.Cleanup.Containers != nil
 	}
+	inst.containerClient = cmp.Or(inst.containerClient, unlabelled.ClientIn(e))
 	if e.Kind == events.Spawned || e.Kind == events.Adopted {
 		inst.PID, inst.containment = e.PID, e.Containment
 	}

@@ -30,6 +30,7 @@ type Run struct {
 	open         int  // instances
 	over         bool // it ended or crashed, perhaps before the kept history
 	crashed      bool
+	partial      bool // Starts lacks the instances that had ended by a checkpoint
 	clientClosed bool // its latest instance was stopped because the client left
 }
 
@@ -177,6 +178,8 @@ func (r *Run) Sentences(zone *time.Location) []string {
 		w.say("Its own time zone was %s.", r.Zone)
 	}
 	switch {
+	case r.Ended != nil && r.partial:
+		w.say("It closed at %s.", w.time(r.Ended.Time))
 	case r.Ended != nil:
 		w.say("It closed at %s, after %s of servers.", w.time(r.Ended.Time), words.Count(r.Starts, "start"))
 	case !r.over:

@@ -12,6 +12,7 @@ import (
 	"github.com/mcplc/mcplc/events"
 	"github.com/mcplc/mcplc/internal/exitstatus"
 	"github.com/mcplc/mcplc/internal/plain"
+	"github.com/mcplc/mcplc/internal/unlabelled"
 	"github.com/mcplc/mcplc/replay/internal/words"
 )
 
@@ -323,9 +324,12 @@ func (w *writer) leaderEnd(inst *Instance, exit *events.Event) {
 }
 
 func (w *writer) reaped(inst *Instance, e *events.Event) {
+	unknownContainer := inst.containerClient != "" && !inst.labelled
 	switch {
 	case e.Evidence == events.EvidenceUnverified:
 		w.say("%s closed it unverified and sent no signal: it belongs to an earlier boot or another PID namespace.", capital(inst.actor(e)))
+	case unknownContainer:
+		w.say("Its processes have ended: %s.", words.Evidence(e.Evidence))
 	case inst.First(events.OrphanDetected, events.KillSent) == nil && !inst.Gap:
 		w.say("It left nothing behind: %s.", words.Evidence(e.Evidence))
 	case e.Evidence == events.EvidenceScan:
@@ -335,5 +339,8 @@ func (w *writer) reaped(inst *Instance, e *events.Event) {
 	}
 	if len(e.Processes) > 0 {
 		w.say("Left running on purpose: %s.", words.Spared(e.Processes))
+	}
+	if unknownContainer {
+		w.say("But %s. Look for it with 'docker ps' or 'podman ps'.", unlabelled.Reason(inst.containerClient))
 	}
 }
