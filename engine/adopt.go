@@ -10,8 +10,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/mcplc/mcplc/engine/internal/redact"
 	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/internal/redact"
 	"github.com/mcplc/mcplc/platform"
 )
 

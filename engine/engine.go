@@ -19,8 +19,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/mcplc/mcplc/engine/internal/redact"
 	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/internal/redact"
 	"github.com/mcplc/mcplc/internal/statedir"
 	"github.com/mcplc/mcplc/internal/version"
 	"github.com/mcplc/mcplc/internal/wait"
@@ -127,7 +127,7 @@ func open(ctx context.Context, opts Options, sys system, openLog func(*projector
 		e.notices.close()
 		return nil, logError(err)
 	}
-	e.log, e.close = log, sync.OnceValue(e.finish)
+	e.log, e.close = newGate(log, e.ledgers, e.redactor), sync.OnceValue(e.finish)
 	e.life, e.end = context.WithCancel(context.Background())
 
 	e.graceCtx, e.killNow = context.WithCancel(context.Background())
@@ -149,8 +149,8 @@ func (e *Engine) describeRun() events.Event {
 	started := events.Event{
 		Kind: events.RunStarted, Time: now, Run: events.RunID(e.sys.newID()), PID: lineage[0].PID,
 		Place: new(e.sys.place()), Owner: new(lineage[0].Process()),
-		Command: abridge(e.redactor.Args(os.Args)), Dir: e.redactor.Text(dir),
-		Zone: now.Format("MST -07:00"), Version: version.String(), Client: e.redactor.Text(e.opts.Client),
+		Command: abridge(e.redactor.Args(os.Args)), Dir: dir,
+		Zone: now.Format("MST -07:00"), Version: version.String(), Client: e.opts.Client,
 	}
 	for _, ancestor := range lineage[1:] {
 		started.Ancestors = append(started.Ancestors, ancestor.Identity)

@@ -186,6 +186,9 @@ func (s *Server) sample(ctx context.Context) {
 // when the log has answered, since only it knows of a stop by another process.
 func (l *loop) recordExit(x lifecycle.RecordExit) {
 	exited := l.exitEvent(x.LeaderExited)
+	if exited.Signal != "" {
+		l.signalled.Store(true)
+	}
 	if !x.Replied && wait.Closed(l.frames.Ready()) { // a reply that is read late was written before the end
 		l.record(events.Event{Kind: events.Ready, Time: exited.Time, Duration: exited.Duration})
 	}
@@ -285,7 +288,8 @@ func (s *Server) endTree(ctx context.Context) events.Event {
 			closing = second
 		}
 	}
-	return removeRemains(s.eng.sys, s.id, s.cleanup, closing, s.recordStep)
+	cutOff := s.signalled.Load() && !wait.Closed(s.frames.Ready())
+	return removeRemains(s.eng.sys, s.id, s.cleanup, cutOff, closing, s.recordStep)
 }
 
 func (s *Server) recordStep(step events.Event) {

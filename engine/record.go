@@ -11,6 +11,7 @@ import (
 
 	"github.com/mcplc/mcplc/events"
 	"github.com/mcplc/mcplc/internal/plain"
+	"github.com/mcplc/mcplc/internal/redact"
 	"github.com/mcplc/mcplc/internal/wait"
 	"github.com/mcplc/mcplc/platform"
 	"github.com/mcplc/mcplc/projector"
@@ -64,7 +65,7 @@ func (e *Engine) flush(ctx context.Context) error {
 // emit records one of the server's events from within a decision, and remembers the
 // latest of each kind for restate.
 func (s *Server) emit(emit store.Emit, e events.Event) {
-	e = s.about(e)
+	e = s.redactor.Event(s.about(e)) // the gate knows only the host's secrets
 	s.mu.Lock()
 	s.latest = append(slices.DeleteFunc(s.latest, func(old events.Event) bool { return old.Kind == e.Kind }), e)
 	s.mu.Unlock()
@@ -80,6 +81,9 @@ func (s *Server) latestEvents() []events.Event {
 // record posts one of the server's events. It never waits for the log.
 func (s *Server) record(e events.Event) <-chan error {
 	e = s.about(e)
+	if e.Signal != "" {
+		s.signalled.Store(true)
+	}
 	s.eng.notices.step(e)
 	return s.eng.log.Post(func(emit store.Emit) { s.emit(emit, e) })
 }
@@ -166,7 +170,7 @@ func (e *Engine) restate(emit store.Emit) {
 	}
 	again := func(event events.Event) {
 		event.Restated = true
-		emit(event)
+		emit(e.redactor.Event(event))
 	}
 	if _, ok := e.ledgers.Run(e.Run()); !ok {
 		again(e.started)
@@ -227,7 +231,7 @@ func recordAccount(account platform.Account) error {
 		return err
 	}
 	defer log.Close()
-	return appendAccount(sys, log, ledgers, account)
+	return appendAccount(sys, newGate(log, ledgers, redact.New(os.Environ(), nil)), ledgers, account)
 }
 
 func appendAccount(sys system, log journal, ledgers *projector.Ledgers, account platform.Account) error {
@@ -235,7 +239,8 @@ func appendAccount(sys system, log journal, ledgers *projector.Ledgers, account 
 	if err != nil {
 		return err
 	}
-	closing = removeRemains(sys, account.Instance, account.Cleanup, closing, func(e events.Event) { steps = append(steps, e) })
+	signalled := slices.ContainsFunc(steps, func(e events.Event) bool { return e.Signal != "" })
+	closing = removeRemains(sys, account.Instance, account.Cleanup, signalled, closing, func(e events.Event) { steps = append(steps, e) })
 	steps = append(steps, closing)
 
 	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)

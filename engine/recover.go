@@ -9,8 +9,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/mcplc/mcplc/engine/internal/redact"
 	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/internal/redact"
 	"github.com/mcplc/mcplc/platform"
 	"github.com/mcplc/mcplc/projector"
 	"github.com/mcplc/mcplc/store"
@@ -324,7 +324,7 @@ func (r *reaper) collectChildren() {
 }
 
 func (r *reaper) close(closing events.Event) (Reaping, error) {
-	closing = removeRemains(r.eng.sys, r.ID, r.Cleanup, closing, r.record)
+	closing = removeRemains(r.eng.sys, r.ID, r.Cleanup, r.result.Signal != "", closing, r.record)
 	leaderLives := slices.ContainsFunc(closing.Processes, func(p events.Process) bool { return p.Same(r.Leader.Identity) })
 	if r.Leader.PID != 0 && !leaderLives && closing.Evidence != events.EvidenceUnverified {
 		r.post(events.Event{Kind: events.Exited, Time: closing.Time, PID: r.PID, Reason: "nobody saw it end; it was gone by this time"})
@@ -373,15 +373,15 @@ func isNew(l *projector.Ledgers, e events.Event) bool {
 }
 
 // removeRemains ends what an instance has beyond its processes, and amends the closing event
-// if that fails.
-func removeRemains(sys system, id events.InstanceID, cleanup events.Cleanup, closing events.Event, record func(events.Event)) events.Event {
+// if that fails. cutOff says that a signal may have ended the command while it was starting.
+func removeRemains(sys system, id events.InstanceID, cleanup events.Cleanup, cutOff bool, closing events.Event, record func(events.Event)) events.Event {
 	if closing.Kind == events.Reaped && cleanup.Box != "" && len(closing.Processes) > 0 {
 		sys.keepBox(id, cleanup.Box)
 	}
 	if cleanup.Containers == nil {
 		return closing
 	}
-	removed, err := sys.removeContainers(context.Background(), cleanup, id)
+	removed, err := sys.removeContainers(context.Background(), cleanup, id, cutOff)
 	if len(removed) > 0 {
 		record(events.Event{Kind: events.ContainersRemoved, Time: time.Now(), Containers: removed})
 	}

@@ -12,10 +12,10 @@ import (
 	"time"
 
 	"github.com/mcplc/mcplc/engine/internal/lifecycle"
-	"github.com/mcplc/mcplc/engine/internal/redact"
 	"github.com/mcplc/mcplc/events"
 	"github.com/mcplc/mcplc/internal/frames"
 	"github.com/mcplc/mcplc/internal/plain"
+	"github.com/mcplc/mcplc/internal/redact"
 	"github.com/mcplc/mcplc/internal/wait"
 	"github.com/mcplc/mcplc/platform"
 	"github.com/mcplc/mcplc/store"
@@ -54,6 +54,7 @@ type Server struct {
 	released         sync.Once
 	intent           atomic.Uint64 // the seq of the event that opened the instance
 	memory           atomic.Uint64 // of the tree at its last sample
+	signalled        atomic.Bool   // its events tell of a signal, whoever sent it
 	signalledByOther atomic.Bool
 
 	queued chan struct{} // holds a token after a send

@@ -44,7 +44,7 @@ func (s simSystem) lock(ctx context.Context, name string) (func(bool), error) {
 	return s.Lock(ctx, name)
 }
 
-func (simSystem) removeContainers(context.Context, events.Cleanup, events.InstanceID) ([]string, error) {
+func (simSystem) removeContainers(context.Context, events.Cleanup, events.InstanceID, bool) ([]string, error) {
 	return nil, nil
 }
 

@@ -12,9 +12,9 @@ import (
 	"time"
 
 	"github.com/mcplc/mcplc/engine/internal/lifecycle"
-	"github.com/mcplc/mcplc/engine/internal/redact"
 	"github.com/mcplc/mcplc/events"
 	"github.com/mcplc/mcplc/internal/frames"
+	"github.com/mcplc/mcplc/internal/redact"
 	"github.com/mcplc/mcplc/platform"
 	"github.com/mcplc/mcplc/projector"
 	"github.com/mcplc/mcplc/store"
@@ -225,7 +225,7 @@ func (l *launch) start(ctx context.Context) (err error) {
 
 func (l *launch) intentEvent() events.Event {
 	return events.Event{
-		Kind: events.SpawnRequested, Fingerprint: l.fingerprint, Reason: l.safeReason(l.why), Cleanup: new(l.cleanup), Dir: l.redactor.Text(l.dir),
+		Kind: events.SpawnRequested, Fingerprint: l.fingerprint, Reason: l.why, Cleanup: new(l.cleanup), Dir: l.dir,
 		Command: abridge(l.redactor.Args(slices.Concat([]string{l.spec.Command}, l.spec.Args))),
 	}
 }

@@ -7,8 +7,8 @@ import (
 	"slices"
 	"sync"
 
-	"github.com/mcplc/mcplc/engine/internal/redact"
 	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/internal/redact"
 	"github.com/mcplc/mcplc/internal/wait"
 	"github.com/mcplc/mcplc/projector"
 	"github.com/mcplc/mcplc/store"
@@ -73,9 +73,8 @@ func (b *Standby) sleep(previous events.InstanceID) func(store.Emit, events.Caus
 	id := events.InstanceID(e.sys.newID())
 	dir, _ := filepath.Abs(b.spec.Dir) // empty if the host's own was deleted
 	redactor := redact.New(slices.Concat(os.Environ(), b.spec.Env), command)
-	dormant := subject{e.Run(), id, b.spec.Scope, b.spec.Name}.about(events.Event{
-		Kind: events.Dormant, Previous: previous, Command: abridge(redactor.Args(command)), Dir: redactor.Text(dir),
-	})
+	dormant := redactor.Event(events.Event{Kind: events.Dormant, Previous: previous, Command: command, Dir: dir})
+	dormant = subject{e.Run(), id, b.spec.Scope, b.spec.Name}.about(dormant)
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	b.next, b.record = id, nil

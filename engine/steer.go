@@ -117,7 +117,7 @@ func (r *reaper) stopOthers(ctx context.Context) (Reaping, error) {
 		tree.Told()
 	}
 	closing := tree.End(ctx, false, r.record)
-	closing = removeRemains(r.eng.sys, r.ID, r.Cleanup, closing, r.record)
+	closing = removeRemains(r.eng.sys, r.ID, r.Cleanup, r.result.Signal != "", closing, r.record)
 	if r.result.note(closing); closing.Kind == events.ReapFailed {
 		return r.result, survivorsError(r.Scope, r.Server, closing.Reason)
 	}

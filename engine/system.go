@@ -35,7 +35,7 @@ type system interface {
 	// watch reports the end of a process that somebody else waits for.
 	watch(context.Context, events.Identity) <-chan platform.Status
 	collect(events.Identity)
-	removeContainers(context.Context, events.Cleanup, events.InstanceID) ([]string, error)
+	removeContainers(ctx context.Context, c events.Cleanup, id events.InstanceID, cutOff bool) ([]string, error)
 
 	// lock takes a named lock of the state directory, which dies with its process.
 	// Unlocking removes it, or leaves it behind, free.
@@ -96,7 +96,12 @@ func (*local) watch(ctx context.Context, id events.Identity) <-chan platform.Sta
 	return platform.Watch(ctx, id)
 }
 
-func (*local) removeContainers(ctx context.Context, c events.Cleanup, id events.InstanceID) ([]string, error) {
+func (*local) removeContainers(ctx context.Context, c events.Cleanup, id events.InstanceID, cutOff bool) ([]string, error) {
+	if cutOff {
+		if err := platform.AwaitContainer(ctx, *c.Containers, id); err != nil {
+			return nil, err
+		}
+	}
 	return platform.RemoveContainers(ctx, *c.Containers, id, c.Grace)
 }
 

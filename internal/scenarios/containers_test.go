@@ -10,6 +10,7 @@ import (
 
 	"github.com/mcplc/mcplc/engine"
 	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/internal/fixture"
 	"github.com/mcplc/mcplc/internal/fixture/owner"
 	"github.com/mcplc/mcplc/internal/fixture/rig"
 )
@@ -84,6 +85,23 @@ func TestAContainerStaysListedWhileItsEngineIsDown(t *testing.T) {
 	assert.False(t, server.runs())
 	p.requireOnly(bystander)
 	r.RequireSettled()
+}
+
+func TestAnUnlabelledClientsContainerIsUnknown(t *testing.T) {
+	t.Parallel()
+	docker := fixture.CopyExecutable(t, t.TempDir(), "docker")
+	withAndWithoutKeeper(t, func(t *testing.T, r *rig.Rig) {
+		spec, _ := r.Spec(fixture.Polite)
+		spec.Command = docker
+		o := r.Owner()
+		stopped, orphaned := o.MustSpawn(spec).ID, o.MustSpawn(spec).ID
+		require.NoError(t, o.Stop(stopped))
+		o.Kill()
+		r.Recover()
+		for _, id := range []events.InstanceID{stopped, orphaned} {
+			assert.Contains(t, r.Await(id, events.Reaped).Reason, "its container is unknown")
+		}
+	})
 }
 
 func TestWithoutTheLabelAContainerIsLeftAlone(t *testing.T) {

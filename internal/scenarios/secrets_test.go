@@ -32,6 +32,8 @@ func TestNoSecretReachesTheStateDirectory(t *testing.T) {
 		"header":            "sesame-in-a-header",
 		"URL password":      "sesame-in-a-url",
 		"token shape":       "ghp_" + strings.Repeat("aB3", 12),
+		"URL path":          "x7Kq2Zr9Lm4Pw8Vt3Bn6",
+		"connection string": "sesame-after-pwd",
 		"tool argument":     "sesame-for-a-tool",
 	}
 	withAndWithoutKeeper(t, func(t *testing.T, r *rig.Rig) {
@@ -42,7 +44,8 @@ func TestNoSecretReachesTheStateDirectory(t *testing.T) {
 		spec.Args = append(spec.Args, "--", "visible-argument",
 			"--token", secrets["flag"], "--password="+secrets["flag with ="],
 			"--header", "Authorization: Bearer "+secrets["header"],
-			"postgres://me:"+secrets["URL password"]+"@db/x", secrets["token shape"])
+			"postgres://me:"+secrets["URL password"]+"@db/x", secrets["token shape"],
+			"https://example.com/"+secrets["URL path"]+"/mcp", "UID=me;PWD="+secrets["connection string"])
 		eng := r.Open()
 
 		crashed := r.Spawn(eng, spec)
@@ -83,4 +86,18 @@ func TestNoSecretReachesTheStateDirectory(t *testing.T) {
 			assert.False(t, bytes.Contains(stored, []byte(secret)), "the secret in a %s was stored", where)
 		}
 	})
+}
+
+func TestNoSecretBecomesADefaultName(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t)
+	const secret = "sesame-in-a-name"
+	for _, command := range [][]string{{"absent -y notes --token " + secret}, {filepath.Join(t.TempDir(), "npx"), "--api-key", secret, "notes"}} {
+		cmd := exec.Command(rig.CLI(t), append([]string{"run", "--dir", r.Options.Dir, "--"}, command...)...)
+		require.Error(t, cmd.Run())
+	}
+	require.Len(t, r.Log().Only(events.SpawnFailed), 2)
+	for path, content := range contents(t, r.Options.Dir) {
+		assert.False(t, bytes.Contains(content, []byte(secret)), path)
+	}
 }
