@@ -20,10 +20,10 @@ type Status struct {
 	Runs   []RunStatus      `json:"runs"`
 	Active []InstanceStatus `json:"active"`
 	// Orphans includes the instances of runs whose death is not yet on record.
-	Orphans []InstanceStatus `json:"orphans"`
-	// Dormant has the servers that have no process now, of runs that are not dead.
-	Dormant   []InstanceStatus `json:"dormant"`
+	Orphans   []InstanceStatus `json:"orphans"`
 	Cooldowns []CooldownStatus `json:"cooldowns"`
+	// Dormant has the servers that have no process now, of runs that are not dead.
+	Dormant []InstanceStatus `json:"dormant"`
 }
 
 // RunStatus is a run and whether it lives.

@@ -16,8 +16,8 @@ type View struct {
 	Runs      []Run      `json:"runs"`
 	Active    []Instance `json:"active"`
 	Orphans   []Instance `json:"orphans"`
-	Dormant   []Instance `json:"dormant"`
 	Cooldowns []Cooldown `json:"cooldowns"`
+	Dormant   []Instance `json:"dormant"`
 }
 
 // View copies the ledgers. No array in it is nil.
