@@ -110,8 +110,9 @@ func (l *loop) step(in lifecycle.Input) {
 			return
 		}
 		if refuse, ok := effects[0].(lifecycle.RefuseInput); ok {
-			l.frames.Refuse(refuse.Cause)
-			close(l.stopping)
+			if l.frames.Refuse(refuse.Cause, refuse.OnlyRequests); !wait.Closed(l.stopping) {
+				close(l.stopping)
+			}
 		}
 	})
 	for _, effect := range effects {
@@ -211,7 +212,7 @@ func (l *loop) recordExit(x lifecycle.RecordExit) {
 		mu.Lock()
 		defer mu.Unlock()
 		l.exit = Exit{
-			Code: exited.ExitCode, Signal: exited.Signal, Cause: verdict.Cause, Signalled: x.Signalled,
+			Code: exited.ExitCode, Signal: exited.Signal, Cause: verdict.Cause, Reason: verdict.Reason, Signalled: x.Signalled,
 			Stderr: exited.Stderr, Unanswered: exited.Requests, Uptime: exited.Duration,
 		}
 		close(l.judged)

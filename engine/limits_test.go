@@ -56,3 +56,48 @@ func TestIdleAndLifetimeWaitForARequest(t *testing.T) {
 		require.Empty(t, r.events(events.CooldownStarted))
 	}
 }
+
+func TestADrainTakesNoNewRequestButLetsTheOthersFinish(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, engine.Options{})
+	srv := r.spawn(engine.Spec{}, fixture.Polite)
+	require.NoError(t, srv.client.Begin("hang", ""))
+	stopped := make(chan error)
+	go func() { stopped <- srv.StopWith(t.Context(), engine.StopRequest{Drain: forever, Reason: "rotated"}) }()
+	<-srv.Stopping()
+
+	write := func(line string) error { _, err := srv.Stdin().Write([]byte(line)); return err }
+	require.ErrorIs(t, srv.client.Begin("echo", ""), engine.ErrStopped)
+	require.ErrorIs(t, write(`{"jsonrpc":"2.0","id":9,"meth`), engine.ErrStopped)
+	require.ErrorIs(t, write(`od":"ping"}`+"\n"), engine.ErrStopped, "the rest of a line that was refused")
+	require.NoError(t, write(`{"jsonrpc":"2.0","id":7,"result":{"roots":`))
+	require.NoError(t, write("[]}}\n"))
+	require.NoError(t, write(`{"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":1}}`+"\n"))
+	require.NoError(t, <-stopped)
+	exit, err := srv.Wait(t.Context())
+	require.NoError(t, err)
+	require.Equal(t, "rotated", exit.Reason)
+	require.Empty(t, exit.Unanswered)
+	require.Equal(t, forever, r.events(events.StopRequested)[0].Drain)
+}
+
+func TestALifetimeEndsUnderOverlappingCalls(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, engine.Options{})
+	var srv server
+	for limit, busy := 50*time.Millisecond, false; !busy; limit *= 2 { // on a busy machine the limit may beat the request
+		spec, _ := r.spec(engine.Spec{MaxLifetime: limit}, fixture.Polite)
+		var err error
+		srv.Server, err = r.Spawn(t.Context(), spec)
+		require.NoError(t, err)
+		srv.client = fixture.NewClient(srv.Stdin(), srv.Stdout())
+		busy = srv.client.Begin("hang", "") == nil && srv.client.Initialize() == nil
+	}
+	<-srv.Stopping()
+	require.ErrorIs(t, srv.client.Begin("echo", ""), engine.ErrStopped)
+	_, err := srv.Stdin().Write([]byte(`{"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":1}}` + "\n"))
+	require.NoError(t, err)
+	exit, err := srv.Wait(t.Context())
+	require.NoError(t, err)
+	require.Equal(t, events.CauseLifetime, exit.Cause)
+}

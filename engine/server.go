@@ -71,6 +71,8 @@ type Exit struct {
 	// Cause is why it was stopped, by this or another process, and empty if it ended
 	// unasked.
 	Cause events.Cause
+	// Reason is the words that came with the cause, such as the limit that was passed.
+	Reason string
 	// Signalled is set if the stop had come as far as a signal.
 	Signalled bool
 	// Stderr is the end of its stderr, without secrets.
@@ -119,7 +121,7 @@ func (s *Server) Touch() { s.frames.Touch() }
 // SetIdleTimeout replaces [Spec.IdleTimeout]. The time counts from the last use.
 func (s *Server) SetIdleTimeout(limit time.Duration) { s.send(lifecycle.SetIdle{Limit: limit}) }
 
-// Stopping is closed when a stop begins or the leader ends.
+// Stopping is closed when a stop begins, also with a drain, or the leader ends.
 func (s *Server) Stopping() <-chan struct{} { return s.stopping }
 
 // Done is closed when the whole tree is gone, or could not be ended.
@@ -151,6 +153,17 @@ type StopRequest struct {
 	Signal events.Signal
 	// Reason is a few words for the log.
 	Reason string
+	// Drain lets the requests in flight finish first, for up to so long. Meanwhile
+	// [Server.Stopping] is closed and a write with a new request fails with [ErrStopped],
+	// but notifications and replies to the server's own requests pass.
+	Drain time.Duration
+}
+
+func (r StopRequest) validate() error {
+	if !slices.Contains([]events.Signal{"", events.SIGINT, events.SIGHUP, events.SIGTERM}, r.Signal) {
+		return fmt.Errorf("%w: a stop cannot begin with %q; use SIGINT, SIGHUP or SIGTERM", ErrInvalid, r.Signal)
+	}
+	return notNegative(setting{"Drain", int64(r.Drain)})
 }
 
 // Stop ends the server's whole tree. It closes stdin, then sends SIGTERM, then SIGKILL,
@@ -160,13 +173,14 @@ type StopRequest struct {
 // The only failure is [ErrSurvivors].
 func (s *Server) Stop(ctx context.Context) error { return s.StopWith(ctx, StopRequest{}) }
 
-// StopWith is Stop with a cause and a first signal. During a stop, SIGTERM moves the
-// ladder up to that rung, and all else is ignored.
+// StopWith is Stop with a cause, a drain and a first signal. During a stop, a shorter drain
+// (or none) cuts that stop's short, SIGTERM moves the ladder up to that rung, and all else
+// is ignored.
 func (s *Server) StopWith(ctx context.Context, req StopRequest) error {
-	if !slices.Contains([]events.Signal{"", events.SIGINT, events.SIGHUP, events.SIGTERM}, req.Signal) {
-		return fmt.Errorf("%w: a stop cannot begin with %q; use SIGINT, SIGHUP or SIGTERM", ErrInvalid, req.Signal)
+	if err := req.validate(); err != nil {
+		return err
 	}
-	stop := lifecycle.Stop{Cause: cmp.Or(req.Cause, events.CauseRequested), Reason: s.safeReason(req.Reason)}
+	stop := lifecycle.Stop{Cause: cmp.Or(req.Cause, events.CauseRequested), Reason: s.safeReason(req.Reason), Drain: req.Drain}
 	if platform.HasSignals {
 		stop.Signal = req.Signal
 	}

@@ -226,7 +226,7 @@ func (l *launch) start(ctx context.Context) (err error) {
 func (l *launch) intentEvent() events.Event {
 	return events.Event{
 		Kind: events.SpawnRequested, Fingerprint: l.fingerprint, Reason: l.why, Cleanup: new(l.cleanup), Dir: l.dir,
-		Command: abridge(l.redactor.Args(slices.Concat([]string{l.spec.Command}, l.spec.Args))),
+		Restartable: l.spec.Restartable, Command: abridge(l.redactor.Args(slices.Concat([]string{l.spec.Command}, l.spec.Args))),
 	}
 }
 

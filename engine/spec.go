@@ -50,13 +50,17 @@ type Spec struct {
 	// or waits for the person.
 	IdleTimeout time.Duration
 	// MaxLifetime stops the server that long after its first reply, or after its start
-	// if there is none, once no request is in flight.
+	// if there is none. It drains first: requests in flight get as long again, and at least
+	// a minute.
 	MaxLifetime time.Duration
 	// Max refuses the spawn if so many copies of the server run, in all processes
 	// that share the state directory.
 	Max int
 	// Replace first stops this engine's other copies of the server.
 	Replace bool
+	// Restartable lets mcplc restart stop the server, with [events.CauseRestart]. It is
+	// the caller's promise to start another when one is needed.
+	Restartable bool
 }
 
 func (s Spec) validate() error {

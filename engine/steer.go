@@ -53,9 +53,11 @@ func (e *Engine) steer(event events.Event) {
 		}
 	}
 	switch {
+	case event.Kind == events.RestartRequested:
+		e.takeRestart(event, s)
 	case s == nil || event.Actor != events.ActorOutside:
 	case event.Kind == events.StopRequested:
-		s.send(lifecycle.Stop{Cause: cmp.Or(event.Cause, events.CauseRequested), Signal: events.SIGTERM, Logged: true})
+		s.send(lifecycle.Stop{Cause: cmp.Or(event.Cause, events.CauseRequested), Signal: events.SIGTERM, Reason: event.Reason, Drain: event.Drain, Logged: true})
 	case event.Kind == events.KillSent:
 		s.signalledByOther.Store(true)
 	}

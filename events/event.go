@@ -82,6 +82,11 @@ type Event struct {
 	Restated bool `json:"restated,omitempty" cbor:"44,keyasint,omitempty"`
 	// Previous is the instance that a dormant server was last.
 	Previous InstanceID `json:"previous,omitempty" cbor:"45,keyasint,omitempty"`
+
+	// Drain is how long the calls in flight may take before a stop goes on.
+	Drain time.Duration `json:"drain_ns,omitempty" cbor:"90,keyasint,omitempty"`
+	// Restartable says that the instance's holder would start another in its place.
+	Restartable bool `json:"restartable,omitempty" cbor:"91,keyasint,omitempty"`
 }
 
 // Request is a JSON-RPC request that had no answer. Its arguments are never kept.

@@ -22,7 +22,7 @@ const (
 	// with that start, with a StopRequested, or with its run.
 	Dormant Kind = "dormant"
 	// SpawnRequested: the intent, durable before the command starts. Command, Dir,
-	// Fingerprint, Cleanup, and a Reason if the server could have stayed dormant.
+	// Fingerprint, Cleanup, Restartable, and a Reason if the server could have stayed dormant.
 	SpawnRequested Kind = "spawn_requested"
 	// Spawned: the command started. Leader, PID, PGID, Containment.
 	Spawned Kind = "spawned"
@@ -38,7 +38,11 @@ const (
 	DescendantsSeen Kind = "descendants_seen"
 	// KeeperLost: the keeper died and the server runs on. Containment that is left.
 	KeeperLost Kind = "keeper_lost"
-	// StopRequested: somebody asked for the end. Cause, Actor, By, Reason, and
+	// RestartRequested: somebody asked the owner for a new process. It lapses at Until,
+	// unless the owner has answered with a StopRequested or Dormant whose cause is
+	// CauseRestart. Actor, By, Reason, Drain.
+	RestartRequested Kind = "restart_requested"
+	// StopRequested: somebody asked for the end. Cause, Actor, By, Reason, Drain, and
 	// Signal if the ladder began with one instead of closing stdin.
 	StopRequested Kind = "stop_requested"
 	// Exited: the leader ended. ExitCode or Signal, or neither if nobody saw its
@@ -80,7 +84,7 @@ func Kinds() []Kind {
 	return []Kind{
 		RunStarted, RunEnded, RunCrashed,
 		Dormant, SpawnRequested, Spawned, SpawnFailed, Adopted, Ready, DescendantsSeen, KeeperLost,
-		StopRequested, Exited, OrphanDetected, KillSent, KillRefused, ContainersRemoved, ReapFailed, Reaped,
+		RestartRequested, StopRequested, Exited, OrphanDetected, KillSent, KillRefused, ContainersRemoved, ReapFailed, Reaped,
 		CooldownStarted, CooldownCleared,
 		TaskFailed, LogDamaged, Lost,
 	}

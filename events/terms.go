@@ -35,11 +35,15 @@ const (
 	CauseReplaced     Cause = "replaced"      // a new copy takes its place
 	CauseIdle         Cause = "idle"          // it was unused for its idle timeout
 	CauseLifetime     Cause = "lifetime"      // it reached its maximum lifetime
+	CauseRestart      Cause = "restart"       // mcplc restart: its holder starts another
+	CauseEvicted      Cause = "evicted"       // it was idle, and made room for another server
 	CauseNotReady     Cause = "not_ready"     // it missed its ready timeout: a failure
 	CauseFailed       Cause = "failed"        // its caller reported it broken: a failure
+	CauseHung         Cause = "hung"          // it was silent and answered no probe: a failure
+	CauseMemory       Cause = "memory"        // it went over its memory limit: a failure
 )
 
-// The causes of a dormancy, beside [CauseIdle].
+// The causes of a dormancy, beside [CauseIdle] and [CauseRestart].
 const (
 	CauseUnused   Cause = "unused"   // it waits for its first use
 	CauseCooldown Cause = "cooldown" // it has failed, and waits for its next start
@@ -52,7 +56,9 @@ const (
 )
 
 // Failure reports whether a stop for this cause counts toward a cooldown.
-func (c Cause) Failure() bool { return c == CauseNotReady || c == CauseFailed }
+func (c Cause) Failure() bool {
+	return c == CauseNotReady || c == CauseFailed || c == CauseHung || c == CauseMemory
+}
 
 // Containment is what holds an instance's tree together.
 type Containment string

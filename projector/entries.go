@@ -57,6 +57,8 @@ type Instance struct {
 	// server that can be dormant.
 	Previous   events.InstanceID `json:"previous,omitempty"`
 	StartedFor string            `json:"started_for,omitempty"`
+	// Restartable says that its holder would start another in its place.
+	Restartable bool `json:"restartable,omitempty"`
 	// Cause is that of the first stop request, or why it is dormant.
 	Cause events.Cause `json:"cause,omitempty"`
 	// Exited says that the leader's end is on record.

@@ -122,7 +122,7 @@ func (l *Ledgers) openInstance(e *events.Event) {
 	in := &Instance{
 		ID: e.Instance, Run: e.Run, Seq: e.Seq, Time: e.Time, Scope: e.Scope, Server: e.Server, State: Starting,
 		Command: e.Command, Dir: e.Dir, Fingerprint: e.Fingerprint, Cleanup: valueOf(e.Cleanup),
-		Previous: l.dormant[e.Instance].Previous, StartedFor: e.Reason,
+		Previous: l.dormant[e.Instance].Previous, StartedFor: e.Reason, Restartable: e.Restartable,
 	}
 	delete(l.dormant, in.ID)
 	l.instances[in.ID] = in

@@ -61,7 +61,8 @@ func (l *Log) transact(b *batch) error {
 func (l *Log) ringOwners(b *batch) {
 	var rung []events.RunID
 	for _, e := range b.events {
-		if e.Kind == events.StopRequested && e.Actor == events.ActorOutside && !slices.Contains(rung, e.Run) {
+		asks := e.Kind == events.StopRequested || e.Kind == events.RestartRequested
+		if asks && e.Actor == events.ActorOutside && !slices.Contains(rung, e.Run) {
 			rung = append(rung, e.Run)
 			bell.Ring(string(l.dir), e.Run)
 		}

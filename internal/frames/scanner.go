@@ -86,6 +86,17 @@ func (s *Scanner) Scan(p []byte, found func(Frame)) {
 // Partial reports whether the stream stands in the middle of what may be a message.
 func (s *Scanner) Partial() bool { return s.state != atLineStart && s.state != atLineEnd }
 
+// beginsRequest reports whether p, as the next bytes, holds a request or begins what may be
+// one. Bytes that go on with a message do not, since they cannot be held back.
+func (s *Scanner) beginsRequest(p []byte) (request bool) {
+	if s.Partial() {
+		return false
+	}
+	trial := Scanner{state: s.state}
+	trial.Scan(p, func(f Frame) { request = request || f.Kind == Request })
+	return request || trial.Partial() && !trial.message.hasResult && !trial.message.hasError
+}
+
 // step consumes the start of p, which holds no newline, and returns the rest.
 func (s *Scanner) step(p []byte, found func(Frame)) []byte {
 	switch s.state {

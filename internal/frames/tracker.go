@@ -1,6 +1,7 @@
 package frames
 
 import (
+	"bytes"
 	"slices"
 	"sync"
 	"time"
@@ -30,6 +31,8 @@ type Tracker struct {
 	roots       roots
 	used        bool
 	refusing    bool
+	draining    bool // it refuses only requests
+	torn        bool // what it refused last ended in the middle of a line
 	cause       events.Cause
 }
 
@@ -89,12 +92,13 @@ func NewTracker() *Tracker {
 }
 
 // Sent observes bytes on their way to the server. Call it before writing them,
-// or a reply could overtake its request. After [Tracker.Refuse] it reports false, and
-// they are not to be written.
+// or a reply could overtake its request. If it reports false, as after
+// [Tracker.Refuse], they are not to be written.
 func (t *Tracker) Sent(p []byte) bool {
 	t.sent.Lock()
 	defer t.sent.Unlock()
-	if t.refusing {
+	if t.refusing && (!t.draining || t.torn || t.sent.beginsRequest(p)) {
+		t.torn = !bytes.HasSuffix(p, []byte{'\n'})
 		return false
 	}
 	t.sent.Scan(p, t.fromClient)
@@ -123,11 +127,12 @@ func (t *Tracker) Pause(decide func(Usage)) {
 	decide(read(t, func() Usage { return Usage{t.busy(), t.waiting(), t.activity, t.lastRequest, t.work.said} }))
 }
 
-// Refuse takes no more bytes for a server whose end has begun. It is called within a Pause.
-func (t *Tracker) Refuse(cause events.Cause) {
+// Refuse takes no more bytes, or only no new requests, for a server whose end has begun.
+// It is called within a Pause.
+func (t *Tracker) Refuse(cause events.Cause, onlyRequests bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.refusing, t.cause = true, cause
+	t.refusing, t.draining, t.cause = true, onlyRequests, cause
 }
 
 // Touch counts as use.

@@ -26,7 +26,8 @@ type RecordExit struct {
 // Verdict says why a leader ended.
 type Verdict struct {
 	// Cause is empty if it ended unasked.
-	Cause events.Cause
+	Cause  events.Cause
+	Reason string
 	// Unrecorded, if not empty, is the reason of a stop request that the log still lacks.
 	Unrecorded string
 	// Failure, if not empty, is the reason for a cooldown.
@@ -38,7 +39,7 @@ type Verdict struct {
 func (x RecordExit) Judge(exited events.Event, logged events.Cause) Verdict {
 	v := Verdict{Cause: logged}
 	if x.stopped || x.stop.Logged {
-		v.Cause = x.stop.Cause
+		v.Cause, v.Reason = x.stop.Cause, x.stop.Reason
 	}
 	switch {
 	case v.Cause.Failure():

@@ -14,6 +14,9 @@ type Limits struct {
 	Stable time.Duration
 }
 
+// minLifetimeDrain is the least that calls in flight get at the end of a lifetime.
+const minLifetimeDrain = time.Minute
+
 // enforce acts on each limit that is due, and asks for a Tick when the next one is.
 func (m *machine) enforce(use Tick) {
 	var next time.Time
@@ -25,18 +28,21 @@ func (m *machine) enforce(use Tick) {
 		return limit > 0 && !at.After(m.now)
 	}
 
-	var polite Stop // never during a request
+	var polite Stop // it does not cut a request short
 	switch {
 	case m.replied.IsZero() && due(m.started, m.Limits.Ready):
 		m.ask(Stop{Cause: events.CauseNotReady, Reason: "no reply within " + m.Limits.Ready.String()})
 		return
-	case due(m.idleSince(use), m.Limits.Idle):
-		polite = Stop{Cause: events.CauseIdle, Reason: "unused for " + m.Limits.Idle.String()}
 	// A start that used up the lifetime would leave none for the call that waits for it.
 	case due(cmp.Or(m.replied, m.started), m.Limits.Lifetime):
 		polite = Stop{Cause: events.CauseLifetime, Reason: "older than " + m.Limits.Lifetime.String()}
+		if use.Busy && !m.replied.IsZero() { // calls that overlap would never leave a gap
+			polite.Drain = max(m.Limits.Lifetime, minLifetimeDrain)
+		}
+	case due(m.idleSince(use), m.Limits.Idle):
+		polite = Stop{Cause: events.CauseIdle, Reason: "unused for " + m.Limits.Idle.String()}
 	}
-	if polite.Cause != "" && !use.Busy {
+	if polite.Cause != "" && (!use.Busy || polite.Drain > 0) {
 		m.ask(polite)
 		return
 	} else if polite.Cause != "" {

@@ -17,6 +17,7 @@ const (
 	Starting Phase = iota // it has no leader yet
 	Running
 	Checking // a stop was asked for, but the leader may be exiting by itself
+	Draining // it takes no new request, and those in flight may finish
 	Stopping // the tree is on the ladder
 	Closing  // the tree is gone, and the leader's status is still to come
 	Done
@@ -30,7 +31,7 @@ type State struct {
 	Stop Stop
 
 	started, replied, stdoutClosed time.Time
-	// deadline ends the wait of Checking or Closing.
+	// deadline ends the wait of Checking, Draining or Closing.
 	deadline time.Time
 	closing  events.Event
 
@@ -55,6 +56,8 @@ type (
 		Cause  events.Cause
 		Signal events.Signal
 		Reason string
+		// Drain is how long the requests in flight may take first. A later Stop can shorten it.
+		Drain time.Duration
 		// Logged is set if another process asked, by an event that is on record.
 		Logged bool
 	}
@@ -123,7 +126,11 @@ const (
 type (
 	// RefuseInput fails all further writes, and tells the waiters that the end has begun.
 	// If there is one, it is the first effect. Cause is empty for the leader's own exit.
-	RefuseInput struct{ Cause events.Cause }
+	RefuseInput struct {
+		Cause events.Cause
+		// OnlyRequests lets all else through, until the next RefuseInput.
+		OnlyRequests bool
+	}
 	// SetTimer asks for a Tick, in place of any asked for before.
 	SetTimer struct{ At time.Time }
 	// Record appends an event to the log.

@@ -31,6 +31,7 @@ func Step(s State, in Input, now time.Time) (State, []Effect) {
 	case Stop:
 		m.ask(in)
 	case Kill:
+		m.shortenDrain(0)
 		m.do(KillNow)
 	}
 	if s.Phase != Starting {
@@ -94,21 +95,37 @@ func (m *machine) start(at time.Time) {
 	}
 }
 
-// ask takes a stop request. Only the first counts, but SIGTERM hurries one under way.
+// ask takes a stop request. Only the first counts, but a later one can shorten its drain,
+// and SIGTERM hurries its ladder.
 func (m *machine) ask(stop Stop) {
 	if m.Stop.Cause == "" && m.Phase <= Running {
 		m.Stop = stop
-		m.do(RefuseInput{stop.Cause})
+		m.do(RefuseInput{stop.Cause, stop.Drain > 0})
 		if m.Phase == Running {
 			m.check()
 		}
+	} else {
+		m.shortenDrain(stop.Drain)
 	}
 	// To whoever called Spawn, a stop from outside is a server that started and was stopped.
-	if m.Phase == Starting && !stop.Logged {
+	if m.Phase == Starting && !stop.Logged && stop.Cause != events.CauseRestart {
 		m.do(CancelStart)
 	}
 	if stop.Signal == events.SIGTERM {
 		m.do(Terminate)
+	}
+}
+
+func (m *machine) shortenDrain(left time.Duration) {
+	switch {
+	case m.Phase < Draining && left < m.Stop.Drain:
+		m.Stop.Drain = left
+		m.do(RefuseInput{m.Stop.Cause, left > 0})
+	case m.Phase == Draining && left == 0:
+		m.climb()
+	case m.Phase == Draining && left < m.deadline.Sub(m.now):
+		m.deadline = m.now.Add(left)
+		m.do(SetTimer{m.deadline})
 	}
 }
 
@@ -139,12 +156,25 @@ func (m *machine) stop() {
 		!cause.Failure() && cause != events.CauseShutdown && m.now.Sub(m.started) < m.Limits.Stable {
 		m.Stop.Cause, m.Stop.Reason = events.CauseFailed, "it closed its stdout"
 	}
-	m.Phase, m.stopped, m.signalled = Stopping, true, m.Stop.Signal != ""
-	if !m.Stop.Logged {
+	if m.stopped = true; !m.Stop.Logged {
 		m.do(Record{events.Event{
-			Kind: events.StopRequested, Time: m.now, Actor: events.ActorOwner, Cause: m.Stop.Cause, Signal: m.Stop.Signal, Reason: m.Stop.Reason,
+			Kind: events.StopRequested, Time: m.now, Actor: events.ActorOwner,
+			Cause: m.Stop.Cause, Signal: m.Stop.Signal, Reason: m.Stop.Reason, Drain: m.Stop.Drain,
 		}})
 	}
+	if m.Stop.Drain == 0 {
+		m.climb()
+		return
+	}
+	m.Phase, m.deadline = Draining, m.now.Add(m.Stop.Drain)
+	m.do(AwaitQuiet, SetTimer{m.deadline})
+}
+
+func (m *machine) climb() {
+	if m.Phase == Draining {
+		m.do(RefuseInput{Cause: m.Stop.Cause})
+	}
+	m.Phase, m.signalled = Stopping, m.Stop.Signal != ""
 	m.do(Climb{Signal: m.Stop.Signal, Shared: m.Stop.Logged})
 }
 
@@ -152,6 +182,12 @@ func (m *machine) tick(use Tick) {
 	switch m.Phase {
 	case Running:
 		m.enforce(use)
+	case Draining:
+		if use.Busy && m.now.Before(m.deadline) {
+			m.do(AwaitQuiet, SetTimer{m.deadline})
+		} else {
+			m.climb()
+		}
 	case Checking, Closing:
 		if m.now.Before(m.deadline) {
 			m.do(SetTimer{m.deadline})
@@ -170,13 +206,15 @@ func (m *machine) exit(status LeaderExited) {
 	}
 	if m.exited = true; m.Phase == Running {
 		m.do(RefuseInput{}, EndOutput)
+	} else if m.Phase <= Draining && m.Stop.Drain > 0 {
+		m.do(RefuseInput{Cause: m.Stop.Cause})
 	}
 	m.do(RecordExit{
 		LeaderExited: status, Replied: !m.replied.IsZero(), Signalled: m.signalled,
 		stop: m.Stop, stopped: m.stopped, stdinClosed: m.stdinClosed, stable: m.Limits.Stable,
 	})
 	switch m.Phase {
-	case Running, Checking:
+	case Running, Checking, Draining:
 		m.Phase = Stopping
 		m.do(Climb{Shared: !m.stdinClosed})
 	case Closing:

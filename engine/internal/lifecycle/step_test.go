@@ -18,6 +18,7 @@ import (
 var (
 	epoch     = time.Unix(1e9, 0)
 	requested = Stop{Cause: events.CauseRequested}
+	draining  = Stop{Cause: events.CauseRestart, Drain: time.Minute}
 	reaped    = TreeEnded{events.Event{Kind: events.Reaped}}
 )
 
@@ -40,7 +41,7 @@ func newInstance(limits Limits, inputs ...Input) *instance {
 func (in *instance) step(input Input) string {
 	var effects []Effect
 	in.State, effects = Step(in.State, input, in.now)
-	words := []string{[]string{"starting", "running", "checking", "stopping", "closing", "done"}[in.Phase]}
+	words := []string{[]string{"starting", "running", "checking", "draining", "stopping", "closing", "done"}[in.Phase]}
 	for _, effect := range effects {
 		word := strings.TrimPrefix(fmt.Sprintf("%T", effect), "lifecycle.")
 		switch effect := effect.(type) {
@@ -71,6 +72,7 @@ func TestEveryPhaseAndInput(t *testing.T) {
 	paths := [Done + 1][]Input{
 		Running:  {Started{epoch}},
 		Checking: {Started{epoch}, requested, LeaderChecked{Exiting: true}},
+		Draining: {Started{epoch}, draining, LeaderChecked{}},
 		Stopping: {Started{epoch}, requested, LeaderChecked{}},
 		Closing:  {Started{epoch}, requested, LeaderChecked{}, reaped},
 		Done:     {StartFailed{}},
@@ -82,21 +84,23 @@ func TestEveryPhaseAndInput(t *testing.T) {
 	}{
 		{Started{epoch}, [...]string{Starting: "running Watch +0s", Done: ""}},
 		{StartFailed{}, [...]string{Starting: "done", Done: ""}},
-		{requested, [...]string{Starting: "starting RefuseInput CancelStart", Running: "checking RefuseInput EndOutput CheckLeader", Done: ""}},
+		{requested, [...]string{Starting: "starting RefuseInput CancelStart", Running: "checking RefuseInput EndOutput CheckLeader", Draining: "stopping RefuseInput Climb", Done: ""}},
+		{Stop{Cause: events.CauseRestart, Drain: time.Second}, [...]string{"starting RefuseInput", "checking RefuseInput EndOutput CheckLeader", "", "draining +1s", "", "", ""}},
 		{Stop{Cause: events.CauseRequested, Signal: events.SIGTERM, Logged: true}, [...]string{
 			"starting RefuseInput Terminate", "checking RefuseInput EndOutput CheckLeader Terminate",
-			"checking Terminate", "stopping Terminate", "closing Terminate", "",
+			"checking Terminate", "stopping RefuseInput Climb Terminate", "stopping Terminate", "closing Terminate", "",
 		}},
-		{Kill{}, [...]string{"starting KillNow", "running KillNow", "checking KillNow", "stopping KillNow", "closing KillNow", ""}},
-		{SetIdle{time.Minute}, [...]string{"", "running +0s", "checking +0s", "stopping +0s", "closing +0s", ""}},
-		{Replied{}, [...]string{"", "running ready +0s", "checking ready +0s", "stopping ready +0s", "closing ready +0s", ""}},
-		{Tick{LastUse: epoch}, [...]string{"", "running +30s", "checking +1s", "", "closing +5s", ""}},
+		{Kill{}, [...]string{"starting KillNow", "running KillNow", "checking KillNow", "stopping RefuseInput Climb KillNow", "stopping KillNow", "closing KillNow", ""}},
+		{SetIdle{time.Minute}, [...]string{"", "running +0s", "checking +0s", "draining +0s", "stopping +0s", "closing +0s", ""}},
+		{Replied{}, [...]string{"", "running ready +0s", "checking ready +0s", "draining ready +0s", "stopping ready +0s", "closing ready +0s", ""}},
+		{Tick{LastUse: epoch}, [...]string{"", "running +30s", "checking +1s", "stopping RefuseInput Climb", "", "closing +5s", ""}},
+		{Tick{Busy: true}, [...]string{"", "running +30s", "checking +1s", "draining AwaitQuiet +1m0s", "", "closing +5s", ""}},
 		{StdinClosed{}, [Done + 1]string{}},
 		{StdoutClosed{}, [...]string{Running: "running +0s", Done: ""}},
 		{LeaderChecked{}, [...]string{Checking: "stopping stop_requested:requested Climb", Done: ""}},
 		{LeaderChecked{Exiting: true}, [...]string{Checking: "checking +1s", Done: ""}},
 		{LeaderExited{}, [...]string{
-			"", "stopping RefuseInput EndOutput RecordExit Climb", "stopping RecordExit Climb", "stopping RecordExit", "done RecordExit Finish", "",
+			"", "stopping RefuseInput EndOutput RecordExit Climb", "stopping RecordExit Climb", "stopping RefuseInput RecordExit Climb", "stopping RecordExit", "done RecordExit Finish", "",
 		}},
 		{GraceOver{}, [Done + 1]string{}},
 		{reaped, [...]string{Stopping: "closing +5s", Done: ""}},
@@ -135,6 +139,13 @@ func TestEveryWaitEnds(t *testing.T) {
 	require.Equal(t, "stopping stop_requested:requested Climb", in.after(exitWait, Tick{}))
 	in.step(reaped)
 	require.Equal(t, "done Finish", in.after(statusWait, Tick{}))
+}
+
+func TestADrainEndsAtItsDeadline(t *testing.T) {
+	in := newInstance(Limits{}, Started{epoch}, draining)
+	require.Equal(t, "draining stop_requested:restart AwaitQuiet +1m0s", in.step(LeaderChecked{}))
+	require.Equal(t, "draining", in.step(Stop{Drain: time.Hour}), "nothing prolongs it")
+	require.Equal(t, "stopping RefuseInput Climb", in.after(time.Minute, Tick{Busy: true}))
 }
 
 func TestAClosedStdout(t *testing.T) {
@@ -195,7 +206,7 @@ func TestVerdicts(t *testing.T) {
 		"an exit after a long run": {code: 3, uptime: time.Hour},
 		"a stop":                   {before: []Input{requested, LeaderChecked{}}, code: 3, want: Verdict{Cause: events.CauseRequested}},
 		"a stop from outside":      {code: 3, logged: events.CauseRequested, want: Verdict{Cause: events.CauseRequested}},
-		"a failure":                {before: []Input{failed, LeaderChecked{}}, want: Verdict{Cause: events.CauseFailed, Failure: "broken"}},
+		"a failure":                {before: []Input{failed, LeaderChecked{}}, want: Verdict{Cause: events.CauseFailed, Reason: "broken", Failure: "broken"}},
 		"a stop after a crash":     {before: []Input{requested, LeaderChecked{Exiting: true}}, code: 3, want: Verdict{Failure: "exited with status 3 after 0s: last"}},
 		"a closed stdin":           {before: []Input{StdinClosed{}}, want: closedByClient},
 		"that, during a stop":      {before: []Input{requested, StdinClosed{}}, want: closedByClient},

@@ -110,6 +110,9 @@ func (f *Folder) applyToRun(e *events.Event) {
 // applyToDormant takes an event about an instance that has yet to begin, if it is one.
 func (f *Folder) applyToDormant(e *events.Event) bool {
 	_, dormant := f.dormant[e.Instance]
+	if e.Kind == events.RestartRequested {
+		return dormant
+	}
 	if delete(f.dormant, e.Instance); e.Kind == events.Dormant {
 		f.dormant[e.Instance] = e.Run
 	}

@@ -55,8 +55,10 @@ func clauses(e *events.Event, zone *time.Location) []string {
 		return []string{cmp.Or(Spared(e.Processes), "none")}
 	case events.KeeperLost:
 		return []string{labelled("containment now ", string(e.Containment))}
+	case events.RestartRequested:
+		return []string{"by " + Actor(e), drain(e)}
 	case events.StopRequested:
-		return []string{"by " + Actor(e) + labelled(", because ", Why(e)), labelled("beginning with ", string(e.Signal))}
+		return []string{"by " + Actor(e) + labelled(", because ", Why(e)), drain(e), labelled("beginning with ", string(e.Signal))}
 	case events.Exited:
 		return exit(e)
 	case events.OrphanDetected:
@@ -82,6 +84,10 @@ func clauses(e *events.Event, zone *time.Location) []string {
 		return []string{"damage made this event unreadable"}
 	}
 	return []string{when(!e.Kind.Known(), "a kind that this version of mcplc does not know")}
+}
+
+func drain(e *events.Event) string {
+	return when(e.Drain > 0, "calls in flight get "+Duration(e.Drain))
 }
 
 func exit(e *events.Event) []string {
@@ -129,7 +135,7 @@ func Dormancy(cause events.Cause) string {
 		return "waits for its first use"
 	case events.CauseIdle:
 		return "sleeps until the next request"
-	case events.CauseCooldown:
+	case events.CauseCooldown, events.CauseRestart:
 		return "waits to be started again"
 	}
 	return plain.Text(string(cause))

@@ -45,6 +45,14 @@ func Cause(c events.Cause) string {
 		return "it was idle"
 	case events.CauseLifetime:
 		return "it reached its maximum lifetime"
+	case events.CauseRestart:
+		return "it was to be restarted"
+	case events.CauseEvicted:
+		return "another server needed its place"
+	case events.CauseHung:
+		return "it hung"
+	case events.CauseMemory:
+		return "it went over its memory limit"
 	case events.CauseNotReady:
 		return "it was not ready in time"
 	case events.CauseFailed:
