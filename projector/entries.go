@@ -65,6 +65,9 @@ type Instance struct {
 	Exited bool `json:"exited,omitempty"`
 	// Reason says why the last reap failed.
 	Reason string `json:"reason,omitempty"`
+	// Survivors are what that reap left, and StuckSince is when the first one failed.
+	Survivors  []events.Process `json:"survivors,omitempty"`
+	StuckSince time.Time        `json:"stuck_since,omitzero"`
 }
 
 // CooldownKey is what a cooldown belongs to.

@@ -4,6 +4,7 @@
 package projector
 
 import (
+	"cmp"
 	"maps"
 	"slices"
 
@@ -17,7 +18,7 @@ type Ledgers struct {
 	runs      map[events.RunID]*Run
 	instances map[events.InstanceID]*Instance
 	dormant   map[events.InstanceID]Instance
-	cooldowns map[CooldownKey]Cooldown
+	cooldowns cooldowns
 	open      map[events.RunID]int // how many of the instances each run has
 }
 
@@ -41,12 +42,12 @@ func (l *Ledgers) Apply(e *events.Event) {
 		l.endRun(e.Run, RunCrashed)
 	case events.CooldownStarted:
 		key := CooldownKey{e.Scope, e.Server, e.Fingerprint}
-		l.cooldowns[key] = Cooldown{
+		l.cooldowns.set(Cooldown{
 			CooldownKey: key, Seq: e.Seq, Time: e.Time, Until: e.Until, Duration: e.Duration,
 			Failures: e.Failures, Reason: e.Reason, Instance: e.Instance, Clock: valueOf(e.Clock),
-		}
+		})
 	case events.CooldownCleared:
-		delete(l.cooldowns, CooldownKey{e.Scope, e.Server, e.Fingerprint})
+		l.cooldowns.clear(CooldownKey{e.Scope, e.Server, e.Fingerprint})
 	case events.Dormant:
 		l.sleep(e)
 	case events.SpawnRequested, events.Adopted:
@@ -65,7 +66,7 @@ func (l *Ledgers) reset() {
 		runs:      map[events.RunID]*Run{},
 		instances: map[events.InstanceID]*Instance{},
 		dormant:   map[events.InstanceID]Instance{},
-		cooldowns: map[CooldownKey]Cooldown{},
+		cooldowns: cooldowns{changed: map[CooldownKey]*Cooldown{}},
 		open:      map[events.RunID]int{},
 	}
 }
@@ -144,6 +145,7 @@ func (l *Ledgers) updateInstance(in *Instance, e *events.Event) {
 		in.Processes = merge(in.Processes, e.Processes)
 	case events.ReapFailed:
 		in.Processes, in.Reason = merge(in.Processes, e.Processes), e.Reason
+		in.Survivors, in.StuckSince = e.Processes, cmp.Or(in.StuckSince, e.Time)
 	case events.KeeperLost:
 		in.Containment = e.Containment
 	case events.StopRequested:

@@ -1,6 +1,7 @@
 package projector
 
 import (
+	"bytes"
 	"fmt"
 	"slices"
 
@@ -13,16 +14,39 @@ func (*Ledgers) Revision() uint32 { return 3 }
 
 // Snapshot encodes the ledgers. Equal ledgers give equal bytes. The entries' JSON
 // names are the keys, so a checkpoint stays readable as fields are added.
-func (l *Ledgers) Snapshot() ([]byte, error) { return codec.Marshal(l.View()) }
+func (l *Ledgers) Snapshot() (data []byte, err error) {
+	s := snapshot{View: l.ViewInstances()}
+	if s.Cooldowns, s.Packed, err = l.cooldowns.snapshot(); err != nil {
+		return nil, err
+	}
+	return codec.Marshal(s)
+}
+
+type snapshot struct {
+	View
+	Packed []bucket `json:"packed_cooldowns,omitempty"`
+}
+
+// Matches reports whether a snapshot holds these ledgers, though another release of Go
+// compressed it.
+func (l *Ledgers) Matches(data []byte) bool {
+	var other Ledgers
+	if other.Restore(data) != nil {
+		return false
+	}
+	ours, err := codec.Marshal(l.View())
+	theirs, _ := codec.Marshal(other.View()) // equal to ours only if it works
+	return err == nil && bytes.Equal(ours, theirs)
+}
 
 // Restore replaces the ledgers with a snapshot, or empties them if it is nil.
-func (l *Ledgers) Restore(snapshot []byte) error {
+func (l *Ledgers) Restore(data []byte) error {
 	l.reset()
-	if snapshot == nil {
+	if data == nil {
 		return nil
 	}
-	var v View
-	if err := codec.Unmarshal(snapshot, &v); err != nil {
+	var v snapshot
+	if err := codec.Unmarshal(data, &v); err != nil {
 		return fmt.Errorf("decode snapshot: %w", err)
 	}
 	l.seq = v.Seq
@@ -36,8 +60,6 @@ func (l *Ledgers) Restore(snapshot []byte) error {
 	for _, in := range v.Dormant {
 		l.dormant[in.ID] = in
 	}
-	for _, c := range v.Cooldowns {
-		l.cooldowns[c.CooldownKey] = c
-	}
+	l.cooldowns.restore(v.Cooldowns, v.Packed)
 	return nil
 }

@@ -22,6 +22,13 @@ type View struct {
 
 // View copies the ledgers. No array in it is nil.
 func (l *Ledgers) View() View {
+	v := l.ViewInstances()
+	v.Cooldowns = inOrder(l.Cooldowns())
+	return v
+}
+
+// ViewInstances is View without the cooldowns, of which there may be many.
+func (l *Ledgers) ViewInstances() View {
 	v := View{Seq: l.seq, Runs: []Run{}, Active: []Instance{}, Orphans: []Instance{}, Cooldowns: []Cooldown{}}
 	for _, run := range l.runs {
 		v.Runs = append(v.Runs, *run)
@@ -36,8 +43,6 @@ func (l *Ledgers) View() View {
 	}
 	v.Dormant = slices.AppendSeq([]Instance{}, l.Dormant())
 	slices.SortFunc(v.Dormant, func(a, b Instance) int { return cmp.Compare(a.Seq, b.Seq) })
-	v.Cooldowns = slices.AppendSeq(v.Cooldowns, l.Cooldowns())
-	slices.SortFunc(v.Cooldowns, func(a, b Cooldown) int { return cmp.Compare(a.Seq, b.Seq) })
 	return v
 }
 
@@ -66,12 +71,3 @@ func (l *Ledgers) Copies(scope, server string) iter.Seq[Instance] {
 
 // Dormant yields every dormant server, in no order.
 func (l *Ledgers) Dormant() iter.Seq[Instance] { return maps.Values(l.dormant) }
-
-// Cooldown looks up a cooldown, whose time may be up.
-func (l *Ledgers) Cooldown(key CooldownKey) (Cooldown, bool) {
-	c, ok := l.cooldowns[key]
-	return c, ok
-}
-
-// Cooldowns yields every cooldown, in no order.
-func (l *Ledgers) Cooldowns() iter.Seq[Cooldown] { return maps.Values(l.cooldowns) }

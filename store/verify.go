@@ -118,7 +118,8 @@ func (v *verifier) checkStart(ctx context.Context, p *part) error {
 
 func (v *verifier) compare(p *part, what string, stored *segment.State) error {
 	replayed, err := v.replay.Snapshot()
-	if err == nil && !bytes.Equal(replayed, stored.Data) {
+	lenient, ok := v.replay.(interface{ Matches(snapshot []byte) bool })
+	if err == nil && !bytes.Equal(replayed, stored.Data) && (!ok || !lenient.Matches(stored.Data)) {
 		v.history.addCause(p.name, fmt.Errorf("the %s at event %d differs from a replay", what, stored.Seq))
 	}
 	return err

@@ -42,6 +42,7 @@ var benchmarks = []struct {
 	{"big-config", bigConfig},
 	{"redact", redactArguments},
 	{"redact", redactArguments}, {"explain", explainRecent},
+	{"cooldowns", manyCooldowns},
 	{"leaks", leakMatrix},
 }
 
