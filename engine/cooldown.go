@@ -121,11 +121,18 @@ func (e *Engine) ClearCooldowns(ctx context.Context, filter Filter) (lifted []pr
 	return lifted, nil
 }
 
-func (e *Engine) forgetOldFailures(view projector.View) {
-	old := func(c projector.Cooldown) bool {
-		return time.Since(c.Until) > forgetAfter && c.Left(time.Now(), clockOf(e.sys)) == 0
+func (e *Engine) forgetOldFailures() {
+	old := func() []projector.Cooldown {
+		all := slices.Collect(e.ledgers.CooldownsOverBy(time.Now().Add(-forgetAfter)))
+		return slices.DeleteFunc(all, func(c projector.Cooldown) bool { return c.Left(time.Now(), clockOf(e.sys)) > 0 })
 	}
-	if slices.ContainsFunc(view.Cooldowns, old) {
-		e.log.Post(func(emit store.Emit) { e.lift(emit, "not started again for a week", old) })
+	found := false
+	if e.log.Peek(func() { found = len(old()) > 0 }); found {
+		e.log.Post(func(emit store.Emit) {
+			e.recordRun(emit)
+			for _, c := range old() {
+				emit(e.cleared(c, "not started again for a week"))
+			}
+		})
 	}
 }

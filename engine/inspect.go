@@ -71,7 +71,7 @@ func Inspect(ctx context.Context, dir string) (Status, error) {
 	ledgers := &projector.Ledgers{}
 	reader, err := store.NewReader(dir)
 	if errors.Is(err, fs.ErrNotExist) {
-		return statusOf(sys, copyLedgers(ledgers)), nil // nothing has run yet
+		return statusOf(sys, ledgers), nil // nothing has run yet
 	} else if err != nil {
 		return Status{}, logError(err)
 	}
@@ -80,10 +80,11 @@ func Inspect(ctx context.Context, dir string) (Status, error) {
 			return Status{}, err
 		}
 	}
-	return statusOf(sys, copyLedgers(ledgers)), err
+	return statusOf(sys, ledgers), err
 }
 
-func statusOf(sys system, r *listing) Status {
+func statusOf(sys system, ledgers *projector.Ledgers) Status {
+	r := copyLedgers(ledgers)
 	r.checkOwners(sys)
 	status := Status{Runs: []RunStatus{}, Active: []InstanceStatus{}, Orphans: []InstanceStatus{}, Dormant: []InstanceStatus{}, Cooldowns: []CooldownStatus{}}
 	for _, run := range r.Runs {
@@ -97,7 +98,7 @@ func statusOf(sys system, r *listing) Status {
 			})
 		}
 	}
-	for _, c := range r.Cooldowns {
+	for _, c := range ledgers.View().Cooldowns {
 		status.Cooldowns = append(status.Cooldowns, CooldownStatus{c, c.Left(time.Now(), clockOf(sys))})
 	}
 	all := make([]InstanceStatus, len(r.entries))
@@ -194,7 +195,7 @@ type entry struct {
 	owner Liveness
 }
 
-// listing is a copy of the ledgers, with each run's liveness.
+// listing is a copy of the ledgers but for the cooldowns, with each run's liveness.
 type listing struct {
 	projector.View
 	owners  map[string]Liveness // by the name of the run's lock
@@ -203,7 +204,7 @@ type listing struct {
 
 // copyLedgers copies the ledgers. It is quick, as it runs within the log's callbacks.
 func copyLedgers(l *projector.Ledgers) *listing {
-	r := &listing{View: l.View(), owners: map[string]Liveness{}}
+	r := &listing{View: l.ViewInstances(), owners: map[string]Liveness{}}
 	for _, ledger := range [][]projector.Instance{r.Active, r.Orphans} {
 		for _, in := range ledger {
 			r.entries = append(r.entries, entry{Instance: in, run: runOf(l, in)})

@@ -194,7 +194,7 @@ func (e *Engine) restate(emit store.Emit) {
 			again(event)
 		}
 	}
-	view := e.ledgers.View()
+	view := e.ledgers.ViewInstances()
 	for _, in := range slices.Concat(view.Active, view.Orphans) {
 		if in.Run == e.Run() && !known[in.ID] {
 			again(subjectOf(in).about(events.Event{

@@ -45,12 +45,12 @@ func (e *Engine) Reap(ctx context.Context, opts ReapOptions) ([]Reaping, error) 
 		return nil, err
 	}
 	defer e.calls.Done()
-	return e.reap(ctx, context.Background(), opts)
+	return e.reap(ctx, context.Background(), opts, false)
 }
 
 func (e *Engine) recoverAll(ctx, keepWaiting context.Context) {
 	// Survivors have been warned of one by one.
-	if _, err := e.reap(ctx, keepWaiting, ReapOptions{}); errors.Is(err, ErrLog) {
+	if _, err := e.reap(ctx, keepWaiting, ReapOptions{}, true); errors.Is(err, ErrLog) {
 		e.notices.say(slog.LevelWarn, "recovery: "+err.Error())
 	}
 }
@@ -66,7 +66,8 @@ func (e *Engine) list(ctx context.Context) (r *listing, err error) {
 
 // reap ends what opts choose. The end of ctx skips the grace. The end of keepWaiting
 // leaves each instance to the keeper or other reaper that is at work on it, if there is one.
-func (e *Engine) reap(ctx, keepWaiting context.Context, opts ReapOptions) ([]Reaping, error) {
+// One that nobody asked for leaves out what is stuck, unless its retry is due.
+func (e *Engine) reap(ctx, keepWaiting context.Context, opts ReapOptions, unasked bool) ([]Reaping, error) {
 	r, err := e.list(ctx)
 	if err != nil {
 		return nil, err
@@ -75,7 +76,7 @@ func (e *Engine) reap(ctx, keepWaiting context.Context, opts ReapOptions) ([]Rea
 	var owners sync.WaitGroup
 	for _, in := range r.entries {
 		switch {
-		case !opts.matches(in.Scope, in.Server):
+		case !opts.matches(in.Scope, in.Server), unasked && !in.claimRetry(e.sys):
 		case in.abandoned(), opts.Active && in.Run == e.Run():
 			chosen = append(chosen, in)
 		case in.owner == Live && leaderless(in.Instance) && opts.Server != "" && !opts.DryRun:
@@ -167,13 +168,13 @@ func whyUnseen(there, here events.Place) string {
 }
 
 func (e *Engine) tidy(r *listing) {
-	e.forgetOldFailures(r.View)
+	e.forgetOldFailures()
 	inUse := map[string]bool{}
 	for lock := range r.owners {
 		inUse[lock] = true
 	}
 	for _, in := range r.entries {
-		inUse[reapLock(in.ID)] = true
+		inUse[reapLock(in.ID)], inUse[retryNote(in.ID)] = true, true
 	}
 	e.sys.tidy(inUse)
 }
@@ -242,6 +243,9 @@ type reaper struct {
 	eng    *Engine
 	actor  events.Actor
 	result Reaping
+	// The steps of a retry are held back until it is clear that they changed something.
+	retrying bool
+	heldBack []events.Event
 }
 
 func (e *Engine) newReaper(in entry, actor events.Actor) *reaper {
@@ -273,6 +277,7 @@ func (r *reaper) recover(ctx, keepWaiting context.Context) (Reaping, error) {
 	if why := whyUnseen(r.run.Place, r.eng.sys.place()); why != "" {
 		return r.close(events.Event{Kind: events.Reaped, Evidence: events.EvidenceUnverified, Reason: why})
 	}
+	r.retrying = r.State == projector.Stuck
 	defer r.collectChildren()
 	if tree := treeOf(r.eng.sys, r.run, r.Instance); tree.WakeKeeper() {
 		if r.Leader.PID == 0 {
@@ -325,6 +330,13 @@ func (r *reaper) collectChildren() {
 
 func (r *reaper) close(closing events.Event) (Reaping, error) {
 	closing = removeRemains(r.eng.sys, r.ID, r.Cleanup, r.result.Signal != "", closing, r.record)
+	if r.retrying && r.unchanged(closing) {
+		r.result.note(closing)
+		return r.result, survivorsError(r.Scope, r.Server, closing.Reason)
+	}
+	for _, step := range r.heldBack {
+		r.post(step)
+	}
 	leaderLives := slices.ContainsFunc(closing.Processes, func(p events.Process) bool { return p.Same(r.Leader.Identity) })
 	if r.Leader.PID != 0 && !leaderLives && closing.Evidence != events.EvidenceUnverified {
 		r.post(events.Event{Kind: events.Exited, Time: closing.Time, PID: r.PID, Reason: "nobody saw it end; it was gone by this time"})
@@ -333,13 +345,20 @@ func (r *reaper) close(closing events.Event) (Reaping, error) {
 	if closing.Kind == events.ReapFailed {
 		return r.result, survivorsError(r.Scope, r.Server, closing.Reason)
 	}
-	r.eng.mu.Lock()
-	defer r.eng.mu.Unlock()
-	r.eng.stuck = slices.DeleteFunc(r.eng.stuck, func(s *Server) bool { return s.id == r.ID })
+	if r.eng.dropStuck(r.ID); r.State == projector.Stuck {
+		r.eng.sys.removeLock(retryNote(r.ID))
+	}
 	return r.result, nil
 }
 
-func (r *reaper) record(step events.Event) { r.post(step) }
+func (r *reaper) record(step events.Event) {
+	if r.retrying {
+		r.heldBack = append(r.heldBack, step)
+		r.result.note(step)
+	} else {
+		r.post(step)
+	}
+}
 
 func (r *reaper) post(e events.Event) <-chan error {
 	e = subjectOf(r.Instance).about(e)

@@ -30,6 +30,8 @@ func (s simSystem) held(name string) (bool, error)                  { return s.H
 func (s simSystem) removeLock(name string)                          { s.RemoveLock(name) }
 func (simSystem) key(context.Context) ([]byte, error)               { return []byte("key"), nil }
 func (simSystem) keepBox(events.InstanceID, string)                 {}
+func (simSystem) noteTry(string)                                    {}
+func (simSystem) lastTry(string) time.Time                          { return time.Time{} }
 func (simSystem) tidy(map[string]bool)                              {}
 
 func (s simSystem) ring(run events.RunID) bool { return s.Ring(run) }

@@ -137,7 +137,7 @@ func (l *launch) launch(ctx context.Context, older []*Server) error {
 	}
 	// What survives has been reported, and does not bar the new copy.
 	l.reaped = true
-	_, _ = l.eng.reap(ctx, context.Background(), ReapOptions{Filter: Filter{Scope: &l.scope, Server: l.name}})
+	_, _ = l.eng.reap(ctx, context.Background(), ReapOptions{Filter: Filter{Scope: &l.scope, Server: l.name}}, true)
 	return l.attempt(ctx)
 }
 

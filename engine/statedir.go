@@ -104,6 +104,17 @@ func (d stateDir) lock(ctx context.Context, name string) (func(remove bool), err
 	}, nil
 }
 
+func (d stateDir) noteTry(name string) {
+	_ = withTimeout(diskWait, func() error { return os.WriteFile(d.lockPath(name), nil, 0o600) }) // then it is tried sooner
+}
+
+func (d stateDir) lastTry(name string) time.Time {
+	if info, err := os.Stat(d.lockPath(name)); err == nil {
+		return info.ModTime()
+	}
+	return time.Time{}
+}
+
 func (d stateDir) listen(run events.RunID, rung func()) (func(), error) {
 	return bell.Listen(d.path, run, rung)
 }

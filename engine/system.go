@@ -43,6 +43,9 @@ type system interface {
 	// held fails with fs.ErrNotExist if there is no such lock.
 	held(name string) (bool, error)
 	removeLock(name string)
+	// noteTry notes the present time under a name, and lastTry returns that or the zero time.
+	noteTry(name string)
+	lastTry(name string) time.Time
 	// listen calls rung whenever another process rings the run's bell, until stop.
 	listen(run events.RunID, rung func()) (stop func(), err error)
 	// ring reports whether the run's owner listens.
@@ -69,6 +72,9 @@ const runPrefix, reapPrefix = "run-", "reap-"
 
 // runLock is held by a run's owner for as long as the run lives.
 func runLock(id events.RunID) string { return runPrefix + string(id) }
+
+// retryNote says when a stuck instance was last tried. It is tidied away like a lock.
+func retryNote(id events.InstanceID) string { return reapLock(id) + ".retry" }
 
 // reapLock is held by an instance's one reaper.
 func reapLock(id events.InstanceID) string { return reapPrefix + string(id) }

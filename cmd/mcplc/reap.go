@@ -29,9 +29,13 @@ at any time. It exits 1 if something could not be ended.`,
 		Args:    cobra.NoArgs,
 	}
 	dryRun := cmd.Flags().Bool("dry-run", false, "only list what would be ended")
+	forgotten := cmd.Flags().String("forget", "", "close the stuck or foreign instance with this `id` on your word, and signal nothing")
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		report := reapReport{cmd.OutOrStdout(), *asJSON, *dryRun, "Nothing to reap."}
+		if cmd.Flags().Changed("forget") {
+			return forget(cmd, *forgotten, report)
+		}
 		if *dryRun {
 			return withStatus(cmd, func(status engine.Status) error { return report.print(pick.DryRun(status), nil) })
 		}

@@ -82,3 +82,11 @@ func (p Cooldowns) Pause(failed Attempt, last projector.Cooldown) time.Duration 
 	}
 	return p.Max
 }
+
+// RetryDue reports whether to try a stuck instance again unasked. The first retry is free.
+// Each later one waits four times as long as it had been stuck at the last, from a minute to
+// an hour.
+func RetryDue(stuckSince, lastTry, now time.Time) bool {
+	pause := min(max(4*lastTry.Sub(stuckSince), time.Minute), time.Hour)
+	return lastTry.IsZero() || now.Sub(lastTry).Abs() >= pause
+}
