@@ -7,5 +7,5 @@ import (
 )
 
 func main() {
-	os.Exit(exitStatus(newRootCommand().Execute(), os.Stderr))
+	os.Exit(exitStatus(execute(newRootCommand()), os.Stderr))
 }

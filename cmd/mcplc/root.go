@@ -2,9 +2,12 @@ package main
 
 import (
 	"errors"
+	"fmt"
+	"strings"
 
 	"github.com/spf13/cobra"
 
+	"github.com/mcplc/mcplc/internal/near"
 	"github.com/mcplc/mcplc/internal/statedir"
 	"github.com/mcplc/mcplc/internal/version"
 )
@@ -54,6 +57,34 @@ func newRootCommand() *cobra.Command {
 	}
 	markFailures(root)
 	return root
+}
+
+// execute runs the command line, and words cobra's complaint about an unknown command,
+// which has no type of its own and is made to stand on several lines.
+func execute(root *cobra.Command) error {
+	err := root.Execute()
+	if err == nil {
+		return nil
+	}
+	var word, path string
+	if n, _ := fmt.Sscanf(err.Error(), "unknown command %q for %q", &word, &path); n < 2 {
+		return err
+	}
+	parent, _, _ := root.Find(strings.Fields(path)[1:]) // cobra has just found it
+	if !parent.HasSubCommands() {
+		return wrongCall(fmt.Errorf("'%s' takes no argument, but got %q; see '%[1]s --help'", path, word))
+	}
+	var names []string
+	for _, sub := range parent.Commands() {
+		if !sub.Hidden {
+			names = append(names, sub.Name())
+		}
+	}
+	hint := near.Suggest(word, names)
+	if hint == "" {
+		hint = "'" + path + " --help' lists the commands"
+	}
+	return wrongCall(fmt.Errorf("unknown command %q; %s", word, hint))
 }
 
 // stateDir returns the state directory that the command is to use.
