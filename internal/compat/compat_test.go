@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -28,13 +29,19 @@ type version struct {
 	program, home, dir string
 }
 
+// release returns the released program, or skips the test.
+func release(t *testing.T) string {
+	program := os.Getenv("MCPLC_TEST_RELEASE")
+	if program == "" {
+		t.Skip("MCPLC_TEST_RELEASE does not name a released mcplc; .ci/compat builds one")
+	}
+	return program
+}
+
 // bothWays runs a test twice, with each version in each role. Afterwards both versions
 // must find the log sound.
 func bothWays(t *testing.T, test func(t *testing.T, first, second version)) {
-	released := os.Getenv("MCPLC_TEST_RELEASE")
-	if released == "" {
-		t.Skip("MCPLC_TEST_RELEASE does not name a released mcplc; .ci/compat builds one")
-	}
+	released := release(t)
 	t.Parallel()
 	current := rig.CLI(t)
 	for name, programs := range map[string][2]string{"released first": {released, current}, "current first": {current, released}} {
@@ -165,6 +172,23 @@ func TestVersionsShareALog(t *testing.T) {
 			require.Contains(t, v.output("explain", "b"), "status 0")
 		}
 	})
+}
+
+func TestCountersSurviveTheOthersPruning(t *testing.T) {
+	released := release(t)
+	t.Parallel()
+	home := fixture.LockDir(t)
+	dir := filepath.Join(home, "state")
+	writer, reader := version{t, released, home, dir}, version{t, rig.CLI(t), home, dir}
+	for starts := 1; starts == 1 || logtest.Events(t, dir)[0].Seq == 1; starts++ {
+		require.Less(t, starts, 500, "the log was never pruned")
+		// Each has a command of its own, so that none waits for a cooldown.
+		cmd := writer.command("run", "--name=missing", "--", fmt.Sprint("no-such-command-", starts), strings.Repeat("x ", 2000))
+		cmd.Env = append(cmd.Env, "MCPLC_HISTORY=256KiB")
+		require.ErrorContains(t, cmd.Run(), "exit status 127")
+		require.Contains(t, reader.output("metrics"), fmt.Sprintf(`server="missing",outcome="start_failed"} %d`+"\n", starts))
+	}
+	writer.output("verify")
 }
 
 func TestOneStopsTheOthersServer(t *testing.T) {
