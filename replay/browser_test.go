@@ -5,6 +5,7 @@ package replay
 import (
 	"bufio"
 	"encoding/json"
+	"fmt"
 	"os"
 	"os/exec"
 	"strings"
@@ -135,6 +136,20 @@ func (b *browser) open(file string) {
 	}
 }
 
+// reload loads the page again, with the address that it has.
+func (b *browser) reload() {
+	b.loads = 0
+	for b.call("Page.reload", params{}); b.loads == 0; {
+		b.receive()
+	}
+}
+
+// until waits for an expression to hold.
+func (b *browser) until(condition string) {
+	b.t.Helper()
+	b.evaluate("new Promise(function check(done) { " + condition + " ? done() : setTimeout(check, 10, done) })")
+}
+
 func (b *browser) resize(width, height int) {
 	b.call("Emulation.setDeviceMetricsOverride", params{"width": width, "height": height, "deviceScaleFactor": 1, "mobile": false})
 }
@@ -180,6 +195,31 @@ func (b *browser) drag(from, to point) {
 }
 
 func (b *browser) click(at point) { b.drag(at, at) }
+
+func (b *browser) tap(at point) {
+	b.call("Input.dispatchTouchEvent", params{"type": "touchStart", "touchPoints": []params{{"x": at.X, "y": at.Y}}})
+	b.call("Input.dispatchTouchEvent", params{"type": "touchEnd", "touchPoints": []params{}})
+}
+
+// filter replaces the filter's text, as by typing.
+func (b *browser) filter(text string) {
+	if !value[bool](b, `document.activeElement === $("filter")`) {
+		b.press("/")
+	}
+	b.evaluate(`$("filter").select()`)
+	b.call("Input.insertText", params{"text": text})
+}
+
+// clickText clicks the button with a text, in the element with an id.
+func (b *browser) clickText(id, text string) {
+	b.t.Helper()
+	b.click(value[point](b, fmt.Sprintf(`{
+		const button = [...$(%q).querySelectorAll("button")].find((b) => b.textContent === %q);
+		button.scrollIntoView({block: "nearest"});
+		const box = button.getBoundingClientRect();
+		return {x: box.x + 4, y: box.y + box.height / 2};
+	}`, id, text)))
+}
 
 // centre returns the middle of the element with an id.
 func (b *browser) centre(id string) point {

@@ -32,25 +32,32 @@ func (rep *report) draw(ctx context.Context, w io.Writer, limit int) error {
 		lanes[s.Key] = true
 		skip += s.Starts
 	}
-	p, leftOut := page.Begin(w, rep.query.Zone), 0
+	summary.Damaged = rep.damage != nil
+	p, leftOut, owners := page.Begin(w, rep.query.Zone), 0, map[events.RunID]bool{}
 	instance := func(inst *story.Instance) {
 		if !lanes[analysis.Key{Scope: inst.Scope, Server: inst.Server}] || !rep.analyzer.Covers(inst) {
 			return
 		}
 		if skip--; skip < 0 || inst.Closed() == nil || rep.result.Includes(inst) {
 			p.Instance(inst)
+			owners[inst.Run.ID] = true
 		} else {
 			leftOut++
 		}
 	}
-	run := func(r *story.Run) {
-		gateway := r.Client == "" && (r.Starts > 0 || r.Crash != nil) && rep.query.Subject == "" && rep.analyzer.CoversRun(r) && skip <= 0
-		if gateway || rep.result.Run != nil && rep.result.Run.ID == r.ID {
+	run := func(r *story.Run) { // which comes after its instances
+		diedIdle := r.Crash != nil && rep.query.Subject == "" && rep.analyzer.CoversRun(r) && skip <= 0
+		if r.Client == "" && (owners[r.ID] || diedIdle) || rep.result.Run != nil && rep.result.Run.ID == r.ID {
 			p.Run(r)
 		}
 	}
+	each := func(e *events.Event) {
+		if e.Kind == events.LogDamaged && e.Lost > 0 && !e.Time.Before(rep.query.Since) {
+			summary.Damaged = true
+		}
+	}
 	again := *rep.source // a copy, so that the explanation does not change
-	if err := again.fold(ctx, rep.Last, instance, run, func(*events.Event) {}); err != nil {
+	if err := again.fold(ctx, rep.Last, instance, run, each); err != nil {
 		return err
 	}
 	if leftOut > 0 {

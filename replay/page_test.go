@@ -20,9 +20,15 @@ import (
 	"github.com/mcplc/mcplc/events"
 )
 
-func (b *browser) show(s *script, zone *time.Location) {
-	x, err := Explain(context.Background(), s.write(b.t), Query{Zone: zone})
+func (b *browser) show(s *script, zone *time.Location) { b.ask(s, Query{Zone: zone}) }
+
+func (b *browser) ask(s *script, q Query) {
+	x, err := Explain(context.Background(), s.write(b.t), q)
 	require.NoError(b.t, err)
+	b.draw(x)
+}
+
+func (b *browser) draw(x *Explanation) {
 	file, err := os.Create(filepath.Join(b.t.TempDir(), "page.html"))
 	require.NoError(b.t, err)
 	require.NoError(b.t, x.WriteHTML(context.Background(), file))
@@ -56,8 +62,14 @@ func TestPageInChromium(t *testing.T) {
 			b.t, b.requests, b.complaints = t, nil, nil
 			test(t)
 			assert.Empty(t, b.complaints)
-			assert.Len(t, b.requests, 1, "nothing is loaded but the page")
+			assert.NotEmpty(t, b.requests)
+			for _, request := range b.requests {
+				assert.Regexp(t, `^file:.*/page\.html$`, request, "nothing is loaded but the page")
+			}
 		})
+	}
+	for _, test := range operatorTests {
+		run(test.name, func(t *testing.T) { test.run(t, b) })
 	}
 
 	run("an incident", func(t *testing.T) {
@@ -85,13 +97,15 @@ func TestPageInChromium(t *testing.T) {
 		b.press("ArrowDown")
 		assert.Contains(t, b.text("details"), "work/browser lost its owner")
 
+		b.press("Escape")
+		assert.Contains(t, b.text("details"), "Nothing selected")
 		b.press("/")
 		b.call("Input.insertText", params{"text": "REFUSED"})
 		assert.Equal(t, "3 of 6 instances", b.text("count"))
 		b.call("Input.insertText", params{"text": " nothing"})
 		assert.Equal(t, "0 of 6 instances", b.text("count"))
 		b.press("Enter", "ArrowDown", "ArrowLeft", "Escape", "n", "+")
-		assert.Contains(t, b.text("details"), "Nothing selected")
+		assert.Contains(t, b.text("details"), "Nothing passes the filter")
 	})
 
 	run("ten thousand instances", func(t *testing.T) {
@@ -103,7 +117,7 @@ func TestPageInChromium(t *testing.T) {
 		assert.Equal(t, fmt.Sprint(thousands, ",000 instances"), b.text("count"))
 		whole, middle := b.span(), b.centre("timeline")
 		b.call("Input.dispatchMouseEvent", params{"type": "mouseWheel", "x": middle.X, "y": middle.Y, "deltaX": 0, "deltaY": -100, "modifiers": 2})
-		b.evaluate("new Promise(function check(done) { state.from > whole.from ? done() : setTimeout(check, 10, done) })")
+		b.until("state.from > whole.from")
 		b.click(b.centre("in"))
 		assert.Less(t, b.span(), whole/2)
 

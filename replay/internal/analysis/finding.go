@@ -88,6 +88,7 @@ type Finding struct {
 
 	seq       uint64
 	span      time.Duration
+	mixed     bool
 	processes string
 }
 
@@ -123,6 +124,8 @@ func (f *Finding) Summary() string {
 func (f *Finding) Evidence(zone *time.Location) string {
 	often := fmt.Sprintf("%d of %d starts, latest", f.Count, f.Server.Starts)
 	switch {
+	case f.mixed:
+		often = fmt.Sprintf("%d failures within %s, with a command or environment that changed between them, latest", f.Count, words.Duration(f.span))
 	case f.Pattern == CrashLoop:
 		often = fmt.Sprintf("%d failures in a row within %s, latest", f.Count, words.Duration(f.span))
 	case f.Server.Starts == 1:

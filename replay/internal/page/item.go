@@ -2,6 +2,7 @@ package page
 
 import (
 	"cmp"
+	"math"
 	"time"
 
 	"github.com/mcplc/mcplc/events"
@@ -34,6 +35,7 @@ type item struct {
 	Scope    string        `json:"scope,omitempty"`
 	Server   string        `json:"server,omitempty"`
 	Outcome  story.Outcome `json:"outcome"`
+	Cause    events.Cause  `json:"cause,omitempty"` // of the stop that ended it
 	Presumed bool          `json:"presumed,omitempty"`
 	Trouble  bool          `json:"trouble,omitempty"`
 
@@ -52,6 +54,7 @@ type item struct {
 	Headline  string   `json:"headline"`
 	Sentences []string `json:"says"`
 	Stderr    []string `json:"stderr,omitempty"`
+	Cut       bool     `json:"cut,omitempty"` // its stderr may have had more than the log keeps
 	Events    []row    `json:"events"`
 }
 
@@ -63,16 +66,25 @@ type row struct {
 	Detail string      `json:"d,omitempty"`
 }
 
+// longStderr is near enough to the 4 KiB that the log keeps, less what redaction took out.
+const longStderr = 3 << 10
+
 func instanceItem(inst *story.Instance, zone *time.Location) item {
 	it := item{
 		ID: plain.Text(string(inst.ID)), Run: plain.Text(cmp.Or(string(inst.Run.ID), "unknown")), Scope: plain.Text(inst.Scope), Server: plain.Text(inst.Server),
 		Outcome: inst.Outcome(), Presumed: inst.Presumed(), Trouble: inst.Trouble(),
 		Start: at(inst.Start), Ready: timeOf(inst.First(events.Ready)), End: at(inst.End()), Gone: timeOf(inst.Closed()),
 		Term: timeOf(inst.Kill(events.SIGTERM)), Kill: timeOf(inst.Kill(events.SIGKILL)),
-		Headline: plain.Text(inst.Headline(zone)), Sentences: texts(inst.Sentences(zone)), Stderr: texts(inst.Stderr(40)), Events: rows(inst.Record(), zone),
+		Headline: plain.Text(inst.Headline(zone)), Sentences: texts(inst.Sentences(zone)), Stderr: texts(inst.Stderr(math.MaxInt)), Events: rows(inst.Record(), zone),
 	}
 	if it.Ready == 0 && inst.WasReady() {
 		it.Ready = it.Start
+	}
+	if stop := inst.Stop(); stop != nil {
+		it.Cause = stop.Cause
+	}
+	if exit := inst.First(events.Exited); exit != nil {
+		it.Cut = len(exit.Stderr) >= longStderr
 	}
 	crash := inst.OwnerDeath()
 	switch {
@@ -104,7 +116,9 @@ func runItem(r *story.Run, zone *time.Location) item {
 func rows(record []*events.Event, zone *time.Location) []row {
 	all := make([]row, len(record))
 	for i, e := range record {
-		all[i] = row{e.Seq, at(e.Time), e.Kind, plain.Text(words.Detail(e, zone))}
+		quiet := *e
+		quiet.Stderr = "" // the item has it whole
+		all[i] = row{e.Seq, at(e.Time), e.Kind, plain.Text(words.Detail(&quiet, zone))}
 	}
 	return all
 }

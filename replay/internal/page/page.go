@@ -33,7 +33,7 @@ func join(names ...string) string {
 }
 
 func script() string {
-	return join("model.js", "clock.js", "marks.js", "timeline.js", "overview.js", "panels.js", "controls.js", "main.js")
+	return join("model.js", "clock.js", "marks.js", "timeline.js", "overview.js", "panels.js", "controls.js", "address.js", "main.js")
 }
 
 func digest(inline string) string {

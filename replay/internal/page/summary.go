@@ -5,6 +5,7 @@ import (
 
 	"github.com/mcplc/mcplc/internal/plain"
 	"github.com/mcplc/mcplc/replay/internal/analysis"
+	"github.com/mcplc/mcplc/replay/internal/words"
 )
 
 // Summary is what a page says about all its items.
@@ -13,6 +14,8 @@ type Summary struct {
 	Begins, Ends, Since, Until time.Time
 	Result                     analysis.Result
 	Notes                      []string
+	// Damaged says that events are missing, so that the page cannot vouch for calm.
+	Damaged bool
 }
 
 type summaryData struct {
@@ -24,6 +27,9 @@ type summaryData struct {
 	Servers  []server  `json:"servers"`
 	Patterns []pattern `json:"patterns"`
 	Notes    []string  `json:"notes"`
+	// Empty is what the page says if it has no server, and Calm if it has no trouble.
+	Empty string `json:"empty"`
+	Calm  string `json:"calm"`
 }
 
 // zone is the offset that holds from a time on. The axis must agree with the
@@ -58,6 +64,7 @@ func (s Summary) data(loc *time.Location) summaryData {
 		Ends: at(s.Ends), Since: at(s.Since), Until: at(s.Until), Zones: zones(s.Begins.In(loc), s.Ends),
 		Servers: []server{}, Patterns: []pattern{}, Notes: texts(s.Notes),
 	}
+	d.Empty, d.Calm = s.absences(loc)
 	switch {
 	case s.Result.Run != nil:
 		d.Selected = plain.Text(string(s.Result.Run.ID))
@@ -71,6 +78,24 @@ func (s Summary) data(loc *time.Location) summaryData {
 		d.Patterns = append(d.Patterns, pattern{plain.Text(string(h.Instance)), plain.Text(h.Summary()), plain.Text(h.Evidence(loc)), plain.Text(h.Next())})
 	}
 	return d
+}
+
+// absences says that there is no server, and no trouble, only of what the page has seen.
+func (s Summary) absences(loc *time.Location) (empty, calm string) {
+	var period string
+	if !s.Since.IsZero() {
+		period = " since " + words.Time(s.Since, loc)
+	}
+	if !s.Until.IsZero() {
+		period += " until " + words.Time(s.Until, loc)
+	}
+	switch {
+	case s.Damaged:
+		return "The log is damaged, and what is readable has no server" + period + ".", "The log is damaged, so trouble may be missing"
+	case period != "":
+		return "No server ran" + period + "; a wider --since or --until shows more.", "No trouble on record" + period
+	}
+	return "No server is on record.", "No trouble on record"
 }
 
 // zones lists the offsets of from's zone, from a year before it, when the oldest

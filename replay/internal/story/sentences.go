@@ -69,7 +69,7 @@ func (inst *Instance) Sentences(zone *time.Location) []string {
 		w.stateAtExit(inst)
 	}
 	if c := inst.First(events.CooldownStarted); c != nil {
-		w.say("A cooldown of %s followed, until %s: this was its %s failure in a row.",
+		w.say("A cooldown of %s followed, until %s: this was its %s failure in a row with this command.",
 			words.Duration(c.Duration), w.time(c.Until), humanize.Ordinal(c.Failures))
 	}
 	if lifted := inst.First(events.CooldownCleared); lifted != nil {

@@ -5,8 +5,10 @@ package words
 import (
 	"cmp"
 	"fmt"
+	"regexp"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/mcplc/mcplc/events"
@@ -105,10 +107,14 @@ func Request(r events.Request) string {
 	return r.Method + " (" + r.Tool + ")"
 }
 
-// LastLines returns up to n lines from the end of text, without the blank ones.
+// controlSequence matches a terminal's codes for colours and the cursor. It is compiled
+// on first use, since every wrapper is this program.
+var controlSequence = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\x1b\[[0-?]*[@-~]`) })
+
+// LastLines returns up to n lines from the end of text, without colour codes and blank lines.
 func LastLines(text string, n int) []string {
 	var lines []string
-	for line := range strings.Lines(text) {
+	for line := range strings.Lines(controlSequence().ReplaceAllString(text, "")) {
 		if line = strings.TrimRight(line, " \t\r\n"); line != "" {
 			lines = append(lines, strings.ReplaceAll(line, "\t", "    "))
 		}

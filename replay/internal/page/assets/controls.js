@@ -27,22 +27,27 @@ function visit(it) {
 
 function applyFilter() {
   arrange($("filter").value, $("trouble").checked);
-  const instances = (list) => list.filter((it) => !isRun(it)).length;
-  const shown = instances(state.shown), all = instances(items);
-  $("count").textContent = (shown === all ? "" : `${number(shown)} of `) + plural(all, "instance");
-  $("earlier").disabled = $("later").disabled = !state.shown.some((it) => it.trouble);
+  showFilter();
   drawTimeline(); // at once, since the lanes' height decides how far they scroll
+  // The panel is to show a match: the latest trouble, or else the latest.
+  if (state.selected?.matches || !filtered()) showDetails(state.selected);
+  else select(state.matches.findLast((it) => it.trouble && isInstance(it)) || state.matches.findLast(isInstance) || state.matches.at(-1) || null);
   redraw();
 }
+
+const filtered = () => Boolean(state.server || state.words.length || $("trouble").checked);
 
 function clearFilter() {
   $("filter").value = "";
   $("trouble").checked = false;
+  state.server = null;
   applyFilter();
 }
 
-function toggleFilter(text) {
-  $("filter").value = $("filter").value === text ? "" : text;
+// toggleServer shows one server alone, or all of them again.
+function toggleServer(server) {
+  state.server = state.server && serverKey(state.server) === serverKey(server) ? null : server;
+  if (state.server) $("filter").value = "";
   applyFilter();
   $("chart").scrollIntoView({ block: "nearest" });
 }
@@ -135,8 +140,9 @@ function key(e) {
     if (e.key === "Enter") $("timeline").focus();
     return;
   }
-  // Elsewhere these scroll the page or press a button.
-  if (!KEYS[e.key] || (e.target !== $("timeline") && ["ArrowUp", "ArrowDown", "Enter"].includes(e.key))) return;
+  const presses = e.key === "Enter" && e.target.closest("button, summary");
+  const scrolls = ["ArrowUp", "ArrowDown"].includes(e.key) && e.target === $("details");
+  if (!KEYS[e.key] || presses || scrolls) return;
   e.preventDefault();
   KEYS[e.key](e);
   if (e.key === "/") $("filter").focus();
@@ -144,15 +150,22 @@ function key(e) {
 
 function listen() {
   const canvas = $("timeline");
+  let picked = null;
   track(canvas, {
     move(drag, x) {
       const by = ((drag.x - x) / (plot.right - plot.left)) * (drag.to - drag.from);
       look(drag.from + by, drag.to + by);
     },
     click(x, y) {
-      if (x < plot.left && laneAt(y)?.tally) toggleFilter(laneAt(y).name);
-      else select(itemAt(x, y) || state.selected?.lane && state.selected);
+      picked = itemAt(x, y);
+      if (picked) select(picked);
+      else if (x < plot.left && laneAt(y)?.tally) toggleServer(laneAt(y).tally);
     },
+  });
+  // Not before the click, or it would land on whatever has moved under the finger.
+  canvas.addEventListener("click", () => {
+    if (picked && $("details").offsetTop > $("chart").offsetTop + $("chart").offsetHeight) $("details").scrollIntoView({ block: "nearest" });
+    picked = null;
   });
   track($("overview"), {
     move: (drag, x) => look(overviewTime(Math.min(drag.x, x)), overviewTime(Math.max(drag.x, x))),
@@ -170,5 +183,6 @@ function listen() {
   $("scroller").addEventListener("scroll", redraw);
   $("filter").addEventListener("input", applyFilter);
   $("trouble").addEventListener("change", applyFilter);
+  $("only").addEventListener("click", () => toggleServer(state.server));
   for (const [id, name] of Object.entries({ in: "+", out: "-", all: 0, earlier: "p", later: "n" })) $(id).addEventListener("click", KEYS[name]);
 }

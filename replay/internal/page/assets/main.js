@@ -3,6 +3,7 @@
 let frame = 0;
 
 function redraw() {
+  remember();
   frame ||= requestAnimationFrame(() => {
     frame = 0;
     drawTimeline();
@@ -20,13 +21,13 @@ function setTheme(dark) {
 const prefersDark = matchMedia("(prefers-color-scheme: dark)");
 prefersDark.addEventListener("change", () => setTheme(prefersDark.matches));
 $("theme").addEventListener("click", () => setTheme(document.documentElement.dataset.theme !== "dark"));
+window.addEventListener("popstate", followAddress);
 window.addEventListener("resize", redraw);
 new ResizeObserver(redraw).observe($("scroller"));
 
 setTheme(prefersDark.matches);
 showSummary();
-applyFilter();
 listen();
-select(byID.get(summary.selected) || null);
+followAddress();
 drawTimeline();
 drawOverview();

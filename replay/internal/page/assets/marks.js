@@ -72,8 +72,29 @@ const spans = {
   stopping: { label: "stopping", draw: bar("stopping") },
   orphaned: { label: "orphaned", draw: bar("hatched") },
   unseen: { label: "orphaned at some point", draw: bar("faint") },
+  dormant: {
+    label: "dormant",
+    draw(g, from, to, y) {
+      g.setLineDash([2, 3]);
+      stroke(g, colours.start, 2, [[from, y], [to, y]]);
+      g.setLineDash([]);
+    },
+  },
   cooldown: { label: "cooldown", draw: (g, from, to, y) => box(g, colours.cooldown, from, y + 7, to - from, 3), nudge: -8 },
 };
+
+const hourglass = (x, y) => [[x - 5, y - 7], [x + 5, y - 7], [x - 5, y + 7], [x + 5, y + 7]];
+const square = (x, y) => [[x - 4, y - 4], [x + 4, y - 4], [x + 4, y + 4], [x - 4, y + 4]];
+
+// STOPS are the causes of a stop that are drawn and counted: those that nobody asked for, and a restart.
+const STOPS = new Map(Object.entries({
+  hung: { label: "hung", mark: "hang" },
+  not_ready: { label: "not ready in time", mark: "hang" },
+  memory: { label: "over the memory limit", mark: "overLimit" },
+  lifetime: { label: "at the maximum lifetime", mark: "limit" },
+  evicted: { label: "evicted", mark: "limit" },
+  restart: { label: "restarted", mark: "restart" },
+}));
 
 // A mark stands at one time.
 const marks = {
@@ -88,6 +109,10 @@ const marks = {
       g.lineCap = "butt";
     },
   },
+  hang: { label: "hung or not ready", draw: (g, x, y) => shape(g, colours.bad, colours.card, 3, hourglass(x, y)) },
+  overLimit: { label: "over the memory limit", draw: (g, x, y) => shape(g, colours.bad, colours.bad, 2, square(x, y)) },
+  limit: { label: "stopped at a limit", draw: (g, x, y) => shape(g, colours.card, colours.signal, 3, square(x, y)) },
+  restart: { label: "restart", draw: (g, x, y) => shape(g, colours.accent, colours.card, 3, [[x - 5, y], [x + 5, y - 6], [x + 5, y + 6]]) },
   death: { label: "owner died", draw: (g, x, y) => shape(g, colours.bad, colours.card, 3, [[x, y - 7], [x + 7, y], [x, y + 7], [x - 7, y]]) },
   term: { label: "SIGTERM", draw: (g, x, y) => shape(g, colours.card, colours.signal, 2.4, triangle(x, y)), nudge: 10 },
   kill: { label: "SIGKILL", draw: (g, x, y) => shape(g, colours.signal, colours.signal, 2.4, triangle(x, y)), nudge: 10 },
@@ -96,6 +121,7 @@ const marks = {
 
 // spansOf returns an item's spans as [name, from, to], each drawn over those before it.
 function spansOf(it) {
+  if (isDormant(it)) return [["dormant", it.start, it.last]];
   const end = it.end || it.last;
   return [
     [isRun(it) ? "running" : "starting", it.start, end],
@@ -107,19 +133,26 @@ function spansOf(it) {
   ].filter(([, from, to]) => from && to >= from);
 }
 
+const stopMark = (name) => (it) => STOPS.get(it.cause)?.mark === name && it.end;
+
 // markTimes tells when an item has each mark, the least important first.
 const markTimes = {
-  start: (it) => it.start,
+  start: (it) => !isDormant(it) && it.start,
   open: (it) => !it.gone && it.last,
   term: (it) => it.term,
   kill: (it) => it.kill,
-  failure: (it) => it.trouble && it.outcome !== "owner_died" && moment(it),
+  restart: stopMark("restart"),
+  limit: stopMark("limit"),
+  overLimit: stopMark("overLimit"),
+  hang: stopMark("hang"),
+  failure: (it) => it.trouble && it.outcome !== "owner_died" && !(it.outcome === "failed" && STOPS.has(it.cause)) && moment(it),
   death: (it) => it.outcome === "owner_died" && moment(it),
 };
 
 function drawLegend() {
   $("legend").replaceChildren();
-  for (const look of [marks.start, ...Object.values(spans), marks.failure, marks.death, marks.term, marks.kill, marks.open]) {
+  const stops = ["hang", "overLimit", "limit", "restart"].filter((name) => items.some(markTimes[name])).map((name) => marks[name]);
+  for (const look of [marks.start, ...Object.values(spans), marks.failure, ...stops, marks.death, marks.term, marks.kill, marks.open]) {
     const canvas = el("canvas");
     $("legend").append(el("li", "", canvas, look.label));
     const y = 9 + (look.nudge || 0);

@@ -7,7 +7,10 @@ const items = JSON.parse($("items").textContent).sort((a, b) => a.start - b.star
 const byID = new Map(items.map((it) => [it.id, it]));
 const clamp = (x, low, high) => Math.max(low, Math.min(high, x));
 const serverName = (s) => (s.scope ? s.scope + "/" : "") + (s.server || "(unnamed)");
+const serverKey = (s) => JSON.stringify([s.scope || "", s.server || ""]);
 const isRun = (it) => !it.run;
+const isDormant = (it) => it.outcome === "dormant";
+const isInstance = (it) => !isRun(it) && !isDormant(it);
 
 for (const it of items) {
   it.start ||= summary.ends;
@@ -28,18 +31,21 @@ const whole = (() => {
   return { from: from - margin, to: to + margin, first: from, last: end };
 })();
 
-const state = { from: whole.from, to: whole.to, lanes: [], shown: [], selected: null, hovered: null };
+// Of the items, matches pass the filter, and shown has their owners too.
+const state = { from: whole.from, to: whole.to, server: null, words: [], lanes: [], matches: [], shown: [], selected: null, hovered: null };
 
 const ROW = 26;
 
 // pack puts the instances that overlap in rows of their own, as far as there are rows.
 // A lane gets more of them once the filter has put the other lanes aside.
 function pack(lane) {
-  const ends = [], most = state.lanes.length > 2 ? 6 : 200;
+  const ends = [], most = state.lanes.length > 2 ? 16 : 200;
   lane.rows = [];
+  lane.crowded = 0;
   for (const it of lane.items) {
     let row = ends.findIndex((end) => end <= it.start);
     if (row < 0) row = ends.length < most ? ends.length : ends.indexOf(Math.min(...ends));
+    if (ends[row] > it.start) lane.crowded++;
     ends[row] = Math.max(ends[row] || 0, it.last);
     (lane.rows[row] ||= []).push(it);
     it.lane = lane;
@@ -48,21 +54,26 @@ function pack(lane) {
   lane.height = lane.rows.length * ROW + 14;
 }
 
-function matches(it, words) {
-  it.text ??= [serverName(it), it.id, it.run, it.headline, ...(it.stderr || [])].join("\n").toLowerCase();
-  return words.every((word) => it.text.includes(word));
+function hasWords(it) {
+  it.text ??= [serverName(it), it.id, it.run, it.headline, it.outcome, it.cause, ...(it.stderr || []), ...it.events.map((e) => e.d)].join("\n").toLowerCase();
+  return state.words.every((word) => it.text.includes(word));
 }
 
 // arrange fills the lanes with the items that pass the filter: owners first, then the most troubled servers.
 function arrange(filter, troubleOnly) {
-  const words = filter.toLowerCase().split(/\s+/).filter(Boolean);
-  const key = (s) => JSON.stringify([s.scope || "", s.server || ""]);
+  state.words = filter.toLowerCase().split(/\s+/).filter(Boolean);
   const lanes = new Map([["", { name: "owners", items: [] }]]);
-  for (const s of summary.servers) lanes.set(key(s), { name: serverName(s), tally: s, items: [] });
+  for (const s of summary.servers) lanes.set(serverKey(s), { name: serverName(s), tally: s, items: [] });
 
-  for (const it of items) it.lane = null;
-  state.shown = items.filter((it) => (!troubleOnly || it.blemished) && (!words.length || matches(it, words)));
-  for (const it of state.shown) lanes.get(isRun(it) ? "" : key(it)).items.push(it);
+  const ofServer = (it) => !isRun(it) && serverKey(it) === serverKey(state.server);
+  for (const it of items) {
+    it.lane = null;
+    it.matches = (!troubleOnly || it.blemished) && (!state.server || ofServer(it)) && (!state.words.length || hasWords(it));
+  }
+  state.matches = items.filter((it) => it.matches);
+  const owners = new Set(state.matches.map((it) => it.run));
+  state.shown = items.filter((it) => it.matches || owners.has(it.id));
+  for (const it of state.shown) lanes.get(isRun(it) ? "" : serverKey(it)).items.push(it);
   state.lanes = [...lanes.values()].filter((lane) => lane.items.length);
   state.height = 0;
   for (const lane of state.lanes) {

@@ -11,7 +11,7 @@ function drawOverview() {
     if (bin >= 0 && t <= whole.to) bins[bin] = (bins[bin] || 0) + 1;
   };
   for (const it of state.shown) {
-    count(starts, it.start);
+    if (!isDormant(it)) count(starts, it.start);
     if (it.trouble) count(trouble, moment(it));
   }
   const most = [...starts, ...trouble].reduce((a, b) => Math.max(a, b || 0), 1);
@@ -30,5 +30,5 @@ function drawOverview() {
   }
   box(g, colours.rule, plot.left - 1, 0, 1, height);
   write(g, `${lapse(Math.min(state.to - state.from, whole.last - whole.first))} in view`, 14, 11, colours.text, "11px");
-  write(g, "drag here to zoom", 14, 26, colours.muted, "11px");
+  write(g, plot.left < 140 ? "drag to zoom" : "drag here to zoom", 14, 26, colours.muted, "11px");
 }

@@ -31,7 +31,7 @@ function showSummary() {
   const total = (key) => summary.servers.reduce((sum, s) => sum + s[key], 0);
   const figure = (label, n, alarming) => el("div", "", el("dt", "", n === 1 ? label.slice(0, -1) : label), el("dd", n && alarming ? "bad" : "", number(n)));
   const deaths = new Set(items.filter((it) => it.outcome === "owner_died").map((it) => it.run || it.id)).size;
-  $("period").textContent = items.length ? `${stamp(whole.first)} to ${stamp(whole.last)}` : "No server is on record.";
+  $("period").textContent = summary.servers.length ? `${stamp(whole.first)} to ${stamp(whole.last)}` : summary.empty;
   $("totals").append(
     figure("servers", summary.servers.length), figure("starts", total("starts")), figure("failures", total("failures"), true),
     figure("owner deaths", deaths, true), figure("orphans", total("orphans")), figure("forced kills", total("kills")));
@@ -49,38 +49,73 @@ function showSummary() {
     el("p", "next", "Next: ", next))));
 
   $("servers").hidden = !summary.servers.length;
+  const stops = new Map(summary.servers.map((s) => [serverKey(s), new Map()]));
+  for (const it of items.filter((it) => isInstance(it) && STOPS.has(it.cause))) {
+    const counts = stops.get(serverKey(it)), label = STOPS.get(it.cause).label;
+    counts.set(label, (counts.get(label) || 0) + 1);
+  }
+  const stopsOf = (s) => [...stops.get(serverKey(s))].map(([label, n]) => `${number(n)} ${label}`).join(", ");
   const cell = (n, className) => el("td", n ? className : "muted", number(n));
   fill($("servers").querySelector("tbody"), summary.servers, 25, (s) => el("tr", "",
-    el("td", "", button("link", serverName(s), () => toggleFilter(serverName(s)))),
+    el("td", "", button("link", serverName(s), () => toggleServer(s)), el("div", "stops", stopsOf(s))),
     cell(s.starts), cell(s.failures, "bad"), cell(s.orphans), cell(s.kills)));
 }
 
 const OUTCOMES = { running: "no end on record", closed_by_client: "closed by the client", start_failed: "could not start", owner_died: "owner died" };
 
+// showFilter says what the filter lets through, and what the lanes have no room for.
+function showFilter() {
+  const shown = state.matches.filter(isInstance).length, all = items.filter(isInstance).length;
+  $("count").textContent = (shown === all ? "" : `${number(shown)} of `) + plural(all, "instance");
+  $("earlier").disabled = $("later").disabled = !state.shown.some((it) => it.trouble);
+  $("only").hidden = !state.server;
+  $("only").replaceChildren("Only ", el("bdi", "", state.server ? serverName(state.server) : ""), " ×");
+  $("crowded").replaceChildren(...state.lanes.filter((lane) => lane.crowded).map((lane) => el("p", "note", el("bdi", "", lane.name),
+    ` has more at once than its ${lane.rows.length} rows, so ${number(lane.crowded)} of its bars lie over others. `,
+    lane.tally && state.lanes.length > 2 ? "Click its name for more rows." : "The arrow keys reach them all.")));
+}
+
+// marked returns a text with the filter's words highlighted.
+function marked(text) {
+  if (!state.words.length) return [text];
+  const words = new RegExp(`(${state.words.map((word) => word.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&")).join("|")})`, "i");
+  return text.split(words).map((part, i) => (i % 2 ? el("mark", "", part) : part));
+}
+
+function showMessage(title, text) {
+  $("details").replaceChildren(el("h2", "", title), el("p", "muted", text));
+}
+
+function showNothing() {
+  if (!summary.servers.length) showMessage("Nothing to show", summary.empty);
+  else if (!state.matches.length) showMessage("Nothing passes the filter", "It looks at names, ids, commands, signals, errors and stderr.");
+  else showMessage(items.some((it) => it.trouble) ? "Nothing selected" : summary.calm, "Click a bar to read what happened to that instance.");
+}
+
 function showDetails(it) {
   const panel = $("details");
   panel.scrollTop = 0;
-  if (!it) {
-    const calm = items.some((other) => other.trouble) ? "Nothing selected" : "No trouble on record";
-    panel.replaceChildren(el("h2", "", calm), el("p", "muted", "Click a bar to read what happened to that instance."));
-    return;
-  }
+  if (!it) return showNothing();
   const link = (other, label) => (other ? button("link", label, () => select(other)) : label);
-  const left = isRun(it) && it.trouble ? items.filter((other) => other.run === it.id && other.last >= it.end).slice(0, 50) : [];
+  const left = isRun(it) && it.trouble ? items.filter((other) => other.run === it.id && isInstance(other) && other.last >= it.end).slice(0, 50) : [];
   panel.replaceChildren(
     el("div", "top",
-      el("span", "badge " + (it.trouble ? "bad" : "muted"), it.presumed ? "presumably " : "", OUTCOMES[it.outcome] || it.outcome),
+      el("span", "badge " + (it.trouble ? "bad" : "muted"), it.presumed ? "presumably " : "", OUTCOMES[it.outcome] || it.outcome,
+        STOPS.has(it.cause) ? ": " + STOPS.get(it.cause).label : ""),
       button("", "Zoom there", () => visit(it))),
     el("h2", "", it.headline),
-    isRun(it) ? el("p", "ids", "run ", it.id) : el("p", "ids", "instance ", it.id, " of run ", link(byID.get(it.run), it.run.slice(0, 8))),
-    el("ul", "says", ...it.says.map((sentence) => el("li", "", sentence))),
+    isRun(it) ? el("p", "ids", "run ", it.id) : el("p", "ids", isDormant(it) ? "in" : `instance ${it.id} of`, " run ", link(byID.get(it.run), it.run.slice(0, 8))),
+    el("ul", "says", ...it.says.map((sentence) => el("li", "", ...marked(sentence)))),
     ...(left.length ? [el("h3", "", "The servers that it left"), el("ul", "", ...left.map((other) => el("li", "", link(other, serverName(other)))))] : []),
-    ...(it.stderr ? [el("h3", "", "Last stderr"), el("pre", "", it.stderr.join("\n"))] : []),
-    el("h3", "", "Events"),
+    ...(it.stderr ? [el("h3", "", "Last stderr"), el("pre", "", ...marked(it.stderr.join("\n")))] : []),
+    it.cut ? el("p", "ids", "The log keeps only the last 4 KiB, so earlier lines may be missing.") : "",
+    it.events.length ? el("h3", "", "Events") : "",
     el("ol", "events", ...it.events.flatMap((e, i) => [
       i && dateOf(e.t) === dateOf(it.events[i - 1].t) ? "" : el("li", "day", `${dateOf(e.t)} ${zoneAt(e.t).name}`),
-      el("li", "", el("span", "muted", timeOf(e.t)), el("code", "", e.k), el("span", "muted", "#" + e.n), el("span", "detail", e.d || "")),
+      el("li", "", el("span", "muted", timeOf(e.t)), el("code", "", e.k), el("span", "muted", "#" + e.n), el("span", "detail", ...marked(e.d || ""))),
     ])));
+  const match = panel.querySelector("mark")?.getBoundingClientRect(), bounds = panel.getBoundingClientRect();
+  if (match?.bottom > Math.min(bounds.bottom, innerHeight)) panel.scrollTop = match.top - bounds.top - bounds.height / 2;
 }
 
 function showTip(text, x, y) {

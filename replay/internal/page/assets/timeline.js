@@ -35,7 +35,7 @@ function drawTimeline() {
   g.restore();
   drawAxis(g, axis, width);
   box(g, colours.rule, plot.left - 1, 0, 1, height);
-  if (!state.lanes.length) write(g, items.length ? "Nothing passes the filter." : "No server is on record.", plot.left + 16, AXIS + 40, colours.muted, "14px");
+  if (!state.lanes.length) write(g, items.length ? "Nothing passes the filter." : "Nothing to show.", plot.left + 16, AXIS + 40, colours.muted, "14px");
 }
 
 function drawAxis(g, axis, width) {
@@ -54,7 +54,8 @@ function drawAxis(g, axis, width) {
 }
 
 function drawLabel(g, lane) {
-  const y = laneTop(lane) + 14, room = plot.left - 22, tally = lane.tally;
+  // The name of a tall lane stays in sight as it scrolls.
+  const y = clamp(AXIS, laneTop(lane), laneTop(lane) + lane.height - ROW - 14) + 14, room = plot.left - 22, tally = lane.tally;
   const font = tally ? "600 13px" : "italic 600 13px";
   write(g, shorten(g, lane.name, font, room), 14, y, colours.text, font);
   const starts = tally ? plural(tally.starts, "start") : plural(lane.items.length, "run");
@@ -81,7 +82,7 @@ function drawRow(g, row, y) {
   const narrow = (it) => xOf(it.last) - xOf(it.start) < 3;
   const span = ([name, from, to], least) => spans[name].draw(g, edge(from), Math.max(edge(to), edge(from) + least), y);
   for (const it of row) {
-    if (narrow(it)) span(["running", it.start, it.last], 1.5);
+    if (narrow(it)) span([isDormant(it) ? "dormant" : "running", it.start, it.last], 1.5);
     else spansOf(it).forEach((s) => span(s, 0));
   }
   // Trouble stays in sight however far out the view is.
