@@ -7,9 +7,11 @@ import (
 	"io"
 
 	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/projector"
 	"github.com/mcplc/mcplc/replay/internal/analysis"
 	"github.com/mcplc/mcplc/replay/internal/page"
 	"github.com/mcplc/mcplc/replay/internal/story"
+	"github.com/mcplc/mcplc/store"
 )
 
 // maxDrawn is how many instances a page draws. Beyond it a browser is slow to open one.
@@ -32,8 +34,15 @@ func (rep *report) draw(ctx context.Context, w io.Writer, limit int) error {
 		lanes[s.Key] = true
 		skip += s.Starts
 	}
-	summary.Damaged = rep.damage != nil
+	summary.Damaged = rep.damage != nil && !errors.Is(rep.damage, store.ErrDropped)
 	p, leftOut, owners := page.Begin(w, rep.query.Zone), 0, map[events.RunID]bool{}
+	dormant := &dormancies{
+		query: rep.query, limit: limit, open: map[events.RunID]map[events.InstanceID]page.Dormancy{}, owners: map[events.RunID]bool{},
+		wanted: func(scope, server string) bool {
+			unasked := rep.query.Subject == "" && (rep.query.Scope == nil || *rep.query.Scope == scope)
+			return unasked || lanes[analysis.Key{Scope: scope, Server: server}]
+		},
+	}
 	instance := func(inst *story.Instance) {
 		if !lanes[analysis.Key{Scope: inst.Scope, Server: inst.Server}] || !rep.analyzer.Covers(inst) {
 			return
@@ -47,11 +56,19 @@ func (rep *report) draw(ctx context.Context, w io.Writer, limit int) error {
 	}
 	run := func(r *story.Run) { // which comes after its instances
 		diedIdle := r.Crash != nil && rep.query.Subject == "" && rep.analyzer.CoversRun(r) && skip <= 0
-		if r.Client == "" && (owners[r.ID] || diedIdle) || rep.result.Run != nil && rep.result.Run.ID == r.ID {
+		if r.Client == "" && (owners[r.ID] || dormant.ownedBy(r.ID) || diedIdle) || rep.result.Run != nil && rep.result.Run.ID == r.ID {
 			p.Run(r)
 		}
 	}
+	begun := false
 	each := func(e *events.Event) {
+		if !begun && e.Seq > 1 {
+			var before projector.Ledgers
+			_ = rep.reader.Load(ctx, &before, e.Seq-1) // the fold meets the same fault
+			dormant.resume(before.View().Dormant)
+		}
+		begun = true
+		dormant.apply(e)
 		if e.Kind == events.LogDamaged && e.Lost > 0 && !e.Time.Before(rep.query.Since) {
 			summary.Damaged = true
 		}
@@ -59,6 +76,12 @@ func (rep *report) draw(ctx context.Context, w io.Writer, limit int) error {
 	again := *rep.source // a copy, so that the explanation does not change
 	if err := again.fold(ctx, rep.Last, instance, run, each); err != nil {
 		return err
+	}
+	for _, d := range dormant.all() {
+		p.Dormancy(d)
+	}
+	if dormant.leftOut > 0 {
+		summary.Notes = append(summary.Notes, fmt.Sprintf("The timeline leaves out %d of the earliest dormant times.", dormant.leftOut))
 	}
 	if leftOut > 0 {
 		summary.Notes = append(summary.Notes, fmt.Sprintf("The timeline leaves out %d of the earliest instances, though the counts include them; --until shows an earlier time.", leftOut))

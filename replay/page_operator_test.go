@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -34,6 +35,7 @@ var operatorTests = []struct {
 	{"right-to-left stderr reads in its order", testRightToLeft},
 	{"a pattern agrees with its link", testChangingCommand},
 	{"stops are drawn and counted by their cause", testStops},
+	{"dormant time is drawn", testDormant},
 }
 
 func (in *instance) crashWith(stderr string) *instance {
@@ -268,4 +270,44 @@ func testStops(t *testing.T, b *browser) {
 		b.click(at)
 		assert.Contains(t, b.text("details"), ": "+stop.count[2:])
 	}
+}
+
+// sleep records a server as dormant, and returns the instance that it will be.
+func (s *script) sleep(server string, cause events.Cause, previous events.InstanceID) *instance {
+	in := &instance{script: s, id: events.InstanceID(s.id()), run: s.run, server: server}
+	return in.emit(events.Event{Kind: events.Dormant, Cause: cause, Previous: previous})
+}
+
+func sleepers() *script {
+	s := newScript("")
+	s.sleep("unused", events.CauseUnused, "")
+	s.sleep("stopped", events.CauseUnused, "").after(time.Minute).stop(events.CauseRequested)
+	files := s.sleep("files", events.CauseUnused, "").after(time.Minute)
+	files.emit(events.Event{Kind: events.SpawnRequested}).ready().after(time.Minute).stop(events.CauseIdle)
+	s.sleep("files", events.CauseIdle, files.id)
+	files.after(grace).exit(0).reap().after(time.Minute)
+	s.emit(events.Event{Kind: events.RunEnded})
+	return s
+}
+
+func testDormant(t *testing.T, b *browser) {
+	b.show(sleepers(), time.UTC)
+	assert.Equal(t, []string{"owners", "files", "unused", "stopped"}, b.lanes())
+	assert.Equal(t, "1 instance", b.text("count"))
+	assert.Equal(t, 1, value[int](b, "state.lanes[1].rows.length"))
+
+	at := b.spot("unused", "it.start + 30000")
+	assert.False(t, b.shows("running", point{at.X, at.Y - 3}))
+	assert.True(t, slices.ContainsFunc([]float64{0, 1, 2, 3, 4}, func(dx float64) bool { return b.shows("start", point{at.X + dx, at.Y}) }))
+	b.click(at)
+	assert.Regexp(t, `(?s)unused was dormant for 4m2s.*first use.*closed without starting it`, b.text("details"))
+	b.press("ArrowDown")
+	assert.Regexp(t, `(?s)stopped was dormant for 1m .*stopped for good`, b.text("details"))
+	b.click(b.spot("files", "it.start + 30000"))
+	assert.Regexp(t, `(?s)files was dormant for 1m .*Then it was started`, b.text("details"))
+	b.press("ArrowRight", "ArrowRight")
+	assert.Contains(t, b.text("details"), "sleeps until the next request")
+
+	b.ask(sleepers(), Query{Since: epoch.Add(4 * time.Minute)})
+	assert.Equal(t, []string{"owners", "unused", "files"}, b.lanes())
 }

@@ -25,7 +25,7 @@ type gauges struct {
 const foreign = projector.State(engine.Foreign)
 
 var states = []projector.State{
-	projector.Starting, projector.Running, projector.Ready, projector.Stopping, projector.Orphaned, projector.Stuck, foreign,
+	projector.Dormant, projector.Starting, projector.Running, projector.Ready, projector.Stopping, projector.Orphaned, projector.Stuck, foreign,
 }
 
 func present(t *totals, status engine.Status) map[labels]gauges {
@@ -39,7 +39,7 @@ func present(t *totals, status engine.Status) map[labels]gauges {
 		change(&g)
 		all[key] = g
 	}
-	for _, in := range slices.Concat(status.Active, status.Orphans) {
+	for _, in := range slices.Concat(status.Active, status.Orphans, status.Dormant) {
 		if in.Owner == engine.Foreign {
 			in.State = foreign
 		}

@@ -85,7 +85,10 @@ func (h *Handler) collect(ctx context.Context) ([]byte, error) {
 	} else if damage != nil {
 		return nil, damage
 	}
-	if damage = h.totals.catchUp(ctx, reader); damage != nil && !errors.Is(damage, store.ErrDamaged) {
+	switch damage = h.totals.catchUp(ctx, reader); {
+	case errors.Is(damage, store.ErrDropped): // the log is sound, and they are counted as missed
+		damage = nil
+	case damage != nil && !errors.Is(damage, store.ErrDamaged):
 		return nil, damage
 	}
 	status, err := engine.Inspect(ctx, dir)

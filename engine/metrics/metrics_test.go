@@ -17,6 +17,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/mcplc/mcplc/engine"
 	"github.com/mcplc/mcplc/engine/metrics"
 	"github.com/mcplc/mcplc/events"
 	"github.com/mcplc/mcplc/internal/fixture"
@@ -216,6 +217,25 @@ func TestALiveServerShowsItsStateAndMemory(t *testing.T) {
 	samples = scrape(t, handler)
 	assert.Zero(t, sum(samples, "servers")+sum(samples, "resident_memory_bytes"))
 	assert.Equal(t, 1, sum(samples, "stops_total"+of+`,cause="requested"`))
+}
+
+func TestADormantServerIsAStateAndNoStart(t *testing.T) {
+	t.Parallel()
+	dir := filepath.Join(fixture.LockDir(t), "state")
+	owner, err := engine.Open(t.Context(), engine.Options{Dir: dir, LockTimeout: fixture.Patience})
+	require.NoError(t, err)
+	defer owner.Close()
+	run := logtest.Await(t, dir, func(e events.Event) bool { return e.Kind == events.RunStarted }).Run
+	sleeper := events.Event{Kind: events.Dormant, Run: run, Instance: "sleeper", Server: "files"}
+	logtest.Write(t, dir, sleeper)
+	handler := &metrics.Handler{Dir: dir}
+	samples := scrape(t, handler)
+	assert.Equal(t, 1, sum(samples, `servers{scope="",server="files",state="dormant"`))
+	assert.Zero(t, sum(samples, "starts_total"))
+
+	sleeper.Kind = events.StopRequested
+	logtest.Write(t, dir, sleeper)
+	assert.Zero(t, sum(scrape(t, handler), "servers"))
 }
 
 // crashes adds about a third of a file's worth of events.

@@ -28,10 +28,11 @@ func timeOf(e *events.Event) instant {
 	return at(e.Time)
 }
 
-// item is an instance or a run as the script gets it.
+// item is an instance, a dormancy or a run as the script gets it.
 type item struct {
 	ID       string        `json:"id"`
-	Run      string        `json:"run,omitempty"` // an instance's owner; a run has none
+	Run      string        `json:"run,omitempty"`      // an instance's owner; a run has none
+	Previous string        `json:"previous,omitempty"` // the instance that a dormancy follows
 	Scope    string        `json:"scope,omitempty"`
 	Server   string        `json:"server,omitempty"`
 	Outcome  story.Outcome `json:"outcome"`

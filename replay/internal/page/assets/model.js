@@ -3,7 +3,7 @@
 
 const $ = (id) => document.getElementById(id);
 const summary = JSON.parse($("summary").textContent);
-const items = JSON.parse($("items").textContent).sort((a, b) => a.start - b.start);
+const items = JSON.parse($("items").textContent);
 const byID = new Map(items.map((it) => [it.id, it]));
 const clamp = (x, low, high) => Math.max(low, Math.min(high, x));
 const serverName = (s) => (s.scope ? s.scope + "/" : "") + (s.server || "(unnamed)");
@@ -18,6 +18,16 @@ for (const it of items) {
   it.reach = Math.max(it.last, it.cooled || 0);
   it.blemished = Boolean(it.trouble || it.orphaned || it.kill);
 }
+
+// A server may be recorded as dormant while its last instance is still ending, and may never start at all.
+const servers = new Map(summary.servers.map((s) => [serverKey(s), s]));
+for (const it of items.filter(isDormant)) {
+  it.start = clamp(byID.get(it.previous)?.gone || 0, it.start, it.last);
+  if (servers.has(serverKey(it))) continue;
+  servers.set(serverKey(it), { scope: it.scope, server: it.server || "", starts: 0, failures: 0, orphans: 0, kills: 0 });
+}
+summary.servers = [...servers.values()];
+items.sort((a, b) => a.start - b.start || isDormant(b) - isDormant(a));
 
 // whole is the time that the page covers, with a margin.
 const whole = (() => {

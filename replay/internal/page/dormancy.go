@@ -1,0 +1,56 @@
+package page
+
+import (
+	"time"
+
+	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/internal/plain"
+	"github.com/mcplc/mcplc/replay/internal/words"
+)
+
+// Dormancy is a time in which a server had no process.
+type Dormancy struct {
+	Began events.Event
+	// Ended is the start, the stop or the end of its run, or nil if none is on record.
+	Ended *events.Event
+}
+
+// Dormancy draws a dormancy in its server's lane.
+func (w *Writer) Dormancy(d Dormancy) { w.item(dormantItem(d, w.zone)) }
+
+func dormantItem(d Dormancy, zone *time.Location) item {
+	began, name := &d.Began, words.Server(d.Began.Scope, d.Began.Server)
+	it := item{
+		// The instance that it becomes has the same id.
+		ID: plain.Text(string(began.Instance)) + "-dormant", Previous: plain.Text(string(began.Previous)),
+		Run: plain.Text(string(began.Run)), Scope: plain.Text(began.Scope), Server: plain.Text(began.Server),
+		Outcome: "dormant", Start: at(began.Time),
+	}
+	record := []*events.Event{began}
+	headline, ending := name+" is dormant since "+words.Time(began.Time, zone), "No start, stop or end of its owner is on record since."
+	if e := d.Ended; e != nil {
+		end := e.Time
+		switch e.Kind {
+		case events.StopRequested:
+			ending = "It was stopped for good."
+		case events.RunEnded:
+			ending = "Its owner closed without starting it."
+		case events.RunCrashed:
+			ending = "Its owner was found dead at " + words.Time(e.Time, zone) + "; until when it lived is unknown."
+		default:
+			ending = "Then it was started."
+		}
+		if end.Before(began.Time) { // the clock went back
+			end = began.Time
+		}
+		it.End, it.Gone, record = at(end), at(end), append(record, e)
+		length := words.Duration(end.Sub(began.Time))
+		if e.Kind == events.RunCrashed {
+			length = "at most " + length
+		}
+		headline = name + " was dormant for " + length + " from " + words.Time(began.Time, zone)
+	}
+	it.Headline, it.Events = plain.Text(headline), rows(record, zone)
+	it.Sentences = texts([]string{"A dormant server has no process. This one " + words.Dormancy(began.Cause) + ".", ending})
+	return it
+}
