@@ -109,7 +109,7 @@ func TestAnyEventsCanBeTold(t *testing.T) {
 		instances := map[events.InstanceID]int{}
 		folder := story.NewFolder(projector.View{},
 			func(l *story.Instance) { instances[l.ID]++; found.Instance(l); drawn.Instance(l) },
-			func(r *story.Run) { found.Run(r); drawn.Run(r) })
+			func(r *story.Run) { found.Run(r); drawn.Run(r, r.Left) })
 		for seq := range rapid.Uint64Range(0, 30).Draw(t, "events") {
 			e := events.Event{
 				Seq: seq + 1, Time: epoch.Add(time.Duration(rapid.IntRange(0, 9).Draw(t, "time")) * time.Second),

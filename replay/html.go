@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"slices"
 
 	"github.com/mcplc/mcplc/events"
 	"github.com/mcplc/mcplc/projector"
@@ -43,8 +44,9 @@ func (rep *report) draw(ctx context.Context, w io.Writer, limit int) error {
 			return unasked || lanes[analysis.Key{Scope: scope, Server: server}]
 		},
 	}
+	hasLane := func(inst *story.Instance) bool { return lanes[analysis.Key{Scope: inst.Scope, Server: inst.Server}] }
 	instance := func(inst *story.Instance) {
-		if !lanes[analysis.Key{Scope: inst.Scope, Server: inst.Server}] || !rep.analyzer.Covers(inst) {
+		if !hasLane(inst) || !rep.analyzer.Covers(inst) {
 			return
 		}
 		if skip--; skip < 0 || inst.Closed() == nil || rep.result.Includes(inst) {
@@ -56,8 +58,11 @@ func (rep *report) draw(ctx context.Context, w io.Writer, limit int) error {
 	}
 	run := func(r *story.Run) { // which comes after its instances
 		diedIdle := r.Crash != nil && rep.query.Subject == "" && rep.analyzer.CoversRun(r) && skip <= 0
-		if r.Client == "" && (owners[r.ID] || dormant.ownedBy(r.ID) || diedIdle) || rep.result.Run != nil && rep.result.Run.ID == r.ID {
-			p.Run(r)
+		switch {
+		case rep.result.Run != nil && rep.result.Run.ID == r.ID:
+			p.Run(r, r.Left)
+		case r.Client == "" && (owners[r.ID] || dormant.ownedBy(r.ID) || diedIdle):
+			p.Run(r, slices.DeleteFunc(slices.Clone(r.Left), func(inst *story.Instance) bool { return !hasLane(inst) }))
 		}
 	}
 	begun := false

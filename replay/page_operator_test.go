@@ -38,9 +38,9 @@ var operatorTests = []struct {
 	{"dormant time is drawn", testDormant},
 }
 
-func (in *instance) crashWith(stderr string) *instance {
+func (in *instance) crashWith(stderr string) {
 	code := 1
-	return in.after(time.Second).emit(events.Event{Kind: events.Exited, ExitCode: &code, Stderr: stderr}).reap().after(time.Second)
+	in.after(time.Second).emit(events.Event{Kind: events.Exited, ExitCode: &code, Stderr: stderr}).reap().after(time.Second)
 }
 
 // view returns all that an address stands for, once the address has caught up.

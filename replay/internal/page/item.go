@@ -105,12 +105,14 @@ func instanceItem(inst *story.Instance, zone *time.Location) item {
 	return it
 }
 
-func runItem(r *story.Run, zone *time.Location) item {
+func runItem(r *story.Run, left []*story.Instance, zone *time.Location) item {
+	told := *r
+	told.Left = left
 	return item{
 		ID: plain.Text(string(r.ID)), Server: plain.Text(r.Program()),
 		Outcome: r.Outcome(), Presumed: r.Outcome() == story.ClosedByClient, Trouble: r.Outcome() == story.OwnerDied,
 		Start: cmp.Or(at(r.Start), at(r.End())), End: at(r.End()), Gone: at(r.End()),
-		Headline: plain.Text(r.Headline(zone)), Sentences: texts(r.Sentences(zone)), Events: rows(r.Record(), zone),
+		Headline: plain.Text(r.Headline(zone)), Sentences: texts(told.Sentences(zone)), Events: rows(r.Record(), zone),
 	}
 }
 

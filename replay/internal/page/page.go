@@ -67,8 +67,8 @@ func (w *Writer) markup(s string) { _, _ = w.out.WriteString(s) }
 // Instance draws an instance.
 func (w *Writer) Instance(inst *story.Instance) { w.item(instanceItem(inst, w.zone)) }
 
-// Run draws a run, in the lane of the owners.
-func (w *Writer) Run(r *story.Run) { w.item(runItem(r, w.zone)) }
+// Run draws a run, in the lane of the owners. Its account tells only of the instances in left.
+func (w *Writer) Run(r *story.Run, left []*story.Instance) { w.item(runItem(r, left, w.zone)) }
 
 func (w *Writer) item(it item) {
 	if w.err != nil {
