@@ -71,6 +71,13 @@ func (t *bare) Scan() (*tree.Census, error)  { return t.scanner.Scan() }
 
 func (t *bare) Glance([]int, bool, int) (*tree.Census, error) { return t.Scan() }
 
+func (t *bare) Footprint(pid int) uint64 {
+	if reader, ok := t.source.(tree.Footprinter); ok {
+		return reader.Footprint(pid)
+	}
+	return 0
+}
+
 func (t *bare) Variable(pid int, name string) string {
 	for _, entry := range t.source.Environ(pid) {
 		if value, ok := strings.CutPrefix(entry, name+"="); ok {

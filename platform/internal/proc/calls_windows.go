@@ -42,6 +42,24 @@ func workingSet(process windows.Handle) uint64 {
 	return uint64(counters.current)
 }
 
+// Footprint is the private working set. Windows 10 before 22H2 leaves it 0.
+func (*nt) Footprint(pid int) uint64 {
+	process, err := windows.OpenProcess(windows.PROCESS_QUERY_LIMITED_INFORMATION, false, uint32(pid))
+	if err != nil {
+		return 0
+	}
+	defer closeHandle(process)
+	var counters struct { // PROCESS_MEMORY_COUNTERS_EX2
+		size, faults uint32
+		_            [9]uintptr
+		private      uintptr
+		_            uint64
+	}
+	counters.size = uint32(unsafe.Sizeof(counters))
+	_, _, _ = procProcessMemoryInfo.Call(uintptr(process), uintptr(unsafe.Pointer(&counters)), uintptr(counters.size))
+	return uint64(counters.private)
+}
+
 // Unread returns how many bytes wait in a pipe, which is 0 once it is broken.
 func Unread(pipe uintptr) int {
 	var n uint32

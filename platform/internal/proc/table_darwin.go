@@ -18,6 +18,7 @@ const (
 	stateZombie    = 5      // SZOMB
 	flagExiting    = 0x2000 // P_WEXIT
 	callPIDInfo    = 2      // PROC_INFO_CALL_PIDINFO
+	callPIDRusage  = 9      // PROC_INFO_CALL_PIDRUSAGE
 	flavorTaskInfo = 4      // PROC_PIDTASKINFO
 )
 
@@ -37,6 +38,18 @@ func (darwin) Read(pid int) (tree.Info, error) {
 		p.Memory, p.CPU = parseTaskInfo(task, tickRate())
 	}
 	return p, nil
+}
+
+// Footprint is what Activity Monitor shows: private pages, the compressed ones included.
+func (darwin) Footprint(pid int) uint64 {
+	var usage struct { // rusage_info_v0, which is flavor 0
+		_         [9]uint64
+		footprint uint64
+		_         [2]uint64
+	}
+	//nolint:staticcheck // as in Read
+	_, _, _ = unix.Syscall6(unix.SYS_PROC_INFO, callPIDRusage, uintptr(pid), 0, 0, uintptr(unsafe.Pointer(&usage)), 0)
+	return usage.footprint
 }
 
 var tickRate = sync.OnceValue(func() uint64 {

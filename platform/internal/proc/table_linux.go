@@ -63,3 +63,11 @@ func (*linux) Program(pid int) (p tree.Program) {
 	}
 	return p
 }
+
+// Footprint is the proportional set size: each page, divided among all that map it.
+func (*linux) Footprint(pid int) uint64 {
+	_, rest, _ := bytes.Cut(readWhole(procPath(pid, "smaps_rollup")), []byte("\nPss:"))
+	number, _, _ := bytes.Cut(rest, []byte("kB"))
+	kib, _ := strconv.ParseUint(string(bytes.TrimSpace(number)), 10, 64) // another user's is unreadable
+	return kib << 10
+}
