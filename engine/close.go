@@ -46,6 +46,7 @@ func (e *Engine) CloseIfIdle() (closed bool, err error) {
 
 func (e *Engine) finish() error {
 	e.end()
+	e.cancelWaiters(ErrClosed, func(string) bool { return true })
 	var tasksErr error
 	var draining sync.WaitGroup
 	draining.Go(func() { tasksErr = e.drainTasks() })
@@ -105,6 +106,9 @@ func (e *Engine) retry(ctx context.Context, stuck []*Server) error {
 func (e *Engine) Shutdown(ctx context.Context) error {
 	e.mu.Lock()
 	scopes := maps.Clone(e.scopes)
+	for w := range e.waiters {
+		scopes[w.scope] = true
+	}
 	e.mu.Unlock()
 	return e.shutdown(ctx, scopes)
 }
@@ -126,6 +130,7 @@ func (e *Engine) shutdown(ctx context.Context, scopes map[string]bool) error {
 	graceCtx, deadline, cancel := e.shutdownClock(ctx)
 	defer cancel()
 
+	e.cancelWaiters(ErrStopped, func(scope string) bool { return scopes[scope] })
 	e.mu.Lock()
 	for _, b := range e.standbys {
 		if scopes[b.spec.Scope] {

@@ -121,6 +121,13 @@ func (e *Engine) ClearCooldowns(ctx context.Context, filter Filter) (lifted []pr
 	return lifted, nil
 }
 
+// pruneFailures does once an hour what Open does, for a host that runs for months.
+func (e *Engine) pruneFailures() {
+	if hour := int64(time.Since(e.started.Time) / time.Hour); e.failuresPruned.Swap(hour) != hour {
+		e.forgetOldFailures()
+	}
+}
+
 func (e *Engine) forgetOldFailures() {
 	old := func() []projector.Cooldown {
 		all := slices.Collect(e.ledgers.CooldownsOverBy(time.Now().Add(-forgetAfter)))

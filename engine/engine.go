@@ -44,9 +44,13 @@ type Engine struct {
 	// recorded is set once the run's start has been offered to the log.
 	recorded  atomic.Bool
 	lastCheck atomic.Int64
+	// failuresPruned is in whole hours since the run began.
+	failuresPruned atomic.Int64
 	// startSlots bounds the keepers that are starting at once, so that each of a
 	// thousand still says hello in time.
 	startSlots chan struct{}
+	// roomTurn holds a token while a spawn is first in line for a place under MaxServers.
+	roomTurn chan struct{}
 
 	// life ends when Close begins.
 	life context.Context
@@ -69,6 +73,7 @@ type Engine struct {
 	tracking   map[*tracking]bool
 	tasks      map[*task]bool
 	subs       map[*Subscription]bool
+	waiters    map[*waiter]bool
 }
 
 // Open starts a run. It replays the log and, by default, reaps what dead runs left.
@@ -114,9 +119,9 @@ func open(ctx context.Context, opts Options, sys system, openLog func(*projector
 	}
 	e := &Engine{
 		opts: opts, sys: sys, ledgers: &projector.Ledgers{}, redactor: redact.New(os.Environ(), os.Args),
-		startSlots: make(chan struct{}, 32),
-		servers:    map[events.InstanceID]*Server{}, scopes: map[string]bool{}, tracking: map[*tracking]bool{},
-		tasks: map[*task]bool{}, subs: map[*Subscription]bool{},
+		startSlots: make(chan struct{}, 32), roomTurn: make(chan struct{}, 1),
+		servers: map[events.InstanceID]*Server{}, scopes: map[string]bool{}, tracking: map[*tracking]bool{},
+		tasks: map[*task]bool{}, subs: map[*Subscription]bool{}, waiters: map[*waiter]bool{},
 	}
 	// The log may call back before openLog has returned, as when it repairs damage.
 	e.started, e.notices = e.describeRun(), newNotices(opts.Logger)

@@ -178,6 +178,7 @@ func (s *Server) sample(ctx context.Context) {
 		s.memory.Store(memory)
 		if now := members.Roster(); !slices.EqualFunc(now, last, same) {
 			last = now
+			s.sampled.Store(&now)
 			s.record(events.Event{Kind: events.DescendantsSeen, Processes: now})
 		}
 	})

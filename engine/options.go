@@ -30,6 +30,13 @@ type Options struct {
 	// Logger gets warnings, and at the debug level every event. Without one the
 	// engine is silent.
 	Logger *slog.Logger
+	// MaxServers limits this engine's servers; zero means no limit. At the limit, Spawn first
+	// stops the least recently used idle one. Adopted servers count, but are neither refused
+	// nor stopped.
+	MaxServers int
+	// FullWait is how long a Spawn waits in line if none of them is idle, before it fails
+	// with [ErrFull]. The default is 30 s; negative means not at all.
+	FullWait time.Duration
 	// Cooldown is the pause after a server's failures.
 	Cooldown CooldownPolicy
 	// ShutdownTimeout bounds Shutdown, ShutdownScope and the stops of Close. The
@@ -87,13 +94,14 @@ func (o Options) withDefaults() (Options, error) {
 		setting{"Grace", int64(o.Grace)}, setting{"ShutdownTimeout", int64(o.ShutdownTimeout)},
 		setting{"LockTimeout", int64(o.LockTimeout)}, setting{"History", o.History},
 		setting{"Cooldown.Base", int64(o.Cooldown.Base)}, setting{"Cooldown.Max", int64(o.Cooldown.Max)},
-		setting{"Cooldown.Stable", int64(o.Cooldown.Stable)},
+		setting{"Cooldown.Stable", int64(o.Cooldown.Stable)}, setting{"MaxServers", int64(o.MaxServers)},
 	)
 	if o.Recovery < RecoverAtOpen || o.Recovery > RecoverOnRequest {
 		err = fmt.Errorf("%w: Recovery %d is none of the Recover constants", ErrInvalid, o.Recovery)
 	}
 	o.Grace = cmp.Or(o.Grace, 2*time.Second)
 	o.ShutdownTimeout = cmp.Or(o.ShutdownTimeout, 15*time.Second)
+	o.FullWait = cmp.Or(o.FullWait, 30*time.Second)
 	o.LockTimeout = cmp.Or(o.LockTimeout, defaultLockTimeout)
 	o.Cooldown.Base = cmp.Or(o.Cooldown.Base, time.Second)
 	o.Cooldown.Max = cmp.Or(o.Cooldown.Max, 10*time.Minute)

@@ -30,6 +30,7 @@ type Server struct {
 	stdin       *stdin
 	stdout      *stdout
 	cancelStart context.CancelCauseFunc
+	placed      bool // it counts toward MaxServers; under the engine's mutex
 
 	// These are set while it starts, and fixed once started is closed.
 	cleanup     events.Cleanup
@@ -56,6 +57,9 @@ type Server struct {
 	memory           atomic.Uint64 // of the tree at its last sample
 	signalled        atomic.Bool   // its events tell of a signal, whoever sent it
 	signalledByOther atomic.Bool
+
+	handedOut atomic.Bool                      // Spawn has returned it
+	sampled   atomic.Pointer[[]events.Process] // the tree's members at its last sample
 
 	queued chan struct{} // holds a token after a send
 	mu     sync.Mutex

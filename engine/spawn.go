@@ -54,6 +54,8 @@ func (e *Engine) spawn(ctx context.Context, spec Spec, standby *Standby, why str
 		s.abandon()
 		return nil, err
 	}
+	s.Touch() // the caller could not use it while the log was awaited
+	s.handedOut.Store(true)
 	return s, nil
 }
 
@@ -72,6 +74,7 @@ func (e *Engine) register(spec Spec, standby *Standby, by *tracking, cancelStart
 	}
 	s.stdin, s.stdout = &stdin{server: s}, newStdout(s)
 	e.pruneScopes()
+	e.pruneFailures()
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if e.closed && !e.tracking[by] {
@@ -97,6 +100,9 @@ func (s *Server) begin(sink io.Writer) {
 	} else {
 		s.stderr = drainStderr(s.leader.Stderr, sink)
 	}
+	s.eng.mu.Lock()
+	s.placed = true // an adopted one has not asked
+	s.eng.mu.Unlock()
 	s.Touch()
 	s.send(lifecycle.Started{At: s.born})
 	close(s.started)
@@ -164,6 +170,9 @@ func (l *launch) replace(ctx context.Context, older []*Server) error {
 // that the intent names it and its start overlaps with the commit.
 func (l *launch) attempt(ctx context.Context) (err error) {
 	if err := l.precheck(ctx, l.admit); err != nil {
+		return err
+	}
+	if err := l.makeRoom(ctx); err != nil {
 		return err
 	}
 	select {

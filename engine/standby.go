@@ -92,7 +92,7 @@ func (b *Standby) sleep(previous events.InstanceID) func(store.Emit, events.Caus
 func (b *Standby) dormancy(closing events.Kind, stop events.Cause) events.Cause {
 	switch {
 	case closing == events.ReapFailed:
-	case stop == events.CauseIdle:
+	case stop == events.CauseIdle, stop == events.CauseEvicted:
 		return events.CauseIdle
 	case (stop == "" || stop.Failure()) && (b.restart || closing == events.SpawnFailed):
 		return events.CauseCooldown

@@ -39,6 +39,7 @@ var benchmarks = []struct {
 	{"shutdown", shutdownPolite}, {"stubborn", stopStubborn}, {"crowded", crowdedMachine}, {"recovery", recovery},
 	{"open", openLongHistory}, {"append", appends}, {"fold", fold}, {"wrappers", wrappersAtOnce},
 	{"keeper", keeperCost}, {"thousand", thousandServers}, {"cycles", cycles}, {"scaling", scaling},
+	{"listing", listServers},
 	{"big-config", bigConfig},
 	{"redact", redactArguments},
 	{"redact", redactArguments}, {"explain", explainRecent},

@@ -24,6 +24,7 @@ type Tracker struct {
 	calls       requests      // the client's
 	asked       requests      // the server's
 	partial     bool          // a frame to the server is half written
+	holds       int           // see Hold
 	quiet       chan struct{} // nil unless somebody waits for it
 	activity    time.Time
 	lastRequest time.Time
@@ -144,6 +145,22 @@ func (t *Tracker) Touch() {
 	})
 }
 
+// Hold keeps the connection busy, for a caller whose request is yet to be written, until
+// release is called once.
+func (t *Tracker) Hold() (release func()) {
+	t.Pause(func(Usage) {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		t.holds++
+	})
+	return func() {
+		t.mu.Lock()
+		defer t.mu.Unlock()
+		t.holds--
+		t.wakeIfQuiet()
+	}
+}
+
 // Received observes bytes from the server.
 func (t *Tracker) Received(p []byte) {
 	t.received.Lock()
@@ -232,7 +249,7 @@ func (t *Tracker) finish(id ID) Frame {
 	return f
 }
 
-func (t *Tracker) busy() bool { return t.partial || len(t.calls) > 0 }
+func (t *Tracker) busy() bool { return t.partial || t.holds > 0 || len(t.calls) > 0 }
 
 func (t *Tracker) wakeIfQuiet() {
 	if t.quiet != nil && !t.busy() {
