@@ -4,10 +4,12 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"io"
 	"math"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -25,6 +27,11 @@ type conn struct {
 	writing  chan struct{} // holds a token while a message is being written
 	heard    atomic.Uint64 // how many messages the server has sent
 	tracker  *frames.Tracker
+
+	// These serve a pool. Admit, if set, may hold up or refuse a call.
+	admit        func(context.Context, *jsonrpc.Request) error
+	leases       leases
+	toolsChanged chan struct{} // holds a token after the server has said so
 
 	closing chan struct{}
 	stop    func() error
@@ -50,6 +57,7 @@ func newConn(config Transport) *conn {
 		lastID: math.MaxInt32,
 		asked:  map[jsonrpc.ID]chan *jsonrpc.Response{},
 	}
+	c.leases.tracker, c.toolsChanged = c.tracker, make(chan struct{}, 1)
 	c.stop = sync.OnceValue(func() error {
 		close(c.closing)
 		if fault := c.handshakeFault(); fault != nil {
@@ -64,7 +72,7 @@ func newConn(config Transport) *conn {
 // Connect makes an open connection its own transport.
 func (c *conn) Connect(context.Context) (mcp.Connection, error) { return c, nil }
 
-func (c *conn) SessionID() string { return "" }
+func (c *conn) SessionID() string { return string(c.config.Server.ID()) }
 
 func (c *conn) Close() error { return c.stop() }
 
@@ -95,9 +103,37 @@ func (c *conn) Write(ctx context.Context, msg jsonrpc.Message) error {
 			var params struct{ RequestID json.RawMessage }
 			_ = json.Unmarshal(req.Params, &params) // the SDK wrote them
 			c.tracker.Cancel(frames.ParseID(params.RequestID))
+		case frames.MethodPing:
+			if ctx.Value(closingCheck{}) != nil {
+				return rejection{errNotClosing}
+			}
+		}
+		if req.IsCall() && req.Method != frames.MethodListen {
+			defer c.leases.use()
+		}
+		if c.admit != nil && req.IsCall() && (frames.Frame{Kind: frames.Request, Method: req.Method}).Call() {
+			if err := c.admit(ctx, req); err != nil {
+				return err
+			}
 		}
 	}
 	return c.send(ctx, msg)
+}
+
+// closingCheck marks the context of a ping that goes no further than Write.
+type closingCheck struct{}
+
+var errNotClosing = errors.New("this ping was only to see that the session is open")
+
+// sdkClosing reports whether the session was closed. While a call is in flight the SDK keeps
+// that from its connection, and only refuses new calls.
+func (c *conn) sdkClosing(session *mcp.ClientSession) bool {
+	if len(c.tracker.Pending())+len(c.tracker.Asked()) == 0 {
+		return false
+	}
+	ctx, cancel := context.WithTimeout(context.WithValue(context.Background(), closingCheck{}, true), pingLimit)
+	defer cancel()
+	return errors.Is(session.Ping(ctx, nil), mcp.ErrConnectionClosed)
 }
 
 // send writes a message. If ctx ends while the server is not reading, the write
@@ -121,7 +157,7 @@ func (c *conn) send(ctx context.Context, msg jsonrpc.Message) error {
 		<-c.writing
 		switch {
 		case errors.Is(err, engine.ErrStopped) && repeatable(msg):
-			err = unsentError{} // at once, or the SDK would fail the call with the server's exit
+			err = unsent // at once, or the SDK would fail the call with the server's exit
 		case err != nil:
 			err = c.explain(exitWait, errStdinClosed)
 		}
@@ -185,6 +221,24 @@ func (c *conn) await(ctx context.Context, q question) (*jsonrpc.Response, error)
 	default:
 		return nil, err
 	}
+}
+
+// call asks and awaits. What it gives up on is cancelled, or the server would never be idle.
+func (c *conn) call(ctx context.Context, method string, params json.RawMessage) (reply *jsonrpc.Response, err error) {
+	q, err := c.ask(ctx, method, params)
+	if err == nil {
+		reply, err = c.await(ctx, q)
+	}
+	if c.claim(q.id) != nil && ctx.Err() != nil {
+		go c.cancel(q, pingLimit)
+	}
+	return reply, err
+}
+
+func (c *conn) cancel(q question, limit time.Duration) {
+	ctx, cancel := context.WithTimeout(context.Background(), limit)
+	defer cancel()
+	_ = c.Write(ctx, &jsonrpc.Request{Method: frames.MethodCancelled, Params: fmt.Appendf(nil, `{"requestId":%d}`, q.id.Raw())})
 }
 
 // claim forgets a question, and returns where its reply goes: nil if it is not ours.

@@ -6,9 +6,11 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcplc/mcplc/engine"
+	"github.com/mcplc/mcplc/events"
 	"github.com/mcplc/mcplc/internal/exitstatus"
 	"github.com/mcplc/mcplc/internal/wait"
 )
@@ -27,6 +29,8 @@ func (e *ExitError) Error() string {
 	switch exit := e.Exit; {
 	case e.fault != nil:
 		text = fmt.Sprintf("the server was stopped: %v", e.fault)
+	case exit.Cause != "" && exit.Reason != "":
+		text = fmt.Sprintf("the server was stopped (%s): %s", exit.Cause, exit.Reason)
 	case exit.Cause != "":
 		text = fmt.Sprintf("the server was stopped (%s)", exit.Cause)
 	default:
@@ -44,6 +48,21 @@ var (
 	errStdinClosed  = errors.New("it closed its stdin and kept running")
 	errStdoutClosed = errors.New("it closed its stdout and kept running")
 )
+
+// rejection is why a message was not written to a connection that is sound.
+type rejection struct{ error }
+
+func (r rejection) Unwrap() error { return r.error }
+
+// Is matches the error by which the SDK knows that. After any other it would fail the replies
+// that the calls in flight still need.
+func (rejection) Is(target error) bool {
+	const rejectedByTransport = -32005
+	wire, ok := target.(*jsonrpc.Error)
+	return ok && wire.Code == rejectedByTransport
+}
+
+var unsent = rejection{unsentError{}}
 
 // unsentError is why a call failed that came too late for its server.
 type unsentError struct{}
@@ -68,6 +87,12 @@ func (c *conn) explain(limit time.Duration, fault error) error {
 func (c *conn) fail(fault error) {
 	c.failure.CompareAndSwap(nil, &fault)
 	_ = c.config.Server.Fail(context.Background(), fault) // Close reports survivors
+}
+
+// stopFor is fail with a cause of its own, for a server that has had its handshake.
+func (c *conn) stopFor(cause events.Cause, fault error) {
+	c.failure.CompareAndSwap(nil, &fault)
+	_ = c.config.Server.StopWith(context.Background(), engine.StopRequest{Cause: cause, Reason: fault.Error()}) // Close reports survivors
 }
 
 // exitError waits for the end of a server that is stopping.

@@ -4,6 +4,14 @@ import "github.com/mcplc/mcplc/engine"
 
 // Server returns the server that the pool has connected to for spec.
 func (p *Pool) Server(spec engine.Spec) *engine.Server {
-	m, _ := p.member(spec)
-	return m.conn.config.Server
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.members[keyOf(spec)].conn.config.Server
+}
+
+// Size counts the pool's entries for servers that start, run or stop.
+func (p *Pool) Size() int {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return len(p.members) + len(p.running)
 }

@@ -125,6 +125,20 @@ func (c *conn) initialize(ctx context.Context, params json.RawMessage) (*jsonrpc
 	return c.await(ctx, q)
 }
 
+// meta returns the _meta that a request of our own needs in the session's era, or nil.
+func (c *conn) meta(session *mcp.ClientSession) json.RawMessage {
+	if session.InitializeResult().ProtocolVersion < firstModernVersion {
+		return nil
+	}
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	var params struct {
+		Meta json.RawMessage `json:"_meta"`
+	}
+	_ = json.Unmarshal(c.discoverParams, &params) // the SDK wrote them
+	return params.Meta
+}
+
 // initializeParams says in the old era's words what the params of server/discover say.
 func initializeParams(discoverParams json.RawMessage) json.RawMessage {
 	var modern struct {

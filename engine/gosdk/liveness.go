@@ -7,8 +7,6 @@ import (
 	"slices"
 	"time"
 
-	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
-
 	"github.com/mcplc/mcplc/events"
 	"github.com/mcplc/mcplc/internal/frames"
 )
@@ -26,22 +24,24 @@ func (c *conn) watch(protocolVersion string, interval time.Duration) {
 		c.mu.Unlock()
 	}
 	answers := method == frames.MethodDiscover // it has answered such a probe before
-	misses := 0
+	misses, silentSince := 0, time.Now()
 	for {
-		heard, sent := c.heard.Load(), time.Now()
+		heard := c.heard.Load()
 		answered, running := c.probe(method, params, interval)
 		switch {
 		case !running:
 			return
-		case answered || c.heard.Load() != heard || c.busyBefore(sent):
+		case answered || c.heard.Load() != heard:
 			answers = answers || answered
+			misses, silentSince = 0, time.Now()
+		case c.busyBefore(silentSince):
 			misses = 0
 		default:
 			misses++
 		}
 		if misses == maxMisses {
 			if answers {
-				c.fail(fmt.Errorf("it hung: no answer to %s for %s", method, maxMisses*interval))
+				c.stopFor(events.CauseHung, fmt.Errorf("it hung: no answer to %s for %s", method, maxMisses*interval))
 			}
 			return
 		}
@@ -61,15 +61,12 @@ func (c *conn) probe(method string, params json.RawMessage, interval time.Durati
 	if c.claim(q.id) == nil {
 		return true, true
 	}
-	// Left in flight, the probe would hold off an idle stop.
-	ctx, cancel = context.WithTimeout(context.Background(), interval)
-	defer cancel()
-	_ = c.send(ctx, &jsonrpc.Request{Method: frames.MethodCancelled, Params: fmt.Appendf(nil, `{"requestId":%d}`, q.id.Raw())})
+	c.cancel(q, interval) // left in flight, the probe would hold off an idle stop
 	return false, true
 }
 
-// busyBefore reports whether a call is older than a probe. A server that does one thing
-// at a time has not come to the probe then.
+// busyBefore reports whether a call is older than the first unanswered probe. A server that
+// does one thing at a time has not come to the probe then. Later calls are no excuse.
 func (c *conn) busyBefore(probe time.Time) bool {
 	return slices.ContainsFunc(c.tracker.InFlight(), func(r events.Request) bool {
 		return !r.Since.After(probe) && !frames.Frame{Method: r.Method}.Probe()

@@ -54,7 +54,7 @@ func TestHungServerIsFoundWithItsErasProbe(t *testing.T) {
 
 			call(t, session, "freeze", "")
 			assert.ErrorContains(t, session.Wait(), "no answer to "+method)
-			assert.Equal(t, events.CauseFailed, h.await(events.StopRequested).Cause)
+			assert.Equal(t, events.CauseHung, h.await(events.StopRequested).Cause)
 			assert.Equal(t, "hello", call(t, ask(t, pool, sdkSpec(tr)), "echo", "hello"))
 		})
 	}

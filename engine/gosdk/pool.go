@@ -5,12 +5,17 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcplc/mcplc/engine"
+	"github.com/mcplc/mcplc/engine/internal/private"
+	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/internal/wait"
 )
 
 // PoolOptions tune a [Pool]. The zero value works.
@@ -21,115 +26,242 @@ type PoolOptions struct {
 
 	// ProbeInterval is how often a server is asked for a sign of life: with ping, or
 	// from revision 2026-07-28 with server/discover. One that is silent for three
-	// probes in a row is ended as failed, unless an earlier call is still waiting for
-	// it or it never answered a probe at all. Probes do not keep a server from being
-	// idle. The default is 30 s; negative means no probes.
+	// probes in a row is ended as hung, unless a call from before its silence is still
+	// waiting for it or it never answered a probe at all. Probes do not keep a server from
+	// being idle. The default is 30 s; negative means no probes.
 	ProbeInterval time.Duration
 
 	// DiscoverTimeout and MaxMessage are those of [Transport].
 	DiscoverTimeout time.Duration
 	MaxMessage      int
+
+	// Drain is how long the calls in flight may take on a server that is replaced, or whose
+	// session was closed. The default is 30 s; negative means none.
+	Drain time.Duration
 }
 
 const (
 	defaultCooldownWait     = 5 * time.Second
 	defaultProbeInterval    = 30 * time.Second
 	defaultHandshakeTimeout = time.Minute
+	defaultDrain            = 30 * time.Second
 )
 
 // Pool keeps one session with each server that it is asked for. It is safe for
 // concurrent use, and needs no closing: its sessions end with their servers, as in
 // [engine.Engine.ShutdownScope] and [engine.Engine.Close].
 type Pool struct {
-	engine  *engine.Engine
-	client  *mcp.Client
-	options PoolOptions
+	engine    *engine.Engine
+	private   private.Engine
+	clientFor func(engine.Spec) *mcp.Client
+	options   PoolOptions
 
-	mu      sync.Mutex
+	lastClient atomic.Pointer[identity]
+
+	mu sync.Mutex
+	// members has the one that callers get, and running also those that are on their way out.
 	members map[key]*member
-	legacy  map[key]bool // servers to greet with initialize alone
+	running map[events.InstanceID]*member
+	notes   notes
 }
 
 type key struct{ scope, name string }
 
-// NewPool returns a pool that connects client to servers of eng. Options may be nil.
+func keyOf(spec engine.Spec) key { return key{spec.Scope, spec.Name} }
+
+// NewPool returns a pool that connects client to servers of eng. All of them get that
+// client's roots. Options may be nil.
 func NewPool(eng *engine.Engine, client *mcp.Client, options *PoolOptions) *Pool {
-	p := &Pool{engine: eng, client: client, members: map[key]*member{}, legacy: map[key]bool{}}
+	if client == nil {
+		return NewPoolFunc(eng, nil, options)
+	}
+	return NewPoolFunc(eng, func(engine.Spec) *mcp.Client { return client }, options)
+}
+
+// NewPoolFunc is [NewPool] with a client for each server, so that a tenant can have its own
+// roots and handlers. The pool calls clientFor, concurrently, for each start and each look
+// into the catalogue. It may return a new client every time.
+func NewPoolFunc(eng *engine.Engine, clientFor func(engine.Spec) *mcp.Client, options *PoolOptions) *Pool {
+	p := &Pool{engine: eng, clientFor: clientFor, members: map[key]*member{}, running: map[events.InstanceID]*member{}}
+	if eng != nil {
+		p.private = private.Of(eng)
+	}
 	if options != nil {
 		p.options = *options
 	}
 	p.options.CooldownWait = cmp.Or(p.options.CooldownWait, defaultCooldownWait)
 	p.options.ProbeInterval = cmp.Or(p.options.ProbeInterval, defaultProbeInterval)
+	p.options.Drain = max(0, cmp.Or(p.options.Drain, defaultDrain))
 	return p
 }
 
 // Session returns the session with the server of spec's scope and name, and starts
 // that server if it is not running: on first use, or after a crash or an idle stop.
 // Ask before every call rather than keeping the result. Asking counts as use, so no idle
-// stop comes between the two. Another kind of stop can; a call whose error matches
-// [engine.ErrStopped] was not sent, so ask again.
+// stop or eviction comes between the two. Another kind of stop can; a call whose error
+// matches [engine.ErrStopped] was not sent, so ask again.
+//
+// With spec.Replace, a running server whose spec differs in anything but Stderr is drained
+// and stopped, and the caller gets a new one. Without it the caller gets the running server,
+// and the engine's logger a warning. Closing the session stops the server too.
 //
 // All who ask share one start and one session. The context bounds only this caller's
-// wait; the handshake has spec.ReadyTimeout, or else a minute. The rest of spec
-// matters only to a start. Closing the session stops the server, so that the next
-// caller's spec takes effect.
+// wait; the handshake has spec.ReadyTimeout, or else a minute. A caller that is still waiting
+// when its scope is shut down gets [engine.ErrStopped].
 //
 // Some older servers exit when asked server/discover. So after a start that ended
 // without a word, the next one begins with initialize.
 func (p *Pool) Session(ctx context.Context, spec engine.Spec) (*mcp.ClientSession, error) {
-	if p.engine == nil || p.client == nil {
-		return nil, fmt.Errorf("%w: the pool lacks an engine or a client; give both to NewPool", engine.ErrInvalid)
-	}
-	if err := p.transport().validate(); err != nil {
+	m, err := p.borrow(ctx, spec)
+	if err != nil {
 		return nil, err
 	}
+	return m.session, nil
+}
+
+// ServerOf returns the server behind one of the pool's sessions, such as that of a handler's
+// request. It returns nil for any other session, and soon after the server has ended.
+func (p *Pool) ServerOf(session *mcp.ClientSession) *engine.Server {
+	if session == nil {
+		return nil
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if m := p.running[events.InstanceID(session.ID())]; m != nil {
+		return m.conn.config.Server
+	}
+	return nil
+}
+
+func (p *Pool) validate() error {
+	if p.engine == nil || p.clientFor == nil {
+		return fmt.Errorf("%w: the pool lacks an engine or a client; give both to NewPool", engine.ErrInvalid)
+	}
+	return p.transport().validate()
+}
+
+// succeeded are the causes of a stop after which a caller is to have the next server.
+var succeeded = []events.Cause{events.CauseRestart, events.CauseEvicted}
+
+// borrow returns a member that is lent to the caller for one request.
+func (p *Pool) borrow(ctx context.Context, spec engine.Spec) (*member, error) {
+	if err := p.validate(); err != nil {
+		return nil, err
+	}
+	scope, release := p.private.UntilShutdown(spec.Scope)
+	defer release()
 	patience := p.options.CooldownWait
 	for ctx.Err() == nil {
-		m, found := p.member(spec)
-		if !reached(ctx, m.started) {
-			break
+		m, found, err := p.join(scope, spec)
+		if err != nil {
+			return nil, err
+		}
+		err = await(ctx, scope, m.started)
+		lent := err == nil && m.err == nil && m.lend()
+		if m.askers.Done(); err != nil {
+			return nil, err
 		}
 		cooldown, cooling := errors.AsType[*engine.CooldownError](m.err)
 		switch {
 		case cooling && cooldown.Left <= patience:
 			patience -= max(cooldown.Left, time.Millisecond)
-			if !reached(ctx, time.After(cooldown.Left)) {
-				return nil, fmt.Errorf("%w: %w", ctx.Err(), m.err)
+			if err := await(ctx, scope, time.After(cooldown.Left)); err != nil && ctx.Err() != nil {
+				return nil, fmt.Errorf("%w: %w", err, m.err)
 			}
-		case m.err == nil && !m.lend() && found:
-			// The old tree may hold locks that its successor needs.
-			reached(ctx, m.gone)
+		case m.err != nil && m.conn != nil && slices.Contains(succeeded, m.conn.tracker.StopCause()):
+			// Its handshake was cut short, through no fault of its own.
+		case m.err == nil && !lent && (found || slices.Contains(succeeded, m.conn.tracker.StopCause())):
+			// Unless it is stopping already, the reason is this.
+			p.mu.Lock()
+			p.retire(m, events.CauseRequested, "its session was closed")
+			p.mu.Unlock()
 		default:
-			return m.session, m.err
+			return m, m.err
 		}
 	}
 	return nil, ctx.Err()
 }
 
-// member returns the server's place in the pool, and whether it had one before.
-func (p *Pool) member(spec engine.Spec) (*member, bool) {
-	k := key{spec.Scope, spec.Name}
+// join returns the member for a spec, and whether it was there before. The caller is one of
+// its askers now.
+func (p *Pool) join(scope context.Context, spec engine.Spec) (m *member, found bool, err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if m := p.members[k]; m != nil {
-		return m, true
+	if scope.Err() != nil {
+		return nil, false, context.Cause(scope)
 	}
-	m := &member{started: make(chan struct{}), gone: make(chan struct{})}
-	p.members[k] = m
-	go p.keep(k, m, detach(spec))
-	return m, false
+	old := p.members[keyOf(spec)]
+	if old != nil && (spec.Replace || !old.warned) {
+		switch field := differs(old.spec, spec); {
+		case field == "":
+		case spec.Replace:
+			p.retire(old, events.CauseReplaced, "its "+field+" has changed")
+		case !old.stopping():
+			old.warned = true
+			p.private.Warn(spec.Scope, spec.Name, "was asked for with another "+field+" than it runs with; set Spec.Replace to have it replaced")
+		}
+	}
+	if m = p.members[keyOf(spec)]; m != nil {
+		found = true
+	} else if m, err = p.add(scope, spec, old); err != nil {
+		return nil, false, err
+	}
+	m.askers.Add(1)
+	return m, found, nil
+}
+
+// add begins a member's life, unless the scope was shut down. It needs p.mu held.
+func (p *Pool) add(scope context.Context, spec engine.Spec, replaced *member) (*member, error) {
+	// This comes before the check, so that no shutdown can fall between the two.
+	own, release := p.private.UntilShutdown(spec.Scope)
+	if scope.Err() != nil {
+		release()
+		return nil, context.Cause(scope)
+	}
+	m := &member{
+		spec: detach(spec), started: make(chan struct{}), listed: make(chan struct{}), retired: make(chan struct{}), gone: make(chan struct{}),
+	}
+	p.members[keyOf(spec)] = m
+	go func() {
+		defer release()
+		p.keep(own, m, replaced)
+	}()
+	return m, nil
+}
+
+// retire gives a member to nobody new, and stops it once those who have asked for it have
+// made their calls. It needs p.mu held.
+func (p *Pool) retire(m *member, cause events.Cause, reason string) {
+	if p.members[keyOf(m.spec)] != m {
+		return
+	}
+	delete(p.members, keyOf(m.spec))
+	go func() {
+		<-m.started
+		if m.askers.Wait(); m.err == nil && !m.stopping() {
+			server := m.conn.config.Server
+			wait.Within(leaseLimit, m.conn.leases.none())
+			go func() { // survivors stay in the engine's ledgers
+				_ = server.StopWith(context.Background(), engine.StopRequest{Cause: cause, Reason: reason, Drain: p.options.Drain})
+			}()
+			<-server.Stopping()
+		}
+		close(m.retired)
+	}()
 }
 
 func (p *Pool) transport() Transport {
 	return Transport{DiscoverTimeout: p.options.DiscoverTimeout, MaxMessage: p.options.MaxMessage}
 }
 
-// reached waits for c, and reports whether it came before the end of ctx.
-func reached[T any](ctx context.Context, c <-chan T) bool {
+// await waits for c, unless the caller gives up or its scope is shut down.
+func await[T any](ctx, scope context.Context, c <-chan T) error {
 	select {
 	case <-c:
-		return true
+		return nil
 	case <-ctx.Done():
-		return false
+		return ctx.Err()
+	case <-scope.Done():
+		return context.Cause(scope)
 	}
 }

@@ -9,6 +9,8 @@ import (
 	"io"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+
+	"github.com/mcplc/mcplc/internal/catalogue"
 )
 
 var errTooLong = errors.New("it wrote a line longer than MaxMessage")
@@ -69,6 +71,9 @@ func (c *conn) route(line []byte) {
 				reply <- response
 				continue
 			}
+		}
+		if req, ok := msg.(*jsonrpc.Request); ok && req.Method == catalogue.Tools.Changed() && len(c.toolsChanged) == 0 {
+			c.toolsChanged <- struct{}{} // nobody else sends
 		}
 		c.deliver(msg)
 	}

@@ -2,9 +2,11 @@ package gosdk_test
 
 import (
 	"bufio"
+	"cmp"
 	"context"
 	"fmt"
 	"io"
+	"net"
 	"os"
 	"strconv"
 	"strings"
@@ -37,6 +39,9 @@ const (
 	refuses         trait = "refuses"
 	alien           trait = "alien" // answers initialize with a version that nobody knows
 	farewell        trait = "farewell"
+	rooted          trait = "rooted"     // asks for roots a little after its handshake
+	listens         trait = "listens"    // on a port
+	fillsLate       trait = "fills-late" // adds a tool a little after its handshake
 )
 
 var noise = []string{"Starting up...", "[INFO] listening", `{"level":"info"}`, "{broken", "42"}
@@ -52,6 +57,7 @@ type peer struct {
 	serial  sync.Mutex // while it is held, the server reads nothing
 	pings   atomic.Int64
 	queries atomic.Int64 // of server/discover
+	root    atomic.Pointer[string]
 }
 
 func (p *peer) Connect(context.Context) (mcp.Connection, error) { return p, nil }
@@ -130,11 +136,42 @@ func serve(tr trait) {
 	conn, err := (&mcp.IOTransport{Reader: io.NopCloser(stdin), Writer: keepOpen{os.Stdout}}).Connect(context.Background())
 	fixture.Must(err)
 	p := &peer{Connection: conn, trait: tr}
-	server := mcp.NewServer(&mcp.Implementation{Name: "test"}, options)
-	for name, tool := range p.tools() {
-		mcp.AddTool(server, &mcp.Tool{Name: name}, func(_ context.Context, req *mcp.CallToolRequest, in toolInput) (*mcp.CallToolResult, any, error) {
+	var server *mcp.Server
+	add := func(about *mcp.Tool, tool func(*mcp.CallToolRequest, string) string) {
+		mcp.AddTool(server, about, func(_ context.Context, req *mcp.CallToolRequest, in toolInput) (*mcp.CallToolResult, any, error) {
 			return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: tool(req, in.Text)}}}, nil, nil
 		})
+	}
+	ran := func(*mcp.CallToolRequest, string) string { return "ran" }
+	options.PageSize = 8
+	options.InitializedHandler = func(_ context.Context, req *mcp.InitializedRequest) {
+		time.AfterFunc(300*time.Millisecond, func() {
+			if tr == fillsLate {
+				add(&mcp.Tool{Name: "late"}, ran)
+			} else if tr == rooted {
+				if list, err := req.Session.ListRoots(context.Background(), nil); err == nil { //nolint:staticcheck // the old era has roots
+					p.root.Store(&list.Roots[0].URI)
+				}
+			}
+		})
+	}
+	server = mcp.NewServer(&mcp.Implementation{Name: "test"}, options)
+	for name, tool := range p.tools() {
+		add(&mcp.Tool{Name: name}, tool)
+	}
+	// The file $TOOLS, which no key sees, names more tools. A "!" makes one destructive.
+	more, _ := os.ReadFile(os.Getenv("TOOLS"))
+	for _, word := range strings.Fields(string(more)) {
+		name, destructive := strings.CutSuffix(word, "!")
+		if name == "crash" {
+			fixture.Exit(3)
+		}
+		add(&mcp.Tool{Name: name, Annotations: &mcp.ToolAnnotations{DestructiveHint: &destructive}}, ran)
+	}
+	if tr == listens {
+		port, err := net.Listen("tcp", "127.0.0.1:0")
+		fixture.Must(err)
+		defer port.Close()
 	}
 	_ = server.Run(context.Background(), p) // ends with stdin
 	if tr == farewell {
@@ -157,6 +194,13 @@ func (p *peer) tools() map[string]func(*mcp.CallToolRequest, string) string {
 			return fmt.Sprint(r.ClientInfo().Name, " elicits: ", r.ClientCapabilities().Elicitation != nil)
 		},
 		"probes": func(req, string) string { return fmt.Sprint(p.pings.Load(), p.queries.Load()) },
+		"secret": func(req, string) string { return os.Getenv("SECRET") },
+		"root":   func(req, string) string { return *cmp.Or(p.root.Load(), new("none")) },
+		// wait answers once the file exists, and after a request of its own to the client.
+		"wait": func(r req, path string) string {
+			awaitFile(path)
+			return fmt.Sprint(os.Getenv("SECRET"), " ", r.Session.Ping(context.Background(), nil))
+		},
 		// block works like a server with one thread, until the file exists.
 		"block": func(_ req, path string) string {
 			p.serial.Lock()

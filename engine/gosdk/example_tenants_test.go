@@ -1,0 +1,76 @@
+package gosdk_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/mcplc/mcplc/engine"
+	"github.com/mcplc/mcplc/engine/gosdk"
+)
+
+// gateway runs a copy of one server for each tenant, at most 50 at a time.
+type gateway struct {
+	eng     *engine.Engine
+	pool    *gosdk.Pool
+	command []string
+}
+
+func openGateway(ctx context.Context, stateDir string, command ...string) (*gateway, error) {
+	eng, err := engine.Open(ctx, engine.Options{Dir: stateDir, MaxServers: 50})
+	if err != nil {
+		return nil, err
+	}
+	pool := gosdk.NewPoolFunc(eng, func(spec engine.Spec) *mcp.Client {
+		client := mcp.NewClient(&mcp.Implementation{Name: "gateway", Version: "1.0.0"}, nil)
+		client.AddRoots(&mcp.Root{URI: "file:///srv/" + spec.Scope})
+		return client
+	}, nil)
+	return &gateway{eng, pool, command}, nil
+}
+
+func (g *gateway) spec(tenant, secret string) engine.Spec {
+	return engine.Spec{
+		Name: "notes", Scope: tenant, Command: g.command[0], Args: g.command[1:],
+		AllowEnv:    []string{"PATH", "HOME"},
+		Env:         []string{"SECRET=" + secret},
+		IdleTimeout: 10 * time.Minute,
+		Replace:     true,
+	}
+}
+
+// callTool repeats only a call that was not sent.
+func callTool(ctx context.Context, pool *gosdk.Pool, spec engine.Spec, params *mcp.CallToolParams) (*mcp.CallToolResult, error) {
+	for {
+		session, err := pool.Session(ctx, spec)
+		if err != nil {
+			return nil, err
+		}
+		if result, err := session.CallTool(ctx, params); !errors.Is(err, engine.ErrStopped) {
+			return result, err
+		}
+	}
+}
+
+// A gateway for many tenants, whose secrets change while it runs.
+func Example_tenants() {
+	ctx := context.Background()
+	g, err := openGateway(ctx, "", "npx", "-y", "@modelcontextprotocol/server-memory")
+	if err != nil {
+		log.Fatal(err)
+	}
+	defer g.eng.Close()
+
+	tools, err := g.pool.Tools(ctx, g.spec("ann", "first secret")) // starts nothing, once it is known
+	fmt.Println(tools, err)
+	fmt.Println(callTool(ctx, g.pool, g.spec("ann", "second secret"), &mcp.CallToolParams{Name: "read_graph"}))
+
+	for _, server := range g.eng.Servers() {
+		memory, cpu := server.Usage()
+		fmt.Println(server.Scope(), server.Name(), memory, cpu)
+	}
+}

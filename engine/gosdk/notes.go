@@ -1,0 +1,61 @@
+package gosdk
+
+import (
+	"time"
+	"unique"
+
+	"github.com/mcplc/mcplc/engine"
+)
+
+// note is what a pool remembers of a server from one start to the next.
+type note struct {
+	// legacy is set for a server to greet with initialize alone.
+	legacy bool
+	// roots is as in the catalogue, and outlasts a change of the server's variables.
+	roots time.Duration
+	// tools is the list that callers were last given or told of. Tenants mostly share one copy.
+	tools unique.Handle[string]
+	// refusals has, by tool, why the next call of it is not to run.
+	refusals map[string]string
+}
+
+func (n *note) empty() bool {
+	return !n.legacy && n.roots == 0 && n.tools == unique.Handle[string]{} && len(n.refusals) == 0
+}
+
+// maxNotes is how many servers' notes are sure to be kept. Of the others the catalogue knows most.
+const maxNotes = 1024
+
+// notes is a cache in two generations: when the newer is full, the older is dropped.
+type notes struct {
+	newer, older map[key]note
+	// listed is set once any caller was given a list of tools, and dropped once any note was lost.
+	listed, dropped bool
+}
+
+func (n *notes) get(k key) note {
+	if found, ok := n.newer[k]; ok {
+		return found
+	}
+	return n.older[k]
+}
+
+func (n *notes) put(k key, changed note) {
+	delete(n.older, k)
+	if delete(n.newer, k); changed.empty() {
+		return
+	}
+	if n.newer == nil || len(n.newer) == maxNotes {
+		n.newer, n.older, n.dropped = map[key]note{}, n.newer, n.dropped || len(n.older) > 0
+	}
+	n.newer[k] = changed
+}
+
+// note changes a server's note, under the pool's mutex.
+func (p *Pool) note(spec engine.Spec, change func(*note)) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	n := p.notes.get(keyOf(spec))
+	change(&n)
+	p.notes.put(keyOf(spec), n)
+}

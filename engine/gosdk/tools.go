@@ -1,0 +1,213 @@
+package gosdk
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"slices"
+	"unique"
+
+	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
+	"github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/mcplc/mcplc/engine"
+	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/internal/catalogue"
+	"github.com/mcplc/mcplc/internal/frames"
+)
+
+// Tools returns all of a server's tools. A server that runs is asked. For one that does not,
+// they come from the catalogue in the state directory, which every start brings up to date.
+// If that has no entry for this spec, environment and client, or the server must run from
+// the start, Tools starts it as [Pool.Session] does.
+//
+// If a later start shows other tools, the client's ToolListChangedHandler is called. The next
+// call of each tool that is gone, or whose schema or annotations differ, fails with a
+// [*jsonrpc.Error] and is not sent.
+func (p *Pool) Tools(ctx context.Context, spec engine.Spec) ([]*mcp.Tool, error) {
+	if err := p.validate(); err != nil {
+		return nil, err
+	} else if err := ctx.Err(); err != nil {
+		return nil, err
+	}
+	p.mu.Lock()
+	m := p.members[keyOf(spec)]
+	p.mu.Unlock()
+	if m == nil || m.stopping() {
+		client, err := p.client(spec)
+		if err != nil {
+			return nil, err
+		}
+		entry, _ := p.book(spec, client).lookup()
+		if answer, ok := entry.Answers[frames.MethodListTools]; ok {
+			if tools, err := p.handOut(spec, answer); err == nil {
+				return tools, nil
+			}
+		}
+	}
+	for {
+		m, err := p.borrow(ctx, spec)
+		if err != nil {
+			return nil, err
+		}
+		tools, err := p.askTools(ctx, m)
+		cause := m.conn.tracker.StopCause()
+		if !errors.Is(err, engine.ErrStopped) || cause != events.CauseReplaced && cause != events.CauseLifetime && !slices.Contains(succeeded, cause) {
+			return tools, err
+		}
+	}
+}
+
+func (p *Pool) askTools(ctx context.Context, m *member) (tools []*mcp.Tool, err error) {
+	defer m.conn.leases.use()
+	if err := await(ctx, context.Background(), m.listed); err != nil || !m.hasTools() {
+		return nil, err
+	}
+	answer, err := m.fetchTools(ctx)
+	if err == nil {
+		return p.handOut(m.spec, answer)
+	} else if !errors.Is(err, catalogue.ErrNotKept) && !errors.Is(err, catalogue.ErrTooLong) {
+		return nil, err
+	}
+	for tool, err := range m.session.Tools(ctx, nil) { // which has the words for what went wrong
+		if err != nil {
+			return nil, err
+		}
+		tools = append(tools, tool)
+	}
+	return tools, nil
+}
+
+// handOut decodes a list, and notes that a caller has it.
+func (p *Pool) handOut(spec engine.Spec, answer catalogue.Answer) ([]*mcp.Tool, error) {
+	var list mcp.ListToolsResult
+	if answer.Result != nil { // else it does not know the method
+		if err := json.Unmarshal(answer.Result, &list); err != nil {
+			return nil, fmt.Errorf("the tools of %q are unreadable: %w", spec.Name, err)
+		}
+	}
+	p.note(spec, func(n *note) { n.tools, p.notes.listed = unique.Make(string(answer.Result)), true })
+	return slices.DeleteFunc(list.Tools, func(tool *mcp.Tool) bool { return tool == nil }), nil
+}
+
+func (m *member) hasTools() bool {
+	declared := m.session.InitializeResult().Capabilities
+	return declared != nil && declared.Tools != nil
+}
+
+// fetchTools gets the server's own bytes, which the SDK would neither show nor fetch anew.
+func (m *member) fetchTools(ctx context.Context) (catalogue.Answer, error) {
+	meta := m.conn.meta(m.session)
+	return catalogue.Tools.Fetch(func(cursor json.RawMessage) ([]byte, error) {
+		reply, err := m.conn.call(ctx, frames.MethodListTools, catalogue.Object(map[string]json.RawMessage{"_meta": meta, "cursor": cursor}))
+		if err != nil {
+			return nil, err
+		}
+		return jsonrpc.EncodeMessage(reply)
+	})
+}
+
+// book is one client's place in one server's catalogue. The zero value keeps nothing.
+type book struct {
+	catalogue *catalogue.Catalogue
+	client    catalogue.Client
+}
+
+func (p *Pool) book(spec engine.Spec, client *mcp.Client) book {
+	if p.private.Dir == "" {
+		return book{}
+	}
+	known, err := catalogue.Open(p.private.Dir, catalogue.Server{
+		Name: spec.Name, Scope: spec.Scope, Command: spec.Command, Args: spec.Args, Dir: spec.Dir,
+		Env: p.private.Environ(spec.Env, spec.AllowEnv, spec.Dir),
+	})
+	if err != nil {
+		return book{} // a start says what is wrong with the command
+	}
+	last := p.lastClient.Load()
+	if last == nil || last.client != client {
+		last = identify(client)
+		p.lastClient.Store(last)
+	}
+	if last.key.Name == "" { // its middleware kept the handshake from us
+		return book{}
+	}
+	return book{known, last.key}
+}
+
+func (b book) lookup() (entry catalogue.Entry, eager bool) {
+	if b.catalogue == nil {
+		return entry, false
+	}
+	if _, eager = b.catalogue.MustStart(); !eager {
+		entry, _ = b.catalogue.Lookup(b.client)
+	}
+	return entry, eager
+}
+
+func (b book) store(entry catalogue.Entry, eager string) {
+	switch { // without it the next Tools starts the server, which is all
+	case b.catalogue == nil:
+	case eager != "":
+		_ = b.catalogue.StoreEager(b.client, eager)
+	default:
+		_ = b.catalogue.Store(b.client, entry)
+	}
+}
+
+func (b book) drop() {
+	if b.catalogue != nil {
+		b.catalogue.Drop()
+	}
+}
+
+// identity is what a client tells servers of itself, in both eras.
+type identity struct {
+	client *mcp.Client
+	key    catalogue.Client
+}
+
+// identify has the client greet a peer that refuses everything. The SDK has no other way to
+// tell a client's name, capabilities and revisions.
+func identify(client *mcp.Client) *identity {
+	peer := &listener{done: make(chan struct{})}
+	if session, err := client.Connect(context.Background(), peer, nil); err == nil {
+		_ = session.Close() // a middleware has answered for the peer
+	}
+	modern, _, _ := peer.discover.Modern()
+	key := peer.initialize.Legacy()
+	key.Revision += " after " + modern.Revision
+	key.Capabilities += " after " + modern.Capabilities
+	return &identity{client, key}
+}
+
+// listener is a connection that only notes the handshake.
+type listener struct {
+	discover, initialize catalogue.Params
+	done                 chan struct{}
+}
+
+func (l *listener) Connect(context.Context) (mcp.Connection, error) { return l, nil }
+
+func (l *listener) SessionID() string { return "" }
+
+func (l *listener) Close() error {
+	close(l.done)
+	return nil
+}
+
+func (l *listener) Read(context.Context) (jsonrpc.Message, error) {
+	<-l.done
+	return nil, io.EOF
+}
+
+func (l *listener) Write(_ context.Context, msg jsonrpc.Message) error {
+	if req, ok := msg.(*jsonrpc.Request); ok && req.Method == frames.MethodDiscover {
+		_ = json.Unmarshal(req.Params, &l.discover) // the SDK wrote them
+	} else if ok && req.Method == frames.MethodInitialize {
+		_ = json.Unmarshal(req.Params, &l.initialize)
+	}
+	return rejection{errors.New("this handshake was only to learn the client's name and capabilities")}
+}
