@@ -1,14 +1,17 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"os"
+	"slices"
 	"time"
 
 	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/internal/wait"
 	"github.com/mcplc/mcplc/store/internal/logdir"
 	"github.com/mcplc/mcplc/store/internal/segment"
 )
@@ -30,10 +33,8 @@ type Origin struct {
 // is an empty history; a path that does not exist matches [fs.ErrNotExist].
 func NewReader(path string) (*Reader, error) {
 	info, err := os.Stat(path)
-	if pathErr, ok := errors.AsType[*fs.PathError](err); ok {
-		return nil, fmt.Errorf("cannot read %s: %w", path, pathErr.Err)
-	} else if err != nil {
-		return nil, err
+	if err != nil {
+		return nil, fmt.Errorf("cannot read %s: %w", path, errors.Unwrap(err))
 	}
 	r := &Reader{file: path}
 	if info.IsDir() {
@@ -56,27 +57,24 @@ func NewReader(path string) (*Reader, error) {
 }
 
 func (r *Reader) read(use func(*history) error) error {
-	h, err := r.open()
-	if err != nil {
-		return err
-	}
-	defer h.current.file.Close()
-	return use(h)
-}
-
-func (r *Reader) open() (*history, error) {
 	if r.file == "" {
-		return openHistory(r.dir, func() segment.Span { return r.dir.LockInfo().Span })
+		h, err := openHistory(r.dir, func() segment.Span { return r.dir.LockInfo().Span })
+		if err != nil {
+			return err
+		}
+		defer h.current.file.Close()
+		return use(h)
 	}
 	f, err := segment.Open(r.file)
 	if err != nil {
-		return nil, err
+		return err
 	}
+	defer f.Close()
 	h, err := newHistory("", f, func() segment.Span { return segment.Span{} })
 	if err != nil {
-		f.Close()
+		return err
 	}
-	return h, err
+	return use(h)
 }
 
 // Begins returns where the kept history begins.
@@ -106,10 +104,7 @@ func (r *Reader) Last() (last uint64, err error) {
 func (r *Reader) Scan(ctx context.Context, from uint64, visit func(*events.Event) error) error {
 	return r.read(func(h *history) error {
 		err := h.scan(ctx, from, func(_ segment.Record, e *events.Event) error { return visit(e) })
-		if err := ignoreStop(err); err != nil {
-			return err
-		}
-		return h.err()
+		return cmp.Or(ignoreStop(err), h.err())
 	})
 }
 
@@ -122,9 +117,100 @@ func (r *Reader) Load(ctx context.Context, p Projection, upTo uint64) error {
 		if upTo == 0 || upTo > h.current.Last {
 			upTo = h.current.Last
 		}
-		if _, err := h.load(ctx, p, upTo); err != nil {
+		_, err := h.load(ctx, p, upTo)
+		return cmp.Or(err, h.err())
+	})
+}
+
+// followInterval is how often Follow looks for new events.
+const followInterval = 100 * time.Millisecond
+
+// Follow is Scan, and then waits for more until ctx ends. It misses and repeats
+// nothing across a rotation or a repair.
+//
+// damaged is told once of each thing that it had to go without, by an error that
+// matches [ErrDamaged]: damage, events that retention dropped before they were read,
+// or a replaced log that uses numbers again. Following goes on if it returns nil.
+func (r *Reader) Follow(ctx context.Context, from uint64, visit func(*events.Event) error, damaged func(error) error) error {
+	f := follower{next: from, visit: visit, damaged: damaged}
+	var before fs.FileInfo
+	for {
+		// Each read of a file without a head searches all of it, and nothing is appended to one.
+		now, _ := os.Stat(cmp.Or(r.file, r.dir.Current()))
+		if !f.headless || !unchanged(before, now) {
+			if err := r.read(func(h *history) error { return f.advance(ctx, h) }); err != nil {
+				return ignoreStop(err)
+			}
+		}
+		before = now
+		if wait.Within(followInterval, ctx.Done()) {
+			return ctx.Err()
+		}
+	}
+}
+
+// follower is what Follow remembers from one read to the next.
+type follower struct {
+	visit   func(*events.Event) error
+	damaged func(error) error
+
+	next     uint64
+	resumed  bool
+	seen     segment.Head // the latest epoch that was readable, and how far the log went
+	headless bool
+	causes   []string // of the damage that the latest read met
+}
+
+func (f *follower) advance(ctx context.Context, h *history) error {
+	if h.current.salvaged != nil {
+		f.seen.Last, f.headless = max(f.seen.Last, h.current.Last), true
+	} else {
+		if err := f.checkReplaced(h.current); err != nil {
 			return err
 		}
-		return h.err()
-	})
+		f.seen, f.headless = h.current.file.Head, false
+	}
+	h.resumed = f.resumed
+	if err := h.scan(ctx, f.next, func(_ segment.Record, e *events.Event) error { return f.visit(e) }); err != nil {
+		return err
+	}
+	newDamage := len(h.damage.missing) > 0 || len(h.damage.causes) > 0 && !slices.Equal(h.damage.causes, f.causes)
+	f.next, f.resumed, f.causes = max(f.next, h.current.Last+1), true, h.damage.causes
+	if newDamage {
+		return f.damaged(h.err())
+	}
+	return nil
+}
+
+// checkReplaced reports numbers that are used again, and goes back to them if it is
+// known where they begin.
+func (f *follower) checkReplaced(current *part) error {
+	var reused string
+	if at := resumeAt(f.seen, current.file.Head); at <= f.seen.Last && at < f.next {
+		reused, f.next = fmt.Sprintf("the numbers from %d on", at), at
+	} else if !f.headless && current.file.Epoch == f.seen.Epoch {
+		// A backup may have grown past us unseen. What cannot be read is the scan's to report.
+		if same, err := continued(f.seen, current.file); !same && err == nil {
+			reused = fmt.Sprintf("some numbers up to %d", f.seen.Last)
+		}
+	}
+	if reused == "" {
+		return nil
+	}
+	return f.damaged(&damageError{causes: []string{fmt.Sprintf("%s: it was replaced, and %s are used again", current.name, reused)}})
+}
+
+// resumeAt returns the first event under a new head that is new to a reader that has
+// read up to an old one. A repaired or replaced log may use a number again.
+func resumeAt(old, now segment.Head) uint64 {
+	next := min(old.Last, now.Last) + 1
+	if now.Epoch != old.Epoch {
+		return min(next, now.Since)
+	}
+	return next
+}
+
+// unchanged compares two stats of a file. One that found none is a change.
+func unchanged(before, now fs.FileInfo) bool {
+	return before != nil && now != nil && os.SameFile(before, now) && before.Size() == now.Size() && before.ModTime().Equal(now.ModTime())
 }

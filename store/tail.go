@@ -36,9 +36,7 @@ func (t *tail) catchUp(h *history) error {
 	f := h.current.file
 	if h.current.salvaged != nil {
 		if t.stale {
-			if err := t.reload(h); err != nil {
-				return err
-			}
+			return t.reload(h) // which returns the damage too
 		}
 		return h.err()
 	}

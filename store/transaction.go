@@ -5,6 +5,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"math/bits"
 	"math/rand/v2"
 	"runtime"
 	"slices"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/mcplc/mcplc/events"
 	"github.com/mcplc/mcplc/internal/bell"
+	"github.com/mcplc/mcplc/store/internal/pages"
 	"github.com/mcplc/mcplc/store/internal/segment"
 )
 
@@ -47,8 +49,8 @@ func (l *Log) transact(b *batch) error {
 	}
 	if len(b.Entries) > 0 {
 		l.tail.at = b.Head
-		for i := range b.events {
-			l.tail.publish(&b.events[i].Event)
+		for _, e := range b.events {
+			l.tail.publish(e)
 		}
 		l.maintain(f, b)
 	}
@@ -118,9 +120,7 @@ func (l *Log) openChecked() (*segment.File, error) {
 
 func (l *Log) commit(b *batch, f *segment.File) error {
 	if f == nil {
-		return l.dir.Replace("", func(path string) error {
-			return segment.Create(path, segment.State{}, func(commit func(segment.Batch) error) error { return commit(b.Batch) })
-		})
+		return l.beginFile("", segment.State{}, b.Batch)
 	}
 	b.Snapshot = l.tail.snapshotIfDue(f, b.Head)
 	if err := l.append(f, b.Batch, l.growth()); err != nil {
@@ -128,6 +128,13 @@ func (l *Log) commit(b *batch, f *segment.File) error {
 	}
 	l.tail.stored(b.Snapshot)
 	return nil
+}
+
+// beginFile makes a new current file of one batch, and moves the old one to keepAs.
+func (l *Log) beginFile(keepAs string, checkpoint segment.State, b segment.Batch) error {
+	return l.dir.Replace(keepAs, func(path string) error {
+		return segment.Create(path, checkpoint, func(commit func(segment.Batch) error) error { return commit(b) })
+	})
 }
 
 // uncertainBatch is a batch whose commit failed, and may have been written all the same.
@@ -143,7 +150,7 @@ func (l *Log) undo(b *batch) {
 	l.tail.stale = true
 	l.uncertain = &uncertainBatch{posts: slices.DeleteFunc(slices.Clone(b.jobs), func(j *job) bool { return !j.post })}
 	if len(b.events) > 0 {
-		l.uncertain.seq, l.uncertain.payload = b.Head.Last, b.events[len(b.events)-1].payload
+		l.uncertain.seq, l.uncertain.payload = b.Head.Last, b.Entries[len(b.Entries)-1].Payload()
 	}
 	_ = l.refresh() // the next transaction meets the same error
 }
@@ -183,12 +190,7 @@ const maxBatchBytes = 1 << 20
 type batch struct {
 	segment.Batch
 	jobs   []*job
-	events []*emitted
-}
-
-type emitted struct {
-	events.Event
-	payload []byte
+	events []*events.Event
 }
 
 // decide makes the queued decisions, also those that arrive meanwhile.
@@ -230,8 +232,8 @@ func (l *Log) decideOne(b *batch, j *job, f *segment.File) error {
 	if err := t.reloadLocked(h); err != nil {
 		return err
 	}
-	for i := range b.events {
-		t.projection.Apply(&b.events[i].Event)
+	for _, e := range b.events {
+		t.projection.Apply(e)
 	}
 	return nil
 }
@@ -245,7 +247,7 @@ func (b *batch) run(j *job, p Projection) (err error) {
 	var invalid error
 	err = j.decide(func(e events.Event) {
 		if invalid == nil {
-			invalid = b.emit(e, p)
+			invalid = b.emit(&e, p)
 		}
 	})
 	return cmp.Or(err, invalid)
@@ -253,21 +255,72 @@ func (b *batch) run(j *job, p Projection) (err error) {
 
 // emit folds the event as it reads back, so that this process and every other fold
 // the same, and the projection shares no memory with the caller.
-func (b *batch) emit(event events.Event, p Projection) error {
-	e := &emitted{Event: event}
+func (b *batch) emit(e *events.Event, p Projection) error {
 	e.Seq = b.Head.Last + 1
 	if e.Time.IsZero() {
 		e.Time = time.Now()
 	}
-	payload, err := events.Encode(&e.Event)
+	payload, err := events.Encode(e)
 	if err != nil {
 		return err
 	}
-	if err := events.Decode(payload, &e.Event); err != nil {
+	if err := events.Decode(payload, e); err != nil {
 		return err
 	}
 	b.Entries = append(b.Entries, b.Head.Add(payload))
-	e.payload, b.events = payload, append(b.events, e)
-	p.Apply(&e.Event)
+	b.events = append(b.events, e)
+	p.Apply(e)
+	return nil
+}
+
+// The bounds of one file's size. Opening costs the same for any, but a repair and a
+// load of an earlier moment read a whole file.
+const (
+	minFileLimit = 64 << 10
+	maxFileLimit = 32 << 20
+)
+
+// fileLimit is the size of a full file: about an eighth of the history, and a power
+// of two because on Windows bbolt knows no other sizes.
+func (l *Log) fileLimit() int64 {
+	return min(max(int64(1)<<(bits.Len64(uint64(l.options.History/8))-1), minFileLimit), maxFileLimit)
+}
+
+// growth is the step in which a file grows. Each step costs a sync.
+func (l *Log) growth() int { return int(l.fileLimit() / 32) }
+
+// maintain rotates and prunes after a commit to f. The commit stands whether or not
+// that works, and a rotation that failed is tried again after the next.
+func (l *Log) maintain(f *segment.File, b *batch) {
+	used := int64(b.Head.Bytes)
+	if f != nil {
+		used += f.Used() - int64(f.Bytes)
+	}
+	if b.Snapshot != nil {
+		used += int64(len(b.Snapshot.Data))
+	}
+	// A file must hold more than its checkpoint, or each commit would rotate it.
+	full := used >= l.fileLimit()/8*7 && b.Head.Bytes >= l.tail.storedSize
+	// A kill may have come between the last rotation and its pruning.
+	if (full && l.rotate() == nil) || (f != nil && f.Last < f.First) {
+		// Beside its events a file holds a checkpoint, a snapshot and the room of the last.
+		reserve := max(l.fileLimit(), 6*int64(l.tail.storedSize)) + pages.Size // for the lock file
+		_ = l.dir.Prune(l.tail.at.First, l.options.History-reserve)
+	}
+}
+
+// rotate archives the current file and starts its successor with a checkpoint.
+func (l *Log) rotate() error {
+	head := l.tail.at
+	head.First, head.Bytes = head.Last+1, 0
+	checkpoint, err := l.tail.state(head)
+	if err != nil {
+		return err
+	}
+	if err := l.beginFile(l.dir.ArchivePath(l.tail.at.First), *checkpoint, segment.Batch{Head: head}); err != nil {
+		return err
+	}
+	l.tail.at = head
+	l.tail.stored(checkpoint)
 	return nil
 }

@@ -1,6 +1,7 @@
 package atomicfile
 
 import (
+	"cmp"
 	"errors"
 	"os"
 	"time"
@@ -11,12 +12,9 @@ import (
 // Rename is durable when it returns. It waits for virus scanners and indexers, which
 // open every new file for a moment and do not let it be renamed meanwhile.
 func Rename(from, to string) error {
-	source, err := windows.UTF16PtrFromString(from)
-	if err != nil {
-		return err
-	}
-	target, err := windows.UTF16PtrFromString(to)
-	if err != nil {
+	source, sourceErr := windows.UTF16PtrFromString(from)
+	target, targetErr := windows.UTF16PtrFromString(to)
+	if err := cmp.Or(sourceErr, targetErr); err != nil {
 		return err
 	}
 	for pause := time.Millisecond; ; pause *= 2 {

@@ -33,8 +33,32 @@ func TryLock(path string) (*Lock, error) { return take(path, tryExclusive) }
 // than create the file: its caller may have given up, and the directory be on its way out.
 func Wait(path string) (*Lock, error) { return take(path, waitExclusive) }
 
-// Acquire waits for the lock until ctx ends. The kernel's wait cannot be cancelled,
-// so after that a goroutine stays until the lock is free, and drops it at once.
+// Grant is the end of a wait in the kernel.
+type Grant struct {
+	Lock *Lock
+	Err  error
+}
+
+// Release drops the lock, if the wait got one.
+func (g Grant) Release() {
+	if g.Lock != nil {
+		_ = g.Lock.Unlock() // the file is closed in any case, which releases it too
+	}
+}
+
+// Deliver sends the outcome of [Wait]. The kernel's wait cannot be cancelled, so after
+// gaveUp is closed it still stays until the lock is free, and drops it at once.
+func Deliver(path string, to chan<- Grant, gaveUp <-chan struct{}) {
+	var g Grant
+	g.Lock, g.Err = Wait(path)
+	select {
+	case to <- g:
+	case <-gaveUp:
+		g.Release()
+	}
+}
+
+// Acquire waits for the lock until ctx ends. A goroutine may stay, in [Deliver].
 func Acquire(ctx context.Context, path string) (*Lock, error) {
 	if l, err := TryLock(path); !errors.Is(err, ErrHeld) {
 		return l, err
@@ -42,27 +66,14 @@ func Acquire(ctx context.Context, path string) (*Lock, error) {
 	if err := ctx.Err(); err != nil {
 		return nil, err
 	}
-	type result struct {
-		lock *Lock
-		err  error
-	}
-	taken := make(chan result)
-	go func() {
-		l, err := Wait(path)
-		select {
-		case taken <- result{l, err}:
-		case <-ctx.Done():
-			if err == nil {
-				_ = l.Unlock() // nobody is left to tell
-			}
-		}
-	}()
+	grants := make(chan Grant)
+	go Deliver(path, grants, ctx.Done())
 	select {
-	case r := <-taken:
-		if errors.Is(r.err, fs.ErrNotExist) { // its holder removed it
+	case g := <-grants:
+		if errors.Is(g.Err, fs.ErrNotExist) { // its holder removed it
 			return Acquire(ctx, path)
 		}
-		return r.lock, r.err
+		return g.Lock, g.Err
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
@@ -72,16 +83,11 @@ func Acquire(ctx context.Context, path string) (*Lock, error) {
 // name excludes nobody.
 func take(path string, m mode) (*Lock, error) {
 	for {
-		f, err := open(path, m)
+		l, err := openLocked(path, m)
 		if err != nil {
 			return nil, err
 		}
-		if err := lock(f, m); err != nil {
-			f.Close()
-			return nil, &fs.PathError{Op: "lock", Path: path, Err: err}
-		}
-		l := &Lock{f}
-		named, err := l.named(path)
+		named, err := Named(l.file)
 		if named {
 			return l, nil
 		}
@@ -91,12 +97,25 @@ func take(path string, m mode) (*Lock, error) {
 	}
 }
 
-func (l *Lock) named(path string) (bool, error) {
-	ours, err := l.file.Stat()
+func openLocked(path string, m mode) (*Lock, error) {
+	f, err := open(path, m)
+	if err != nil {
+		return nil, err
+	}
+	if err := lock(f, m); err != nil {
+		f.Close()
+		return nil, &fs.PathError{Op: "lock", Path: path, Err: err}
+	}
+	return &Lock{f}, nil
+}
+
+// Named reports whether the path by which f was opened still leads to it.
+func Named(f *os.File) (bool, error) {
+	ours, err := f.Stat()
 	if err != nil {
 		return false, err
 	}
-	current, err := os.Stat(path)
+	current, err := os.Stat(f.Name())
 	if errors.Is(err, fs.ErrNotExist) {
 		return false, nil
 	}
@@ -106,26 +125,24 @@ func (l *Lock) named(path string) (bool, error) {
 // Held reports whether somebody has the lock. It creates nothing, and probes do not
 // see each other. A missing file gives an error that matches [fs.ErrNotExist].
 func Held(path string) (bool, error) {
-	f, err := open(path, tryShared)
-	if err != nil {
+	l, err := openLocked(path, tryShared)
+	if errors.Is(err, ErrHeld) {
+		return true, nil
+	} else if err != nil {
 		return false, err
 	}
-	if err := lock(f, tryShared); err != nil {
-		f.Close()
-		if errors.Is(err, ErrHeld) {
-			return true, nil
-		}
-		return false, &fs.PathError{Op: "lock", Path: path, Err: err}
-	}
-	return false, (&Lock{f}).Unlock()
+	return false, l.Unlock()
 }
 
 // File returns the locked file, whose content others can read meanwhile.
 func (l *Lock) File() *os.File { return l.file }
 
-// Unlock releases the lock. Closing alone would leave it held for a moment by a
-// child that another goroutine is just forking.
-func (l *Lock) Unlock() error { return errors.Join(unlock(l.file), l.file.Close()) }
+// Unlock releases the lock.
+func (l *Lock) Unlock() error { return Release(l.file) }
+
+// Release unlocks and closes a file. Closing alone would leave it held for a moment by
+// a child that another goroutine is just forking.
+func Release(f *os.File) error { return errors.Join(unlock(f), f.Close()) }
 
 // Stamp writes into the locked file which file it is, so that [Copied] can tell it
 // from a copy. A copy of a held lock is free, and says nothing about the holder.

@@ -10,6 +10,11 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// OpenShared opens a file for reading, and does not block if it is a named pipe.
+func OpenShared(path string) (*os.File, error) {
+	return os.OpenFile(path, os.O_RDONLY|unix.O_NONBLOCK, 0)
+}
+
 func open(path string, m mode) (*os.File, error) {
 	flags := [...]int{tryShared: os.O_RDONLY, tryExclusive: os.O_RDWR | os.O_CREATE, waitExclusive: os.O_RDWR}
 	return os.OpenFile(path, flags[m], 0o600)

@@ -9,6 +9,9 @@ import (
 	"golang.org/x/sys/windows"
 )
 
+// OpenShared opens a file for reading, and lets others rename or remove it meanwhile.
+func OpenShared(path string) (*os.File, error) { return open(path, tryShared) }
+
 // open shares deletion, so that a holder can remove its file as on Unix.
 func open(path string, m mode) (*os.File, error) {
 	name, err := windows.UTF16PtrFromString(path)

@@ -28,12 +28,6 @@ const (
 	yieldPause = time.Millisecond
 )
 
-// Grant is the end of a wait in the kernel.
-type Grant struct {
-	lock *filelock.Lock
-	err  error
-}
-
 // Locker takes the directory's lock for one goroutine, again and again. A wait in
 // the kernel cannot be cancelled, so one that was given up serves the next call.
 type Locker struct {
@@ -42,7 +36,7 @@ type Locker struct {
 
 	dir     Dir
 	timeout time.Duration
-	grants  chan Grant
+	grants  chan filelock.Grant
 	closed  chan struct{}
 	waiting bool
 	stuck   *LockInfo // what the lock file said when its holder was found stuck
@@ -55,7 +49,10 @@ type Locker struct {
 
 // NewLocker returns a Locker that gives up on a holder after timeout.
 func NewLocker(dir Dir, timeout time.Duration) *Locker {
-	return &Locker{Writing: func() func() { return func() {} }, dir: dir, timeout: timeout, grants: make(chan Grant), closed: make(chan struct{})}
+	return &Locker{
+		Writing: func() func() { return func() {} },
+		dir:     dir, timeout: timeout, grants: make(chan filelock.Grant), closed: make(chan struct{}),
+	}
 }
 
 // Lock waits for as long as the lock keeps changing hands. Whenever ask fires, it
@@ -95,7 +92,7 @@ func (l *Locker) yield() {
 func (l *Locker) wait(ask <-chan struct{}, wanted func() bool) (*filelock.Lock, error) {
 	if !l.waiting {
 		l.waiting = true
-		go l.waitInKernel()
+		go filelock.Deliver(l.dir.path(lockName), l.grants, l.closed)
 	}
 	info, since, timeout := l.dir.LockInfo(), time.Now(), l.timeout
 	if l.stuck != nil && *l.stuck == info {
@@ -107,7 +104,7 @@ func (l *Locker) wait(ask <-chan struct{}, wanted func() bool) (*filelock.Lock, 
 		select {
 		case g := <-l.grants:
 			l.waiting = false
-			return g.lock, g.err
+			return g.Lock, g.Err
 		case <-ask:
 			if !wanted() {
 				return nil, ErrUnwanted
@@ -132,30 +129,14 @@ func (l *Locker) stuckError(info LockInfo) error {
 		ErrLocked, holder, l.dir.path(lockName), l.timeout)
 }
 
-func (l *Locker) waitInKernel() {
-	var g Grant
-	g.lock, g.err = filelock.Wait(l.dir.path(lockName))
-	select {
-	case l.grants <- g:
-	case <-l.closed:
-		g.release()
-	}
-}
-
-func (g Grant) release() {
-	if g.lock != nil {
-		_ = g.lock.Unlock() // the file is closed in any case, which releases it too
-	}
-}
-
 // LateGrants yields the end of a wait that was given up. The Locker's goroutine must
 // listen to it whenever it is idle, and pass what comes to [Locker.Decline].
-func (l *Locker) LateGrants() <-chan Grant { return l.grants }
+func (l *Locker) LateGrants() <-chan filelock.Grant { return l.grants }
 
 // Decline releases a lock that came too late.
-func (l *Locker) Decline(g Grant) {
+func (l *Locker) Decline(g filelock.Grant) {
 	l.waiting, l.stuck = false, nil
-	g.release()
+	g.Release()
 }
 
 // Span returns what the current file held after the latest commit, for the holder.
@@ -167,7 +148,7 @@ func (l *Locker) Unlock(span segment.Span) {
 		l.info.Span = span
 		l.info.write(l.held.File())
 	}
-	Grant{lock: l.held}.release()
+	_ = l.held.Unlock() // the file is closed in any case, which releases it too
 	l.held, l.released = nil, time.Now()
 }
 

@@ -104,6 +104,9 @@ type Record struct {
 // Entry is a record that is ready to be written.
 type Entry struct{ key, value []byte }
 
+// Payload returns the encoded event.
+func (e Entry) Payload() []byte { return e.value[2*sumSize:] }
+
 // recordOverhead is what a record takes beside its payload: bbolt's element, the
 // key and two CRCs.
 const recordOverhead = 16 + 8 + 2*sumSize

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"sort"
 
 	"github.com/mcplc/mcplc/events"
 	"github.com/mcplc/mcplc/store/internal/pages"
@@ -128,11 +129,8 @@ func (r *Salvaged) estimate(head Head, hint Span) {
 }
 
 func (r *Salvaged) candidates(seq uint64) []found {
-	from, _ := slices.BinarySearchFunc(r.found, seq, func(f found, seq uint64) int { return cmp.Compare(f.seq, seq) })
-	to := from
-	for to < len(r.found) && r.found[to].seq == seq {
-		to++
-	}
+	from := sort.Search(len(r.found), func(i int) bool { return r.found[i].seq >= seq })
+	to := sort.Search(len(r.found), func(i int) bool { return r.found[i].seq > seq })
 	return r.found[from:to]
 }
 

@@ -11,6 +11,7 @@ import (
 	bolt "go.etcd.io/bbolt"
 	bolterrors "go.etcd.io/bbolt/errors"
 
+	"github.com/mcplc/mcplc/internal/filelock"
 	"github.com/mcplc/mcplc/store/internal/pages"
 )
 
@@ -118,7 +119,8 @@ func withDB(path string, create int, use func(*bolt.DB) error) (err error) {
 	defer debug.SetPanicOnFault(debug.SetPanicOnFault(true))
 	defer func() {
 		if cause := recover(); cause != nil {
-			abandon(file)
+			// A leaked memory map would keep bbolt's lock for good.
+			_ = filelock.Release(file) // fails if bbolt has closed the file itself
 			err = fmt.Errorf("bbolt failed: %v", cause)
 		}
 	}()
