@@ -326,10 +326,8 @@ func (c *children) knows(id events.Identity) bool {
 
 func (c *children) has(id events.Identity) bool {
 	for _, ids := range c.of {
-		for _, known := range ids {
-			if known.Same(id) {
-				return true
-			}
+		if slices.ContainsFunc(ids, id.Same) {
+			return true
 		}
 	}
 	return false

@@ -32,7 +32,7 @@ state directory and leaves nothing behind.`,
 		// SIGPIPE too, or `mcplc demo | head` would skip the clean-up.
 		ctx, stop := signal.NotifyContext(cmd.Context(), os.Interrupt, syscall.SIGTERM, syscall.SIGHUP, syscall.SIGPIPE)
 		defer stop()
-		return demo.Show{Out: cmd.OutOrStdout(), Page: *page, PrintInstances: printInstances}.Run(ctx)
+		return demo.Show{Out: cmd.OutOrStdout(), Page: *page, WritePage: writePage, PrintInstances: printInstances}.Run(ctx)
 	}
 	return cmd
 }

@@ -1,14 +1,20 @@
 package main
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"io"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/mcplc/mcplc/cmd/mcplc/internal/pagefile"
 	"github.com/mcplc/mcplc/cmd/mcplc/internal/when"
+	"github.com/mcplc/mcplc/internal/atomicfile"
 	"github.com/mcplc/mcplc/internal/plain"
 	"github.com/mcplc/mcplc/replay"
 )
@@ -67,12 +73,56 @@ func printExplanation(cmd *cobra.Command, x *replay.Explanation, page string, as
 	case "-":
 		return x.WriteHTML(cmd.Context(), out)
 	}
-	if err := pagefile.Write(cmd.Context(), page, x); err != nil {
+	if err := writePage(cmd.Context(), page, x); err != nil {
 		return err
 	}
 	if asJSON {
 		return printReport(out, x, true)
 	}
 	_, err := fmt.Fprintf(out, "Wrote %s; open it in a browser.\n", plain.Text(page))
+	return err
+}
+
+// writePage saves the page as path, whole or not at all, and as private as the log that
+// it quotes. It replaces only a page: in `explain --html events.db` the file is a slip.
+func writePage(ctx context.Context, path string, x *replay.Explanation) error {
+	target, err := filepath.EvalSymlinks(path)
+	if err != nil {
+		target = path
+	}
+	if err = checkReplaceable(target); err == nil {
+		err = atomicfile.WriteFunc(target, func(temp *os.File) error { return x.WriteHTML(ctx, temp) })
+	}
+	if err == nil {
+		return nil
+	}
+	if failure, ok := errors.AsType[*fs.PathError](err); ok {
+		err = failure.Err // its path is that of the temporary file
+	}
+	return fmt.Errorf("cannot write the page to %s: %w", path, err)
+}
+
+func checkReplaceable(path string) error {
+	info, err := os.Stat(path)
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil
+	case err != nil:
+		return err
+	case !info.Mode().IsRegular():
+		return errors.New("it is not a file; name one, or - for stdout")
+	case strings.HasPrefix(strings.ToLower(filepath.Ext(path)), ".htm"):
+		return nil
+	}
+	f, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer f.Close()
+	const doctype = "<!doctype html>"
+	head, err := io.ReadAll(io.LimitReader(f, int64(len(doctype))))
+	if err == nil && len(head) > 0 && !strings.EqualFold(string(head), doctype) {
+		return errors.New("it exists and is not a page; name another file")
+	}
 	return err
 }

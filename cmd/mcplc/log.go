@@ -16,14 +16,13 @@ import (
 
 func init() { commands = append(commands, newLogCommand) }
 
+// logFlags holds the options, and the flags that have yet to be turned into one.
 type logFlags struct {
-	follow         bool
-	since, until   string
-	servers, kinds []string
-	scope, cwd     string
-	run, instance  string
-	after          uint64
-	lines          int
+	logview.Options
+	since, until string
+	scope, cwd   string
+	kinds        []string
+	lines        int
 }
 
 func newLogCommand() *cobra.Command {
@@ -42,16 +41,16 @@ func newLogCommand() *cobra.Command {
 		Args: cobra.NoArgs,
 	}
 	flags := cmd.Flags()
-	flags.BoolVarP(&f.follow, "follow", "f", false, "go on printing events as they are written")
+	flags.BoolVarP(&f.Follow, "follow", "f", false, "go on printing events as they are written")
 	flags.StringVar(&f.since, "since", "", "only events from this `time` on")
 	flags.StringVar(&f.until, "until", "", "only events up to this `time`")
-	flags.StringArrayVar(&f.servers, "server", nil, "only events of the server with this `name` (repeatable)")
+	flags.StringArrayVar(&f.Servers, "server", nil, "only events of the server with this `name` (repeatable)")
 	flags.StringVar(&f.scope, "scope", "", "only events of servers in this `scope`")
-	flags.StringVar(&f.run, "run", "", "only events about or by the run whose `id` begins so")
-	flags.StringVar(&f.instance, "instance", "", "only events of the instance whose `id` begins so")
+	flags.StringVar(&f.Run, "run", "", "only events about or by the run whose `id` begins so")
+	flags.StringVar(&f.Instance, "instance", "", "only events of the instance whose `id` begins so")
 	flags.StringVar(&f.cwd, "cwd", "", "only events of runs and servers that work in or below this `directory`")
 	flags.StringSliceVar(&f.kinds, "kind", nil, "only events of these `kinds`, separated by commas")
-	flags.Uint64Var(&f.after, "after", 0, "only events after this `seq`")
+	flags.Uint64Var(&f.After, "after", 0, "only events after this `seq`")
 	flags.IntVarP(&f.lines, "lines", "n", 0, "only the last `N` events")
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
@@ -59,7 +58,7 @@ func newLogCommand() *cobra.Command {
 		if err != nil {
 			return wrongCall(err)
 		}
-		path, err := historyPath(cmd, f.follow)
+		path, err := historyPath(cmd, f.Follow)
 		if err != nil {
 			return err
 		}
@@ -73,15 +72,15 @@ func newLogCommand() *cobra.Command {
 }
 
 func (f *logFlags) options(cmd *cobra.Command) (o logview.Options, err error) {
+	o = f.Options
 	switch {
 	case f.lines < 0:
 		return o, fmt.Errorf("-n is %d; give a count of 0 or more", f.lines)
-	case f.follow && f.until != "":
+	case f.Follow && f.until != "":
 		return o, errors.New("--follow has no end, so it cannot go with --until; leave one of them out")
 	}
-	o.Follow, o.Servers = f.follow, f.servers
-	o.Run, o.Instance = strings.ToLower(f.run), strings.ToLower(f.instance)
-	o.Scope, o.After, o.Tail = ifGiven(cmd, "scope", f.scope), f.after, ifGiven(cmd, "lines", f.lines)
+	o.Run, o.Instance = strings.ToLower(f.Run), strings.ToLower(f.Instance)
+	o.Scope, o.Tail = ifGiven(cmd, "scope", f.scope), ifGiven(cmd, "lines", f.lines)
 	o.Warn = func(message string) { warn(cmd.ErrOrStderr(), message) }
 	for _, kind := range f.kinds {
 		o.Kinds = append(o.Kinds, events.Kind(strings.TrimSpace(kind)))

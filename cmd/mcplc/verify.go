@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -34,13 +35,10 @@ func newVerifyCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		if err := printReport(cmd.OutOrStdout(), verification{report}, *asJSON); err != nil {
-			return err
-		}
 		if len(report.Problems) > 0 {
-			return errFinding
+			err = errFinding
 		}
-		return nil
+		return cmp.Or(printReport(cmd.OutOrStdout(), verification{report}, *asJSON), err)
 	}
 	return cmd
 }

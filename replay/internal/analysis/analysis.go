@@ -246,11 +246,8 @@ func (an *Analyzer) notFound() error {
 }
 
 func hint(word string, names []string) string {
-	if suggestion := near.Suggest(word, names); suggestion != "" {
-		return suggestion
-	}
 	if len(names) == 0 {
 		return "it records no server at all"
 	}
-	return "'mcplc explain' lists the servers"
+	return cmp.Or(near.Suggest(word, names), "'mcplc explain' lists the servers")
 }

@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"io"
 	"time"
+
+	"github.com/mcplc/mcplc/internal/wait"
 )
 
 const (
@@ -14,32 +16,25 @@ const (
 // Notices is a writer for mcplc's own lines that never blocks, because a client
 // that does not read stderr must not hold up a stop. It drops what has no room.
 type Notices struct {
-	queue chan notice
-}
-
-type notice struct {
-	line    []byte
-	reached chan struct{} // set, in place of a line, by Flush
+	stderr io.Writer
+	queue  chan func()
 }
 
 // NewNotices returns a writer in front of stderr, for the rest of the process's life.
 func NewNotices(stderr io.Writer) *Notices {
-	n := &Notices{queue: make(chan notice, maxNotices)}
+	n := &Notices{stderr: stderr, queue: make(chan func(), maxNotices)}
 	go func() {
 		for next := range n.queue {
-			if next.reached != nil {
-				close(next.reached)
-			} else {
-				_, _ = stderr.Write(next.line) // there is nowhere else to complain
-			}
+			next()
 		}
 	}()
 	return n
 }
 
 func (n *Notices) Write(p []byte) (int, error) {
+	line := bytes.Clone(p)
 	select {
-	case n.queue <- notice{line: bytes.Clone(p)}:
+	case n.queue <- func() { _, _ = n.stderr.Write(line) }: // there is nowhere else to complain
 	default:
 	}
 	return len(p), nil
@@ -47,14 +42,10 @@ func (n *Notices) Write(p []byte) (int, error) {
 
 // Flush waits, within a limit, until all that was written is out.
 func (n *Notices) Flush() {
-	reached, limit := make(chan struct{}), time.After(flushLimit)
+	reached, deadline := make(chan struct{}), time.Now().Add(flushLimit)
 	select {
-	case n.queue <- notice{reached: reached}:
-	case <-limit:
-		return
-	}
-	select {
-	case <-reached:
-	case <-limit:
+	case n.queue <- func() { close(reached) }:
+		wait.Within(time.Until(deadline), reached)
+	case <-time.After(flushLimit):
 	}
 }

@@ -15,7 +15,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/mcplc/mcplc/cmd/mcplc/internal/pagefile"
 	"github.com/mcplc/mcplc/engine"
 	"github.com/mcplc/mcplc/events"
 	"github.com/mcplc/mcplc/platform"
@@ -29,8 +28,9 @@ const timeout = time.Minute
 // Show is one performance.
 type Show struct {
 	Out io.Writer
-	// Page, if set, is where to write the timeline.
+	// Page, if set, is where WritePage is to write the timeline.
 	Page           string
+	WritePage      func(context.Context, string, *replay.Explanation) error
 	PrintInstances func(io.Writer, []engine.InstanceStatus) error
 
 	dir string
@@ -117,7 +117,7 @@ func (s Show) explain(ctx context.Context) error {
 	if err := s.indented(explanation.WriteText); err != nil || s.Page == "" {
 		return err
 	}
-	return pagefile.Write(ctx, s.Page, explanation)
+	return s.WritePage(ctx, s.Page, explanation)
 }
 
 // crash starts a gateway, shows its servers once they are up, and kills it.

@@ -1,13 +1,19 @@
 package logview
 
 import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
 	"path/filepath"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/mcplc/mcplc/events"
-	"github.com/mcplc/mcplc/projector"
+	"github.com/mcplc/mcplc/internal/near"
+	"github.com/mcplc/mcplc/store"
 )
 
 // Filter selects the events that pass every part of it that is set.
@@ -39,17 +45,6 @@ type matcher struct {
 // maxEnded is how many ended ids are remembered for a cooldown or a kill recorded late.
 const maxEnded = 1024
 
-func newMatcher(f *Filter, before projector.View) *matcher {
-	m := &matcher{Filter: f, inDir: map[string]bool{}}
-	for _, run := range before.Runs {
-		m.enter(string(run.ID), run.Dir)
-	}
-	for _, in := range slices.Concat(before.Active, before.Orphans) {
-		m.enter(string(in.ID), in.Dir)
-	}
-	return m
-}
-
 func (m *matcher) match(e *events.Event) bool {
 	return (len(m.Dirs) == 0 || m.followDir(e)) && // first, since it must see every event
 		!e.Time.Before(m.Since) && (m.Until.IsZero() || !e.Time.After(m.Until)) &&
@@ -65,10 +60,7 @@ func names(name, scope, server string) bool {
 }
 
 func (m *matcher) followDir(e *events.Event) bool {
-	id := string(e.Instance)
-	if id == "" {
-		id = string(e.Run)
-	}
+	id := cmp.Or(string(e.Instance), string(e.Run))
 	switch e.Kind {
 	case events.RunStarted, events.SpawnRequested, events.Adopted:
 		m.enter(id, e.Dir)
@@ -90,4 +82,114 @@ func (m *matcher) enter(id, dir string) {
 			m.inDir[id] = true
 		}
 	}
+}
+
+// seenNames notes which of a filter's names a log has, to tell a typo from an empty result.
+type seenNames struct {
+	*Filter
+	servers         map[[2]string]bool // scope and name
+	kinds           map[events.Kind]bool
+	runs, instances prefix
+}
+
+func newSeenNames(f *Filter) *seenNames {
+	return &seenNames{Filter: f, servers: map[[2]string]bool{}, kinds: map[events.Kind]bool{}}
+}
+
+// prefix holds up to two of the ids that begin with the same letters.
+type prefix []string
+
+func (p *prefix) see(id, beginning string) {
+	if beginning != "" && len(*p) < 2 && strings.HasPrefix(id, beginning) && !slices.Contains(*p, id) {
+		*p = append(*p, id)
+	}
+}
+
+func (p prefix) check(noun, beginning string) error {
+	switch {
+	case beginning == "" || len(p) == 1:
+		return nil
+	case len(p) == 0:
+		return fmt.Errorf("the log has no %s whose id begins with %q", noun, beginning)
+	}
+	return fmt.Errorf("%s %q is ambiguous: both %s and %s begin with it; give more of the id", noun, beginning, p[0], p[1])
+}
+
+// checkNames returns an error if the filter names something that the log does not
+// have, or an id that it has twice. It reads no further than it takes to know.
+func (l *listing) checkNames(ctx context.Context) error {
+	c := newSeenNames(&l.Filter)
+	if c.complete() {
+		return nil
+	}
+	checkpoint, err := l.ledgersBefore(ctx, l.origin.Seq)
+	if err != nil {
+		return err
+	}
+	for _, in := range slices.Concat(checkpoint.Active, checkpoint.Orphans) {
+		c.see(&events.Event{Run: in.Run, Instance: in.ID, Scope: in.Scope, Server: in.Server})
+	}
+	err = l.reader.Scan(ctx, 0, func(e *events.Event) error {
+		if c.see(e) && c.complete() {
+			return store.ErrStop
+		}
+		return nil
+	})
+	if errors.Is(err, store.ErrDamaged) { // the name may be in what was lost, and the listing will say what that is
+		return nil
+	}
+	return cmp.Or(err, c.missing())
+}
+
+// see reports whether the event was the first with one of the filter's names.
+func (c *seenNames) see(e *events.Event) bool {
+	before := len(c.servers) + len(c.kinds)
+	if c.kinds[e.Kind] = true; e.Server != "" && (len(c.Servers) > 0 || c.Scope != nil) {
+		c.servers[[2]string{e.Scope, e.Server}] = true
+	}
+	c.runs.see(string(e.Run), c.Run)
+	c.runs.see(string(e.By), c.Run)
+	c.instances.see(string(e.Instance), c.Instance)
+	return len(c.servers)+len(c.kinds) > before && (c.Scope != nil && e.Scope == *c.Scope || slices.Contains(c.Kinds, e.Kind) ||
+		slices.ContainsFunc(c.Servers, func(name string) bool { return names(name, e.Scope, e.Server) }))
+}
+
+// complete reports whether no further event could change the verdict.
+func (c *seenNames) complete() bool { return c.Run == "" && c.Instance == "" && c.missing() == nil }
+
+func (c *seenNames) missing() error {
+	for _, kind := range c.Kinds {
+		if !kind.Known() && !c.kinds[kind] {
+			return unknownKind(kind)
+		}
+	}
+	all := slices.Collect(maps.Keys(c.servers))
+	for _, name := range c.Servers {
+		if !slices.ContainsFunc(all, func(s [2]string) bool { return names(name, s[0], s[1]) }) {
+			return unknownName("server", name, all, 1)
+		}
+	}
+	if c.Scope != nil && !slices.ContainsFunc(all, func(s [2]string) bool { return s[0] == *c.Scope }) {
+		return unknownName("scope", *c.Scope, all, 0)
+	}
+	return cmp.Or(c.runs.check("run", c.Run), c.instances.check("instance", c.Instance))
+}
+
+func unknownName(noun, name string, servers [][2]string, part int) error {
+	var known []string
+	for _, s := range servers {
+		known = append(known, s[part])
+	}
+	return fmt.Errorf("the log has no %s %q; %s", noun, name, cmp.Or(near.Suggest(name, known), "'mcplc explain' lists the servers"))
+}
+
+// ErrUnknownKind is matched by the error for a kind that neither this version nor the log has.
+var ErrUnknownKind = errors.New("unknown kind")
+
+func unknownKind(kind events.Kind) error {
+	var known []string
+	for _, k := range events.Kinds() {
+		known = append(known, string(k))
+	}
+	return fmt.Errorf("%w %q; %s", ErrUnknownKind, kind, cmp.Or(near.Suggest(string(kind), known), "the kinds are "+strings.Join(known, ", ")))
 }

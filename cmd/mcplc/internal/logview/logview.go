@@ -3,16 +3,23 @@
 package logview
 
 import (
+	"bytes"
 	"cmp"
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
+	"slices"
 	"time"
 
 	"github.com/mcplc/mcplc/cmd/mcplc/internal/when"
 	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/internal/plain"
+	"github.com/mcplc/mcplc/internal/wait"
 	"github.com/mcplc/mcplc/projector"
+	"github.com/mcplc/mcplc/replay"
 	"github.com/mcplc/mcplc/store"
 )
 
@@ -93,17 +100,13 @@ func (l *listing) follow(ctx context.Context, from uint64, visit func(*events.Ev
 
 // open finds the log and its ends. A follower waits for a directory that nothing has created yet.
 func (l *listing) open(ctx context.Context, path string) (exists bool, err error) {
-	tick := time.NewTicker(100 * time.Millisecond)
-	defer tick.Stop()
 	for l.reader, err = store.NewReader(path); errors.Is(err, fs.ErrNotExist); l.reader, err = store.NewReader(path) {
 		if !l.Follow {
 			_, err := l.checkRange()
 			return false, cmp.Or(err, newSeenNames(&l.Filter).missing())
 		}
 		l.Tail = nil // all that comes is new
-		select {
-		case <-tick.C:
-		case <-ctx.Done():
+		if wait.Within(100*time.Millisecond, ctx.Done()) {
 			return false, ctx.Err()
 		}
 	}
@@ -196,18 +199,61 @@ func (l *listing) tail(ctx context.Context, from uint64) (uint64, error) {
 
 // matcher returns a matcher for the events from a seq on.
 func (l *listing) matcher(ctx context.Context, from uint64) (*matcher, error) {
+	m := &matcher{Filter: &l.Filter, inDir: map[string]bool{}}
 	if len(l.Dirs) == 0 {
-		return &matcher{Filter: &l.Filter}, nil
+		return m, nil
 	}
 	before, err := l.ledgersBefore(ctx, from)
-	return newMatcher(&l.Filter, before), err
+	for _, run := range before.Runs {
+		m.enter(string(run.ID), run.Dir)
+	}
+	for _, in := range slices.Concat(before.Active, before.Orphans) {
+		m.enter(string(in.ID), in.Dir)
+	}
+	return m, err
 }
 
-func (l *listing) ledgersBefore(ctx context.Context, seq uint64) (projector.View, error) {
+func (l *listing) ledgersBefore(ctx context.Context, seq uint64) (_ projector.View, err error) {
 	var ledgers projector.Ledgers
-	if seq = max(seq, l.origin.Seq); seq <= 1 {
-		return ledgers.View(), nil
+	if seq = max(seq, l.origin.Seq); seq > 1 {
+		err = l.keepDamage(l.reader.Load(ctx, &ledgers, seq-1))
 	}
-	err := l.keepDamage(l.reader.Load(ctx, &ledgers, seq-1))
 	return ledgers.View(), err
+}
+
+// Printer writes events a line each. Every write ends with a line, so a listing
+// that is interrupted leaves no half of one.
+type Printer struct {
+	w     io.Writer
+	lines bytes.Buffer
+	json  *json.Encoder // nil for lines that people read
+}
+
+// NewPrinter returns a printer of lines for people, or of JSON objects.
+func NewPrinter(w io.Writer, asJSON bool) *Printer {
+	p := &Printer{w: w}
+	if asJSON {
+		p.json = json.NewEncoder(plain.JSON(&p.lines))
+		p.json.SetEscapeHTML(false)
+	}
+	return p
+}
+
+func (p *Printer) print(e *events.Event) error {
+	const batch = 32 << 10
+	if p.json == nil {
+		p.lines.WriteString(replay.Line(e, time.Local))
+		p.lines.WriteByte('\n')
+	} else if err := p.json.Encode(e); err != nil {
+		return err
+	}
+	if p.lines.Len() < batch {
+		return nil
+	}
+	return p.flush()
+}
+
+func (p *Printer) flush() error {
+	_, err := p.lines.WriteTo(p.w)
+	return err
 }
