@@ -21,7 +21,8 @@ type Entry struct {
 	// Changes counts the starts in a row at which they were not what was kept.
 	Changes int
 	// Roots is how long after its handshake the server asks for the client's roots, and
-	// Settles how long after it a list last changed. Zero means never.
+	// Settles how long after it a list last changed. Zero means never. Roots is negative for a
+	// server that was waited for in vain.
 	Roots, Settles time.Duration
 }
 

@@ -63,7 +63,7 @@ func (s *Session) noteSent(l *link, f frames.Frame, line []byte) bool {
 	if s.main != nil && s.main.client.Modern && f.Method != frames.MethodDiscover {
 		s.learnBeside(l)
 	}
-	needs := f.Call() || f.Method == frames.MethodSubscribe || f.Method == frames.MethodListen && !params.onlyLists()
+	needs := f.Call() || watches(f, line)
 	switch {
 	case f.Call() && l.holding:
 		return false
@@ -88,14 +88,8 @@ func (s *Session) noteReply(l *link, id frames.ID, line []byte) {
 	delete(l.questions, id)
 	defer l.nudge()
 	answer, ok := catalogue.AnswerOf(line)
-	if i := slices.IndexFunc(catalogue.Lists, func(list catalogue.List) bool { return list.Method == q.Method }); i >= 0 {
-		_, err := catalogue.Lists[i].Fetch(func(cursor json.RawMessage) ([]byte, error) {
-			if cursor != nil {
-				return nil, catalogue.ErrNotKept
-			}
-			return line, nil
-		})
-		ok = err == nil && !l.Used()
+	if q.List() {
+		ok = !l.Used() && wholeList(q.Method, line)
 	}
 	if !ok || q.Method == frames.MethodInitialize && answer.Result == nil {
 		return
@@ -108,6 +102,18 @@ func (s *Session) noteReply(l *link, id frames.ID, line []byte) {
 	}
 }
 
+// wholeList reports whether a reply is all of a list, and can be kept.
+func wholeList(method string, line []byte) bool {
+	i := slices.IndexFunc(catalogue.Lists, func(list catalogue.List) bool { return list.Method == method })
+	_, err := catalogue.Lists[i].Fetch(func(cursor json.RawMessage) ([]byte, error) {
+		if cursor != nil {
+			return nil, catalogue.ErrNotKept
+		}
+		return line, nil
+	})
+	return err == nil
+}
+
 func (s *Session) keep(l *link, q question, answer catalogue.Answer) {
 	q.view.fresh[q.Method] = answer
 	s.noteAnswered(q.view, q.Frame, answer)
@@ -115,10 +121,10 @@ func (s *Session) keep(l *link, q question, answer catalogue.Answer) {
 	case q.Method != frames.MethodDiscover:
 	case answer.Result != nil && q.view == s.main:
 		s.learnBeside(l)
-	case answer.Result == nil: // that is all there is to learn of this era
+	case answer.Result == nil || q.view.entry.Answers[q.Method].Result == nil: // that is all there is to learn of this era
 		entry := catalogue.Entry{Answers: map[string]catalogue.Answer{q.Method: answer}}
 		q.view.entry = entry
-		s.learners.Go(func() { s.store(q.view, entry, "") })
+		s.learners.Go(func() { s.store(q.view, entry, entry.Eager()) })
 	}
 }
 
@@ -174,19 +180,12 @@ func (n *learner) learn(woken bool) {
 	n.mustRun = cmp.Or(n.mustRun, <-port)
 
 	n.mu.Lock()
-	complete = complete || !wait.Closed(l.server.Stopping())
+	// A server that has ended is believed only if it had told all, and was then asked to end.
+	cause := l.StopCause()
+	believed := !wait.Closed(l.server.Stopping()) || complete && cause != "" && !cause.Failure()
 	var news []byte
-	if l.holding = false; complete {
-		differing := catalogue.Differing(v.entry.Answers, v.fresh)
-		if v.entry.Changes++; len(differing) == 0 {
-			v.entry.Changes = 0
-		}
-		if tools := frames.MethodListTools; woken && v.listed[tools] && slices.Contains(differing, tools) {
-			n.changedTools = catalogue.ChangedTools(v.entry.Answers[tools], v.fresh[tools])
-		}
-		if n.adopt(); woken {
-			news = n.announce(v, differing)
-		}
+	if l.holding, l.compared = false, true; believed {
+		news = n.compare(woken)
 	}
 	n.queue.changed.Broadcast()
 	n.mu.Unlock()
@@ -194,9 +193,26 @@ func (n *learner) learn(woken bool) {
 	// The entry is written beside the call: the client may be gone before that is taken.
 	var flushing sync.WaitGroup
 	flushing.Go(func() { n.flush(l) })
-	if complete {
+	if believed {
 		n.follow(flushing.Wait)
 	}
+}
+
+// compare replaces the entry with what the server says now, and returns what the client is to be told.
+func (n *learner) compare(woken bool) (news []byte) {
+	v := n.v
+	differing := catalogue.Differing(v.entry.Answers, v.fresh)
+	if v.entry.Changes++; len(differing) == 0 {
+		v.entry.Changes = 0
+	}
+	if woken {
+		if tools := frames.MethodListTools; v.listed[tools] && slices.Contains(differing, tools) {
+			maps.Copy(n.changedTools, catalogue.ChangedTools(v.entry.Answers[tools], v.fresh[tools]))
+		}
+		news = n.announce(v, differing, n.l.listChanged)
+	}
+	n.adopt()
+	return news
 }
 
 // await reports whether a condition, which is asked under the mutex, holds by the deadline.
@@ -219,18 +235,16 @@ func (n *learner) await(deadline time.Time, holds func() bool) bool {
 	}
 }
 
-// worthAnotherFetch waits for a server that is known to fill its lists late, unless they
-// are as expected already.
+// worthAnotherFetch reports whether a list has changed since the last. It waits for a server
+// that is known to fill its lists late, unless they are as expected already.
 func (n *learner) worthAnotherFetch() bool {
 	n.mu.Lock()
-	entry := n.v.entry
-	asKnown := entry.Answers != nil && len(catalogue.Differing(entry.Answers, n.v.fresh)) == 0
-	n.mu.Unlock()
 	deadline := n.began
-	if entry.Settles > 0 {
+	if entry := n.v.entry; entry.Settles > 0 && len(catalogue.Differing(entry.Answers, n.v.fresh)) > 0 {
 		deadline = deadline.Add(2*entry.Settles + time.Second)
 	}
-	return !asKnown && n.await(deadline, func() bool { return n.l.listChanged })
+	n.mu.Unlock()
+	return n.await(deadline, func() bool { return n.l.listChanged })
 }
 
 // fetch gets the lists that the server declares or that are known to be asked for. It
@@ -244,7 +258,6 @@ func (n *learner) fetch() (complete bool) {
 		return !kept && !capabilities.Has(list.Capability) && (capabilities != nil || list != catalogue.Tools || !n.v.client.Modern)
 	})
 	n.l.listChanged = false
-	n.l.fetching++
 	n.mu.Unlock()
 
 	ctx, cancel := context.WithTimeout(context.Background(), toolsLimit)
@@ -265,7 +278,7 @@ func (n *learner) fetch() (complete bool) {
 
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if n.l.fetching--; n.l.Used() {
+	if n.l.Used() || n.link != n.l {
 		return false
 	}
 	for i, list := range lists {
@@ -319,7 +332,10 @@ func (s *Session) awaitRoots(l *link) {
 // noteRoots remembers whether, and when, a server has asked for roots.
 func (s *Session) noteRoots(l *link) {
 	if l.noRoots || wait.Closed(l.RootsAsked()) {
-		s.roots = roots.Expected(l.Tracker, l.noRoots)
+		inVain := l.noRoots || s.roots < 0
+		if s.roots = roots.Expected(l.Tracker, inVain); s.roots == 0 && inVain {
+			s.roots = -1
+		}
 	}
 }
 
@@ -345,8 +361,10 @@ func (n *learner) merged() map[string]catalogue.Answer {
 }
 
 func (n *learner) adopt() {
-	n.noteRoots(n.l)
-	n.v.entry.Answers, n.v.entry.Roots = n.merged(), n.roots
+	if n.link == n.l { // or else what is fresh is a later server's
+		n.noteRoots(n.l)
+		n.v.entry.Answers, n.v.entry.Roots = n.merged(), n.roots
+	}
 }
 
 // follow stores the entry, and again whenever there is more to know, until the server ends.
@@ -384,8 +402,8 @@ func (n *learner) follow(flushed func()) {
 			}
 		}
 		n.mu.Lock()
-		if changed && len(catalogue.Differing(v.entry.Answers, v.fresh)) > 0 {
-			v.entry.Settles = min(time.Since(n.began), toolsLimit)
+		if age := time.Since(n.began); changed && age < toolsLimit && len(catalogue.Differing(v.entry.Answers, v.fresh)) > 0 {
+			v.entry.Settles = age
 		}
 		n.adopt()
 		n.mu.Unlock()

@@ -50,6 +50,8 @@ type link struct {
 
 	// learning is set once the link has a learner, and holding while calls wait for that.
 	learning, holding bool
+	// compared is set once the client has been told what differs from the entry.
+	compared bool
 	// needed is set once the client has asked for more than a catalogue can give.
 	needed bool
 	// noRoots is set if the server was expected to ask for roots, and did not.
@@ -59,9 +61,8 @@ type link struct {
 	questions   map[frames.ID]question
 	// news gets a token when one of those two changes.
 	news chan struct{}
-	// While the session is fetching, a long line is held until it shows whose it is.
-	fetching int
-	held     []byte
+	// While a reply is due that is hidden or kept, a long line is held until it shows whose it is.
+	held []byte
 }
 
 // reply is the answer to a request of the session's own.
@@ -89,6 +90,7 @@ func (s *Session) attach(server Server) *link {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
+	l.needed = slices.ContainsFunc(s.setup, func(st *step) bool { return watches(st.Frame, st.line) })
 	for _, v := range s.views {
 		v.fresh = map[string]catalogue.Answer{}
 	}
@@ -192,7 +194,7 @@ func (s *Session) watchWrite(l *link) {
 // fromServer passes a piece to the client, unless it would give a restart away.
 func (s *Session) fromServer(l *link, p piece) {
 	s.mu.Lock()
-	if l.held != nil || p.first && !p.last && l.fetching > 0 {
+	if l.held != nil || p.first && !p.last && len(l.unseen)+len(l.questions) > 0 {
 		if l.held = append(l.held, p.data...); !p.last && len(l.held) < maxHeld {
 			s.mu.Unlock()
 			return
@@ -232,7 +234,7 @@ func (s *Session) hides(l *link, p piece) bool {
 		l.nudge()
 	}
 	switch answer := l.unseen[f.ID]; {
-	case p.torn, changed && !l.open && s.main != nil: // the learner tells what has really changed
+	case p.torn, changed && !l.open && !l.compared && s.main != nil: // the learner tells what has really changed
 		return true
 	case f.Reply() && answer != nil:
 		delete(l.unseen, f.ID)

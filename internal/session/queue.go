@@ -95,12 +95,14 @@ func (s *Session) pass(p piece) bool {
 	if f.Reply() && f.ID != "" && !l.Awaits(f.ID) {
 		return true // it answers an earlier server
 	}
-	if p.first && (l.holding && !alone && (!p.last || len(p.frames) > 0) || !s.noteSent(l, f, p.data)) {
+	sent := f
+	if !alone && (!p.last || len(p.frames) > 0) {
+		sent = frames.Frame{Kind: frames.Request} // a long line or a batch is taken for a call
+	}
+	if p.first && !s.noteSent(l, sent, p.data) {
 		return false
 	}
-	if why, changed := s.changedTools[f.Tool]; changed && f.Method == frames.MethodCallTool {
-		delete(s.changedTools, f.Tool)
-		s.refuse(p, why)
+	if s.refuseChanged(p) {
 		return true
 	}
 	if _, noted := l.questions[f.ID]; !noted || f.Kind != frames.Request {
@@ -127,6 +129,21 @@ func (s *Session) pass(p piece) bool {
 	} else if refused {
 		s.refuse(p, cmp.Or(l.failure, "the server ended before it answered"))
 	}
+	return true
+}
+
+// refuseChanged refuses a call of a tool that is no longer as the client has seen it, and
+// those that waited with it. The next one runs: some clients never list again.
+func (s *Session) refuseChanged(p piece) bool {
+	f, _ := p.only()
+	why, changed := s.changedTools[f.Tool]
+	if !changed || f.Method != frames.MethodCallTool {
+		return false
+	}
+	if !slices.ContainsFunc(s.queue.pieces, func(other piece) bool { g, _ := other.only(); return g.Tool == f.Tool && g.ID != f.ID }) {
+		delete(s.changedTools, f.Tool)
+	}
+	s.refuse(p, why)
 	return true
 }
 

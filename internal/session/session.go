@@ -88,21 +88,21 @@ type Session struct {
 	link, target *link
 	queue        queue
 	setup        setup
+	views        map[catalogue.Client]*view
 	// main is the view of the client as it has settled on an era.
-	views map[catalogue.Client]*view
-	main  *view
+	main *view
 	// discovered is set once server/discover has succeeded.
 	discovered bool
 	// changedTools says, by tool, why the next call of it is refused.
 	changedTools map[string]string
-	// roots is how long after its handshake a server asks for them, or zero.
+	// roots is as in [catalogue.Entry].
 	roots time.Duration
 	asked int // counts the session's own requests
 }
 
 // New returns a session that is ready to [Session.Run].
 func New(c Config) *Session {
-	s := &Session{Config: c, stops: make(chan engine.StopRequest, 16), begun: make(chan struct{}), views: map[catalogue.Client]*view{}}
+	s := &Session{Config: c, stops: make(chan engine.StopRequest, 16), begun: make(chan struct{}), views: map[catalogue.Client]*view{}, changedTools: map[string]string{}}
 	s.present, s.left = context.WithCancel(context.Background())
 	s.sending, s.hangUp = context.WithCancel(s.present)
 	s.stopped, s.stopForGood = context.WithCancel(s.sending)

@@ -56,7 +56,7 @@ func (s *Session) viewOf(f frames.Frame, params params) *view {
 		v = &view{client: client, meta: meta, fresh: map[string]catalogue.Answer{}, listed: map[string]bool{}}
 		if s.views[client] = v; s.Catalogue != nil {
 			v.entry, v.miss = s.Catalogue.Lookup(client)
-			s.roots = max(s.roots, v.entry.Roots)
+			s.roots = cmp.Or(s.roots, v.entry.Roots)
 		}
 	}
 	// A request that the server will refuse for its revision is not what the session is about.
@@ -69,7 +69,7 @@ func (s *Session) viewOf(f frames.Frame, params params) *view {
 // noteAsked takes in a request that a server or the catalogue is about to answer.
 func (s *Session) noteAsked(v *view, f frames.Frame, line []byte) {
 	if v.listed[f.Method] = f.List(); f.Method == frames.MethodListTools {
-		s.changedTools = nil
+		clear(s.changedTools)
 	}
 	subject := ""
 	if f.Method == frames.MethodDiscover {
@@ -169,6 +169,11 @@ func (s *Session) answerFromEntry(v *view, f frames.Frame, params params, line [
 // listenKey is the member by which a subscription asks for the changes of a list.
 func listenKey(list catalogue.List) string { return list.Capability + "ListChanged" }
 
+// watches reports whether a request subscribes to what only a running server can tell.
+func watches(f frames.Frame, line []byte) bool {
+	return f.Method == frames.MethodSubscribe || f.Method == frames.MethodListen && !paramsOf(line).onlyLists()
+}
+
 // onlyLists reports whether a subscription is to nothing but changes of lists.
 func (p params) onlyLists() bool {
 	for key, value := range p.Notifications {
@@ -191,11 +196,12 @@ func (p params) agreed(capabilities catalogue.Capabilities) []byte {
 	return catalogue.Object(agreed)
 }
 
-// announce returns the notifications of those lists that the client has seen and that differ now.
-func (s *Session) announce(v *view, differing []string) (lines []byte) {
+// announce returns the notifications of those lists that the client has seen and that differ
+// now, or of all that it has seen if the lists are still changing.
+func (s *Session) announce(v *view, differing []string, changing bool) (lines []byte) {
 	var told []string
 	for _, list := range catalogue.Lists {
-		if !v.listed[list.Method] || !slices.Contains(differing, list.Method) || slices.Contains(told, list.Capability) {
+		if !v.listed[list.Method] || !changing && !slices.Contains(differing, list.Method) || slices.Contains(told, list.Capability) {
 			continue
 		}
 		if told = append(told, list.Capability); !v.client.Modern {
