@@ -40,7 +40,7 @@ func newCheckCommand() *cobra.Command {
 		Short:   "Start and stop servers, and report what they would leak",
 		Long: `Start each enabled stdio server of a client's file, or one command. Connect, list
 its tools and stop it. Report its time to ready, processes and memory, what it took
-to stop it, and what it would have left running without mcplc.
+to stop it, what it would have left running without mcplc, and whether it can be lazy.
 
 Exit status: 0 if all is well, 1 for a finding, 2 for a wrong call.`,
 		Example: `  mcplc check .mcp.json
@@ -163,7 +163,7 @@ func printReports(w io.Writer, reports []check.Report) error {
 	}
 	err := printTable(w, []string{"NAME", "READY", "PROTOCOL", "TOOLS", "PROCESSES", "MEMORY", "STOPPED BY", "WOULD LEAK", "RESULT"}, rows)
 	for _, r := range reports {
-		if len(r.Findings)+len(r.Spared) > 0 {
+		if len(r.Findings)+len(r.Spared) > 0 || r.Lazy != nil {
 			fmt.Fprintf(w, "\n%s\n", plain.Text(r.Name))
 		}
 		for _, finding := range r.Findings {
@@ -171,6 +171,11 @@ func printReports(w io.Writer, reports []check.Report) error {
 		}
 		if len(r.Spared) > 0 {
 			fmt.Fprintf(w, "  spared, and still running: %s\n", plain.Text(check.List(r.Spared)))
+		}
+		if lazy := r.Lazy; lazy != nil && lazy.Possible {
+			fmt.Fprintf(w, "  can be lazy: a session that does not call it saves %s and a start of %s\n", humanize.IBytes(lazy.Memory), milliseconds(lazy.Start))
+		} else if lazy != nil {
+			fmt.Fprintf(w, "  cannot be lazy: %s\n", lazy.Reason)
 		}
 		if r.Stderr != "" {
 			lines := strings.Split(strings.TrimSpace(r.Stderr), "\n")
@@ -180,6 +185,10 @@ func printReports(w io.Writer, reports []check.Report) error {
 		}
 	}
 	return err
+}
+
+func milliseconds(d time.Duration) string {
+	return max(d.Round(time.Millisecond), time.Millisecond).String()
 }
 
 func reportRow(r check.Report) []string {
@@ -197,7 +206,7 @@ func reportRow(r check.Report) []string {
 	}
 	return []string{
 		r.Name,
-		known(r.Ready > 0, max(r.Ready.Round(time.Millisecond), time.Millisecond).String()),
+		known(r.Ready > 0, milliseconds(r.Ready)),
 		cmp.Or(r.Protocol, "-"),
 		known(r.Protocol != "", strconv.Itoa(len(r.Tools))),
 		known(r.Processes > 0, strconv.Itoa(r.Processes)),

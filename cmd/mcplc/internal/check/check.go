@@ -117,7 +117,9 @@ func (c *Checker) try(ctx context.Context, target Target, protocol string) (tria
 	if err != nil {
 		return t, err
 	}
-	t.read(history, exit)
+	if t.read(history, exit); t.Lazy != nil && t.Lazy.Possible {
+		t.Lazy.Start = t.Ready
+	}
 
 	died := exitErr == nil && exit.Cause == ""
 	t.exitedBeforeReply = died && t.Ready == 0
@@ -164,6 +166,7 @@ func (c *Checker) use(ctx context.Context, transport *gosdk.Transport, protocol 
 			report.Tools = append(report.Tools, tool.Name)
 		}
 	}
+	report.Lazy = c.judgeLazy(transport.Server, greeting, report.Tools)
 	for _, call := range c.Calls {
 		c.Progress(report.Name + ": calling " + call.Tool)
 		if err := call.make(ctx, session); err != nil {

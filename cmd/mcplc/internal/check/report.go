@@ -20,6 +20,8 @@ type Report struct {
 	Tools     []string      `json:"tools"`
 	Processes int           `json:"process_count,omitempty"`
 	Memory    uint64        `json:"memory_bytes,omitempty"`
+	// Lazy is nil for a server that did not list its tools.
+	Lazy *Lazy `json:"lazy,omitempty"`
 
 	Rung Rung `json:"rung,omitempty"`
 	// Leaked and LeakedContainers did not end with stdin, which is all that a server
