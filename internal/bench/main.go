@@ -44,6 +44,7 @@ var benchmarks = []struct {
 	{"redact", redactArguments},
 	{"redact", redactArguments}, {"explain", explainRecent},
 	{"cooldowns", manyCooldowns},
+	{"lazy-list", withNPM(lazyList)}, {"lazy-call", withNPM(lazyCall)}, {"lazy-memory", withNPM(lazyMemory)},
 	{"leaks", leakMatrix},
 }
 
