@@ -31,7 +31,7 @@ var missing = sync.OnceValue(func() error {
 			return errors.New("install Node.js, then run 'npm ci' in internal/realworld")
 		}
 	}
-	if _, err := os.Stat("node_modules/.bin/mcp-server-everything"); err != nil {
+	if _, err := os.Stat("node_modules/.bin/mcp-server-filesystem"); err != nil {
 		return errors.New("run 'npm ci' in internal/realworld")
 	}
 	return nil

@@ -1,0 +1,136 @@
+package main
+
+import (
+	"encoding/json"
+	"net"
+	"os"
+	"strconv"
+	"testing"
+
+	"github.com/stretchr/testify/require"
+
+	"github.com/mcplc/mcplc/engine"
+	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/internal/fixture"
+)
+
+const initializedLine = `{"jsonrpc":"2.0","method":"notifications/initialized"}` + "\n"
+
+func init() {
+	// port-server is the fixture with a port open.
+	programs["port-server"] = func() {
+		listener, err := net.Listen("tcp", "127.0.0.1:0")
+		fixture.Must(err)
+		defer listener.Close()
+		playFixture()
+	}
+}
+
+func (s *runSite) output(args ...string) string {
+	s.t.Helper()
+	out, err := s.command("mcplc", args...).CombinedOutput()
+	require.NoError(s.t, err, string(out))
+	return string(out)
+}
+
+func (s *runSite) status() (status engine.Status) {
+	require.NoError(s.t, json.Unmarshal([]byte(s.output("ps", "--json")), &status))
+	return status
+}
+
+// dormant returns a lazy wrapper that has answered from the catalogue.
+func (s *runSite) dormant(flags ...string) *runWrapper {
+	flags = patiently(append(flags, "--lazy")...)
+	first := s.run(flags, fixture.Polite).greeted()
+	first.send(initializedLine)
+	first.hangUp().exits(0)
+	w := s.run(flags, fixture.Polite).greeted()
+	w.send(initializedLine)
+	s.await(1, events.Dormant)
+	require.Len(s.t, s.events(events.SpawnRequested), 1)
+	return w
+}
+
+func TestADormantServerIsListedAndHasNoKeeper(t *testing.T) {
+	t.Parallel()
+	s := newRunSite(t)
+	w := s.dormant()
+	require.Regexp(t, `fixture +- +dormant`, s.output("ps"))
+	require.Regexp(t, `DORMANT[^$]*fixture`, s.output("replay"))
+	require.Empty(t, s.tree.Alive())
+	tasks, _ := os.ReadDir("/proc/" + strconv.Itoa(w.cmd.Process.Pid) + "/task") // only Linux has them
+	for _, task := range tasks {
+		children, _ := os.ReadFile("/proc/" + strconv.Itoa(w.cmd.Process.Pid) + "/task/" + task.Name() + "/children")
+		require.Empty(t, children)
+	}
+
+	id := s.status().Dormant[0].ID
+	require.Equal(t, "awake", w.echo("awake"))
+	status := s.status()
+	require.Empty(t, status.Dormant)
+	require.Equal(t, id, status.Active[0].ID)
+	require.Equal(t, "the client sent tools/call echo", status.Active[0].StartedFor)
+	w.hangUp().exits(0)
+}
+
+func TestAStopEndsADormantServerForGood(t *testing.T) {
+	t.Parallel()
+	for cause, begin := range map[events.Cause]func(*runSite) *runWrapper{
+		events.CauseUnused: func(s *runSite) *runWrapper { return s.dormant("--scope=chat") },
+		events.CauseIdle: func(s *runSite) *runWrapper {
+			return s.run([]string{"--scope=chat", "--idle=50ms"}, fixture.Polite)
+		},
+		events.CauseCooldown: func(s *runSite) *runWrapper {
+			return s.run([]string{"--scope=chat", "--restart", "--max-cooldown=1h"}, fixture.Polite, fixture.ExitAtOnce)
+		},
+	} {
+		t.Run(string(cause), func(t *testing.T) {
+			t.Parallel()
+			s := newRunSite(t)
+			w := begin(s)
+			s.await(1, events.Dormant)
+			require.Equal(t, cause, s.events(events.Dormant)[0].Cause)
+			require.Contains(t, s.output("stop", "--scope=chat"), "fixture")
+			starts := len(s.events(events.Spawned))
+			_ = w.cmd.Wait() // its client is still connected
+			require.True(t, w.cmd.ProcessState.Exited())
+			require.Len(t, s.events(events.Spawned), starts)
+			require.Empty(t, s.status().Dormant)
+		})
+	}
+}
+
+func TestAStopFindsAServerThatKeepsWakingAndSleeping(t *testing.T) {
+	t.Parallel()
+	for range 4 {
+		s := newRunSite(t)
+		w := s.run([]string{"--scope=chat", "--idle=1ms"}, fixture.Polite).greeted()
+		done := make(chan struct{})
+		go func() {
+			defer close(done)
+			for err := error(nil); err == nil; {
+				_, err = w.Call("pid", "")
+				fixture.Eventually(func() bool { return len(s.tree.Alive()) == 0 })
+			}
+		}()
+		s.await(2, events.Dormant)
+		require.Contains(t, s.output("stop", "--scope=chat"), "fixture")
+		require.Empty(t, s.tree.Alive())
+		_ = w.cmd.Wait()
+		require.True(t, w.cmd.ProcessState.Exited(), "the wrapper ends by itself")
+		<-done
+		status := s.status()
+		require.Empty(t, append(status.Active, status.Dormant...))
+	}
+}
+
+func TestAKilledWrapperLeavesNoDormantServer(t *testing.T) {
+	t.Parallel()
+	s := newRunSite(t)
+	w := s.dormant()
+	require.NoError(t, w.cmd.Process.Kill())
+	require.Error(t, w.cmd.Wait())
+	require.Empty(t, s.status().Dormant)
+	s.output("reap")
+	require.NotContains(t, s.output("replay"), "fixture")
+}
