@@ -15,7 +15,7 @@ import (
 	"github.com/mcplc/mcplc/store"
 )
 
-// Status is the ledgers held against the process table. No array in it is nil.
+// Status is the ledgers held against the process table. No array in it but Shared is nil.
 type Status struct {
 	Runs   []RunStatus      `json:"runs"`
 	Active []InstanceStatus `json:"active"`
@@ -24,6 +24,8 @@ type Status struct {
 	Cooldowns []CooldownStatus `json:"cooldowns"`
 	// Dormant has the servers that have no process now, of runs that are not dead.
 	Dormant []InstanceStatus `json:"dormant"`
+	// Shared are the closed instances whose back ends run on for their users.
+	Shared []InstanceStatus `json:"shared,omitempty"`
 }
 
 // RunStatus is a run and whether it lives.
@@ -101,16 +103,20 @@ func statusOf(sys system, ledgers *projector.Ledgers) Status {
 	for _, c := range ledgers.View().Cooldowns {
 		status.Cooldowns = append(status.Cooldowns, CooldownStatus{c, c.Left(time.Now(), clockOf(sys))})
 	}
-	all := make([]InstanceStatus, len(r.entries))
+	entries := slices.Concat(r.entries, r.shared)
+	all := make([]InstanceStatus, len(entries))
 	var surveys sync.WaitGroup // at once, so that they share their scans
-	for i, in := range r.entries {
+	for i, in := range entries {
 		surveys.Go(func() { all[i], _ = in.status(sys) }) // it is Unverified then
 	}
 	surveys.Wait()
 	for _, in := range all {
-		if in.State.Orphan() {
+		switch {
+		case in.State == projector.Shared:
+			status.Shared = append(status.Shared, in)
+		case in.State.Orphan():
 			status.Orphans = append(status.Orphans, in)
-		} else {
+		default:
 			status.Active = append(status.Active, in)
 		}
 	}
@@ -130,7 +136,7 @@ func (in entry) status(sys system) (_ InstanceStatus, err error) {
 	}
 	s.Processes = members.Processes()
 	s.Memory, s.CPU = members.Usage()
-	if in.owner == Dead && !s.State.Orphan() {
+	if in.abandoned() && !s.State.Orphan() {
 		s.State = projector.Orphaned
 	}
 	return s, err
@@ -193,6 +199,8 @@ type entry struct {
 	projector.Instance
 	run   projector.Run
 	owner Liveness
+	// unused marks a shared back end that a reap has chosen, not a stop.
+	unused bool
 }
 
 // listing is a copy of the ledgers but for the cooldowns, with each run's liveness.
@@ -200,6 +208,8 @@ type listing struct {
 	projector.View
 	owners  map[string]Liveness // by the name of the run's lock
 	entries []entry
+	// shared is the shared ledger, which entries leaves out.
+	shared []entry
 }
 
 // copyLedgers copies the ledgers. It is quick, as it runs within the log's callbacks.
@@ -210,6 +220,9 @@ func copyLedgers(l *projector.Ledgers) *listing {
 			r.entries = append(r.entries, entry{Instance: in, run: runOf(l, in)})
 		}
 	}
+	for _, in := range r.Shared {
+		r.shared = append(r.shared, entry{Instance: in, run: runOf(l, in)})
+	}
 	return r
 }
 
@@ -217,6 +230,9 @@ func copyLedgers(l *projector.Ledgers) *listing {
 func (r *listing) checkOwners(sys system) {
 	for i, e := range r.entries {
 		r.entries[i].owner = r.ownerOf(sys, e.run)
+	}
+	for i, e := range r.shared {
+		r.shared[i].owner = r.ownerOf(sys, e.run)
 	}
 }
 
@@ -230,7 +246,7 @@ func (r *listing) ownerOf(sys system, run projector.Run) Liveness {
 
 // abandoned reports whether no owner will end the instance.
 func (in entry) abandoned() bool {
-	return in.owner == Dead || in.owner == Live && in.State == projector.Stuck
+	return in.owner == Dead && in.State != projector.Shared || in.owner == Live && in.State == projector.Stuck
 }
 
 // Reaping is what became of one instance, or in a dry run what would be ended.

@@ -349,6 +349,9 @@ func (s *Server) releaseAfter(closing events.Event, posted <-chan error) {
 		s.err = survivorsError(s.scope, s.name, closing.Reason)
 	}
 	if e.waitDurable(posted) == nil || s.err == nil || s.cleanup.Keeper.PID == 0 {
+		if closing.Shares() && s.leader.Entrust != nil {
+			s.leader.Entrust(closing.Processes)
+		}
 		s.release()
 		return
 	}

@@ -246,7 +246,7 @@ func appendAccount(sys system, log journal, ledgers *projector.Ledgers, account 
 	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 	defer cancel()
 	err = log.Update(ctx, func(emit store.Emit) error {
-		if run, _ := ledgers.Run(account.Filing.Run); run.State == projector.RunOpen {
+		if run, _ := ledgers.Run(account.Filing.Run); run.State == projector.RunOpen && !account.Died.IsZero() {
 			emit(events.Event{Kind: events.RunCrashed, Time: account.Died, Run: run.ID, PID: run.PID, LastSeen: account.Died, Actor: events.ActorKeeper})
 		}
 		for _, e := range steps {
@@ -257,7 +257,7 @@ func appendAccount(sys system, log journal, ledgers *projector.Ledgers, account 
 		}
 		return nil
 	})
-	if err == nil {
+	if err == nil && !account.Died.IsZero() {
 		sys.removeLock(runLock(account.Filing.Run))
 	}
 	return err

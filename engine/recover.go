@@ -84,6 +84,7 @@ func (e *Engine) reap(ctx, keepWaiting context.Context, opts ReapOptions, unaske
 			owners.Go(func() { e.awaitOwner(ctx, in.run, in.Instance) })
 		}
 	}
+	chosen = append(chosen, r.unused(e.sys, opts.Filter)...)
 	if opts.DryRun {
 		return each(chosen, func(in entry) (Reaping, error) {
 			status, err := in.status(e.sys)
@@ -98,13 +99,13 @@ func (e *Engine) reap(ctx, keepWaiting context.Context, opts ReapOptions, unaske
 	return reapings, err
 }
 
-// endWhere ends the open instances that match.
+// endWhere ends the open instances and the shared back ends that match.
 func (e *Engine) endWhere(ctx context.Context, matches func(entry) bool) ([]Reaping, error) {
 	r, err := e.list(ctx)
 	if err != nil {
 		return nil, err
 	}
-	return e.endAll(ctx, context.Background(), r, slices.DeleteFunc(r.entries, func(in entry) bool { return !matches(in) }))
+	return e.endAll(ctx, context.Background(), r, slices.DeleteFunc(slices.Concat(r.entries, r.shared), func(in entry) bool { return !matches(in) }))
 }
 
 // endAll ends instances at once, whoever owns them, and records the crashes that the
@@ -113,6 +114,8 @@ func (e *Engine) endAll(ctx, keepWaiting context.Context, r *listing, chosen []e
 	defer e.recordCrashes(r)()
 	return each(chosen, func(in entry) (Reaping, error) {
 		switch {
+		case in.State == projector.Shared:
+			return e.newReaper(in, events.ActorRecovery).endShared(ctx)
 		case in.abandoned():
 			return e.newReaper(in, events.ActorRecovery).recover(ctx, keepWaiting)
 		case in.Run == e.Run():
@@ -289,7 +292,7 @@ func (r *reaper) recover(ctx, keepWaiting context.Context) (Reaping, error) {
 		limited, cancel := context.WithTimeout(waiting, r.ladderLimit())
 		defer cancel()
 		// If it is stuck, we take over.
-		if errors.Is(tree.AwaitKeeper(limited), context.Canceled) && keepWaiting.Err() != nil {
+		if errors.Is(r.awaitKeeper(limited, tree), context.Canceled) && keepWaiting.Err() != nil {
 			return r.result, nil
 		}
 	}
@@ -381,6 +384,9 @@ func isNew(l *projector.Ledgers, e events.Event) bool {
 	switch e.Kind {
 	case events.KillSent, events.ContainersRemoved:
 		return true
+	case events.SharedEnded:
+		_, shared := l.Shared(e.Instance)
+		return shared
 	case events.Spawned:
 		return open && in.Leader.PID == 0
 	case events.Exited:

@@ -1,7 +1,10 @@
 // Package events is the vocabulary of the log: kinds, fields and their encoding.
 package events
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // RunID is the UUID of a run: the life of one engine.
 type RunID string
@@ -87,6 +90,12 @@ type Event struct {
 	Drain time.Duration `json:"drain_ns,omitempty" cbor:"90,keyasint,omitempty"`
 	// Restartable says that the instance's holder would start another in its place.
 	Restartable bool `json:"restartable,omitempty" cbor:"91,keyasint,omitempty"`
+}
+
+// Shares reports whether the event closes an instance but leaves a back end running for
+// its users, until [SharedEnded].
+func (e *Event) Shares() bool {
+	return e.Kind == Reaped && slices.ContainsFunc(e.Processes, func(p Process) bool { return p.Spared == SparedShared })
 }
 
 // Request is a JSON-RPC request that had no answer. Its arguments are never kept.

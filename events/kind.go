@@ -62,6 +62,9 @@ const (
 	// Reaped: the tree was seen empty; closes the instance. Evidence, Actor, By, and
 	// Processes that were spared.
 	Reaped Kind = "reaped"
+	// SharedEnded: the back end that Reaped listed as shared has ended. Evidence, Actor,
+	// By, and Processes that were spared.
+	SharedEnded Kind = "shared_ended"
 
 	// CooldownStarted: the server may not start before Until. Fingerprint, Failures
 	// in a row, Duration, Clock, Reason, and the Instance that failed.
@@ -84,7 +87,7 @@ func Kinds() []Kind {
 	return []Kind{
 		RunStarted, RunEnded, RunCrashed,
 		Dormant, SpawnRequested, Spawned, SpawnFailed, Adopted, Ready, DescendantsSeen, KeeperLost,
-		RestartRequested, StopRequested, Exited, OrphanDetected, KillSent, KillRefused, ContainersRemoved, ReapFailed, Reaped,
+		RestartRequested, StopRequested, Exited, OrphanDetected, KillSent, KillRefused, ContainersRemoved, ReapFailed, Reaped, SharedEnded,
 		CooldownStarted, CooldownCleared,
 		TaskFailed, LogDamaged, Lost,
 	}

@@ -69,5 +69,6 @@ const (
 	SparedMultiplexer Sparing = "multiplexer" // a tmux or screen server
 	SparedAgent       Sparing = "agent"       // an ssh master or agent, gpg-agent, or a helper that podman shares
 	SparedGlob        Sparing = "glob"        // its executable matches a Spare glob
+	SparedShared      Sparing = "shared"      // a detached back end that serves a process outside the tree
 	SparedDescendant  Sparing = "descendant"  // it descends from a spared process
 )

@@ -97,4 +97,5 @@ const (
 	RefusedProtected Refusal = "protected"  // it is pid 1, the caller or an ancestor of the caller
 	RefusedDenied    Refusal = "denied"     // the system would not let us signal it
 	RefusedSpared    Refusal = "spared"     // it belongs to the person now
+	RefusedShared    Refusal = "shared"     // it serves a process outside the tree
 )

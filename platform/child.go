@@ -66,6 +66,9 @@ type Leader struct {
 	// the caller's. It returns the encoded steps, the closing event last, or nothing if
 	// the keeper does not answer. It is nil without a keeper.
 	Delegate func(hurry bool) [][]byte
+	// Entrust, just before [Child.Release], has the keeper stay and end the shared back ends
+	// among the spared once their users have left. It is nil without a keeper that can.
+	Entrust func(spared []events.Process)
 }
 
 // Output is the reading end of a leader's pipe.

@@ -31,6 +31,8 @@ type keeperLink struct {
 	reports *cbor.Decoder
 	// ordered is set once the keeper may have started something.
 	ordered bool
+	// canStay is what the keeper has said of itself, and stays is set once it was told to.
+	canStay, stays bool
 	// linked ends at release, and listening is closed when listen has returned.
 	linked    context.Context
 	unlink    context.CancelFunc
@@ -93,6 +95,8 @@ func (k *keeperLink) greet(ctx context.Context, stdio []*os.File) error {
 		return errors.New("the keeper ended without answering; set KeeperPath to an mcplc binary")
 	case r.Hello != keeper.Protocol:
 		return fmt.Errorf("the keeper speaks protocol %d, not %d; use an mcplc of this version", r.Hello, keeper.Protocol)
+	default:
+		k.canStay = r.CanStay
 	}
 	return keeper.SendFiles(k.socket, stdio)
 }
@@ -120,6 +124,9 @@ func (k *keeperLink) start(order Order) (*Leader, error) {
 		leader.Emptied = emptied
 	}
 	leader.Delegate = func(hurry bool) [][]byte { return k.delegate(order.Claim.Cleanup.Grace, hurry) }
+	if k.canStay {
+		leader.Entrust = k.entrust
+	}
 	k.listening, k.steps = make(chan struct{}), make(chan [][]byte, 1)
 	go k.listen(leader.Identity, exited, emptied, lost)
 	return leader, nil
@@ -179,15 +186,29 @@ func (k *keeperLink) instruct(instruction keeper.Instruction) error {
 	return err
 }
 
+func (k *keeperLink) entrust(spared []events.Process) {
+	if data, err := codec.Marshal(spared); err == nil && k.instruct(keeper.Stay) == nil {
+		_, _ = k.socket.Write(data) // it can do without
+		k.stays = true
+	}
+}
+
 // release lets the keeper go without its ladder.
 func (k *keeperLink) release() {
 	k.unlink()
-	if k.ordered {
+	if k.ordered && !k.stays {
 		_ = k.instruct(keeper.Release) // it may be dead already
 	}
 	_ = k.socket.Close()
 	if k.listening != nil {
 		<-k.listening
+	}
+	if k.stays {
+		go func() {
+			awaitWithRetry(context.Background(), k.id)
+			proc.Collect(k.id)
+		}()
+		return
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), releaseLimit)
 	defer cancel()

@@ -18,6 +18,7 @@ type Ledgers struct {
 	runs      map[events.RunID]*Run
 	instances map[events.InstanceID]*Instance
 	dormant   map[events.InstanceID]Instance
+	shared    map[events.InstanceID]*Instance
 	cooldowns cooldowns
 	open      map[events.RunID]int // how many of the instances each run has
 }
@@ -52,6 +53,10 @@ func (l *Ledgers) Apply(e *events.Event) {
 		l.sleep(e)
 	case events.SpawnRequested, events.Adopted:
 		l.openInstance(e)
+	case events.SharedEnded:
+		if in := l.shared[e.Instance]; in != nil {
+			l.closeInstance(in)
+		}
 	default:
 		if in := l.instances[e.Instance]; in != nil {
 			l.updateInstance(in, e)
@@ -66,6 +71,7 @@ func (l *Ledgers) reset() {
 		runs:      map[events.RunID]*Run{},
 		instances: map[events.InstanceID]*Instance{},
 		dormant:   map[events.InstanceID]Instance{},
+		shared:    map[events.InstanceID]*Instance{},
 		cooldowns: cooldowns{changed: map[CooldownKey]*Cooldown{}},
 		open:      map[events.RunID]int{},
 	}
@@ -117,7 +123,7 @@ func (l *Ledgers) sleep(e *events.Event) {
 }
 
 func (l *Ledgers) openInstance(e *events.Event) {
-	if l.instances[e.Instance] != nil {
+	if l.instances[e.Instance] != nil || l.shared[e.Instance] != nil {
 		return
 	}
 	in := &Instance{
@@ -155,7 +161,12 @@ func (l *Ledgers) updateInstance(in *Instance, e *events.Event) {
 	case events.Exited:
 		in.Exited = true
 	case events.SpawnFailed, events.Reaped:
-		l.closeInstance(in)
+		if e.Shares() {
+			delete(l.instances, in.ID)
+			in.State, in.Processes, in.Reason, l.shared[in.ID] = Shared, e.Processes, "", in
+		} else {
+			l.closeInstance(in)
+		}
 		return
 	}
 	if to, ok := leadsTo[e.Kind]; ok {
@@ -165,6 +176,7 @@ func (l *Ledgers) updateInstance(in *Instance, e *events.Event) {
 
 func (l *Ledgers) closeInstance(in *Instance) {
 	delete(l.instances, in.ID)
+	delete(l.shared, in.ID)
 	if l.open[in.Run]--; l.open[in.Run] > 0 {
 		return
 	}

@@ -3,8 +3,10 @@ package projector
 import (
 	"bytes"
 	"fmt"
+	"maps"
 	"slices"
 
+	"github.com/mcplc/mcplc/events"
 	"github.com/mcplc/mcplc/internal/codec"
 )
 
@@ -60,6 +62,12 @@ func (l *Ledgers) Restore(data []byte) error {
 	for _, in := range v.Dormant {
 		l.dormant[in.ID] = in
 	}
+	for _, in := range v.Shared {
+		l.shared[in.ID] = &in
+		l.open[in.Run]++
+	}
+	// A version that does not know the shared ledger drops its entries, but keeps their runs.
+	maps.DeleteFunc(l.runs, func(id events.RunID, run *Run) bool { return run.State != RunOpen && l.open[id] == 0 })
 	l.cooldowns.restore(v.Cooldowns, v.Packed)
 	return nil
 }

@@ -17,6 +17,7 @@ const (
 	Stopping State = "stopping" // it was asked to end, or its leader has ended
 	Orphaned State = "orphaned" // it outlived its leader or its owner
 	Stuck    State = "stuck"    // a reap failed; any run may try again
+	Shared   State = "shared"   // it is closed, but a back end of it runs on for its users
 )
 
 // Dormant is the state of a server that has no process, in a ledger of its own.

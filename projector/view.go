@@ -18,9 +18,11 @@ type View struct {
 	Orphans   []Instance `json:"orphans"`
 	Cooldowns []Cooldown `json:"cooldowns"`
 	Dormant   []Instance `json:"dormant"`
+	// Shared are the closed instances whose back ends run on for their users.
+	Shared []Instance `json:"shared,omitempty"`
 }
 
-// View copies the ledgers. No array in it is nil.
+// View copies the ledgers. No array in it but Shared is nil.
 func (l *Ledgers) View() View {
 	v := l.ViewInstances()
 	v.Cooldowns = inOrder(l.Cooldowns())
@@ -43,6 +45,10 @@ func (l *Ledgers) ViewInstances() View {
 	}
 	v.Dormant = slices.AppendSeq([]Instance{}, l.Dormant())
 	slices.SortFunc(v.Dormant, func(a, b Instance) int { return cmp.Compare(a.Seq, b.Seq) })
+	for _, in := range l.shared {
+		v.Shared = append(v.Shared, *in)
+	}
+	slices.SortFunc(v.Shared, func(a, b Instance) int { return cmp.Compare(a.Seq, b.Seq) })
 	return v
 }
 
@@ -55,6 +61,12 @@ func (l *Ledgers) Run(id events.RunID) (Run, bool) {
 // Instance looks up an instance that is not closed.
 func (l *Ledgers) Instance(id events.InstanceID) (Instance, bool) {
 	in, ok := l.instances[id]
+	return valueOf(in), ok
+}
+
+// Shared looks up a closed instance whose back end runs on.
+func (l *Ledgers) Shared(id events.InstanceID) (Instance, bool) {
+	in, ok := l.shared[id]
 	return valueOf(in), ok
 }
 

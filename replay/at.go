@@ -100,6 +100,7 @@ func (m *Moment) WriteText(w io.Writer) error {
 	t.instances("ACTIVE", m.Active)
 	t.instances("ORPHANED", m.Orphans)
 	t.instances("DORMANT", m.Dormant)
+	t.instances("SHARED", m.Shared)
 	t.cooldowns(m.Cooldowns, m.Time)
 	if m.Late > 0 {
 		t.paragraph("Left out: %s further on with a time no later than this, recorded late or after the clock went back. --at SEQ is exact.", words.Count(m.Late, "event"))

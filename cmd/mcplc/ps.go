@@ -41,7 +41,7 @@ MEMORY (resident) and CPU (time used) are sums over its whole tree. It changes n
 }
 
 func printStatus(w io.Writer, status engine.Status) error {
-	all := slices.Concat(status.Active, status.Orphans, status.Dormant)
+	all := slices.Concat(status.Active, status.Orphans, status.Dormant, status.Shared)
 	if len(all) == 0 {
 		fmt.Fprintln(w, "No servers are running, and nothing was left behind.")
 	} else if err := printInstances(w, all); err != nil {
@@ -49,6 +49,9 @@ func printStatus(w io.Writer, status engine.Status) error {
 	}
 	if n := len(pick.Abandoned(status)); n > 0 {
 		fmt.Fprintf(w, "\n%s left behind; 'mcplc reap' cleans up.\n", count(n, "server was", "servers were"))
+	}
+	if len(status.Shared) > 0 {
+		fmt.Fprintln(w, "\nA shared back end ends with its last user; 'mcplc stop ID' ends it now.")
 	}
 	if len(status.Cooldowns) == 0 {
 		return nil

@@ -42,7 +42,7 @@ func keep(owner *os.File) int {
 		}
 		k.emptied = make(chan struct{})
 	}
-	k.tell(Report{Hello: Protocol})
+	k.tell(Report{Hello: Protocol, CanStay: true})
 	files, err := receiveFiles()
 	orders := codec.NewDecoder(owner)
 	if err != nil || orders.Decode(&k.order) != nil {
@@ -57,14 +57,45 @@ func keep(owner *os.File) int {
 		go kept.Watch(context.Background(), func(tree.Members) {})
 	}
 	for instruction := Release; orders.Decode(&instruction) == nil; {
-		if instruction == Release {
+		switch instruction {
+		case Release:
 			return 0
+		case Stay:
+			_ = orders.Decode(&k.order.Claim.Members) // its children are proof enough
+			k.takeAccount(time.Time{})                // the owner has recorded all that
+			return k.stay(tree.New(proc.Table, k.order.Claim, k.emptied))
+		default:
+			k.endForOwner(kept, instruction)
 		}
-		k.endForOwner(kept, instruction)
 	}
 	died := time.Now()
-	k.end(kept)
+	if closing := k.end(kept); closing.Shares() {
+		k.recordAside(died)
+		return k.stay(kept)
+	}
 	return k.handOver(died)
+}
+
+// stay watches over the back ends that a closed instance has left to their users. What it
+// cannot end stays in the shared ledger, for a reap.
+func (k *keeper) stay(kept *tree.Tree) int {
+	_ = os.Chdir("/") // so as not to keep a file system busy
+	k.order.Claim.Cleanup.Containers = nil
+	for {
+		closing := kept.EndUnused(func(step events.Event) {
+			if step.Kind == events.KillSent {
+				step.Reason = "its last user had left"
+				k.note(step)
+			}
+		})
+		if !closing.Shares() {
+			if closing.Kind == events.Reaped {
+				closing.Kind = events.SharedEnded
+			}
+			k.note(closing)
+			return k.handOver(time.Time{})
+		}
+	}
 }
 
 func (k *keeper) tell(r Report) {
@@ -154,11 +185,12 @@ func (k *keeper) endForOwner(kept *tree.Tree, instruction Instruction) {
 }
 
 // end runs the ladder from memory. The owner's death has closed the leader's stdin.
-func (k *keeper) end(kept *tree.Tree) {
+func (k *keeper) end(kept *tree.Tree) events.Event {
 	kept.Ask(context.Background(), "", func() {}, k.exited, k.note)
 	closing := kept.End(context.Background(), true, k.note)
 	wait.Within(statusLag, k.exited)
 	k.note(closing)
+	return closing
 }
 
 func (k *keeper) note(e events.Event) {

@@ -51,12 +51,17 @@ const (
 	Release Instruction = iota // exit, and leave the tree as it is
 	End                        // climb the ladder from SIGTERM, and report the Steps
 	Kill                       // the same without the grace
+	// Stay is followed by the processes that the owner has spared. The keeper outlives the
+	// socket, to end the shared ones when their users have left.
+	Stay
 )
 
 // Report is a keeper's message. It sends Hello; then Started, Errno or Failure; then
 // Exited and Emptied, together if it can.
 type Report struct {
-	Hello       int                `cbor:",omitempty"`
+	Hello int `cbor:",omitempty"`
+	// CanStay comes with the Hello of a keeper that knows [Stay].
+	CanStay     bool               `cbor:",omitempty"`
 	Started     *tree.Info         `cbor:",omitempty"`
 	Containment events.Containment `cbor:",omitempty"`
 	Errno       int                `cbor:",omitempty"`
@@ -72,8 +77,9 @@ type Account struct {
 	Filing   Filing
 	Instance events.InstanceID
 	Cleanup  events.Cleanup
-	// Died is when the owner's end of the socket closed.
+	// Died is when the owner's end of the socket closed. It is zero in the account of a
+	// shared back end, whose instance is closed already.
 	Died time.Time
-	// Events are encoded, and end with Reaped or ReapFailed.
+	// Events are encoded, and end with Reaped, ReapFailed or SharedEnded.
 	Events [][]byte
 }

@@ -76,11 +76,15 @@ func (t *Tree) Told() { t.told.Store(true) }
 func (t *Tree) End(ctx context.Context, ownerDied bool, record Record) events.Event {
 	l := t.newLadder(record)
 	l.ownerDied, l.orphaned = ownerDied, t.told.Load()
+	return l.end(ctx)
+}
+
+func (l *ladder) end(ctx context.Context) events.Event {
 	closing, ok := l.terminate(ctx)
 	if !ok {
 		closing = l.kill(context.WithoutCancel(ctx))
 	}
-	if box := t.box(); box != nil && closing.Kind == events.Reaped {
+	if box := l.box(); box != nil && closing.Kind == events.Reaped {
 		box.Release()
 	}
 	closing.Time = time.Now()
@@ -176,7 +180,8 @@ func (l *ladder) look() (s *snapshot, closing events.Event, emptied bool) {
 			if s.box != nil {
 				_, closing.Evidence = s.box.Terms()
 			}
-			l.refuse(events.RefusedSpared, spared.Processes())
+			l.refuse(events.RefusedSpared, spared.where(func(m Member) bool { return m.Spared != events.SparedShared }).Processes())
+			l.refuse(events.RefusedShared, spared.shared().Processes())
 			return s, closing, true
 		}
 	}

@@ -26,9 +26,16 @@ type snapshot struct {
 	knownBeforeError map[int]Member
 }
 
-// snapshot rereads the known members and proves new ones among the candidates that
-// list gives it. After an error the members are proven, but may not be all.
+// snapshot is a sample in which the shared back ends are marked.
 func (t *Tree) snapshot(list func(*snapshot) (*Census, error)) (*snapshot, error) {
+	s, _ := t.sample(list) // it carries its error
+	s.markShared()
+	return s, s.err
+}
+
+// sample rereads the known members and proves new ones among the candidates that
+// list gives it. After an error the members are proven, but may not be all.
+func (t *Tree) sample(list func(*snapshot) (*Census, error)) (*snapshot, error) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	s := t.snapshotOnce(list)

@@ -30,7 +30,7 @@ func (t *Tree) Watch(ctx context.Context, seen func(Members)) {
 	defer forks.follow(nil)
 	forks.follow(Members{{Info: Info{Identity: t.claim.Leader.Identity}}})
 	sample := func() {
-		if s, err := t.snapshot(t.glance); err == nil {
+		if s, err := t.sample(t.glance); err == nil {
 			forks.follow(s.members.targets())
 			if box, ok := s.box.(killOnCloser); ok {
 				box.KeepOnClose(len(s.members.spared()) > 0)

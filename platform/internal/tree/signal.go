@@ -15,6 +15,7 @@ var refusalReasons = map[events.Refusal]string{
 	events.RefusedProtected: "it is pid 1, or the reaper's own ancestor, self or child",
 	events.RefusedDenied:    "permission denied; end it as root, then run 'mcplc reap'",
 	events.RefusedSpared:    "it belongs to the person, not the server",
+	events.RefusedShared:    "it serves a process outside the tree, and ends when its last user has left",
 }
 
 // send signals each member by pid, and returns those that it reached.

@@ -101,6 +101,10 @@ func (ms Members) spared() Members {
 	return ms.where(func(m Member) bool { return !m.Ended && m.Spared != "" })
 }
 
+func (ms Members) shared() Members {
+	return ms.where(func(m Member) bool { return m.Spared == events.SparedShared })
+}
+
 // Tree is the processes of one instance. It is safe for concurrent use.
 type Tree struct {
 	table Table
@@ -111,6 +115,8 @@ type Tree struct {
 
 	// told is set if somebody else has sent the SIGTERM.
 	told atomic.Bool
+	// ignoreUsers is set if no back end is to be spared for being shared.
+	ignoreUsers atomic.Bool
 
 	mu    sync.Mutex
 	known map[int]Member
@@ -130,6 +136,9 @@ func New(table Table, claim Claim, emptied <-chan struct{}) *Tree {
 		glanced: [2]int{claim.Leader.PID, claim.Leader.PID},
 	}
 	for _, p := range append([]events.Process{claim.Leader}, claim.Members...) {
+		if p.Spared == events.SparedShared {
+			p.Spared = "" // that is judged anew each time
+		}
 		if p.PID > 0 {
 			t.known[p.PID] = Member{Info: Info{Identity: p.Identity, Name: p.Name}, Proof: events.ProofRecorded, Spared: p.Spared}
 			t.sessions[p.PID] = true

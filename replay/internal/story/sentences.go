@@ -330,6 +330,8 @@ func (w *writer) reaped(inst *Instance, e *events.Event) {
 		w.say("%s closed it unverified and sent no signal: it belongs to an earlier boot or another PID namespace.", capital(inst.actor(e)))
 	case unknownContainer:
 		w.say("Its processes have ended: %s.", words.Evidence(e.Evidence))
+	case e.Shares():
+		w.say("%s closed it, but for a back end that others still used. 'mcplc log' tells when that ended.", capital(inst.actor(e)))
 	case inst.First(events.OrphanDetected, events.KillSent) == nil && !inst.Gap:
 		w.say("It left nothing behind: %s.", words.Evidence(e.Evidence))
 	case e.Evidence == events.EvidenceScan:

@@ -105,6 +105,8 @@ func Refusal(r events.Refusal) string {
 		return "the system denied the signal"
 	case events.RefusedSpared:
 		return "spared"
+	case events.RefusedShared:
+		return "it serves a process outside the tree"
 	}
 	return string(r)
 }

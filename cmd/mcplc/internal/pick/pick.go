@@ -30,7 +30,7 @@ type Choice struct {
 // From returns the instances that are meant. A name wins over an id. Another host's
 // instances are left out unless they are named.
 func (c Choice) From(status engine.Status) ([]engine.InstanceStatus, error) {
-	all := where(slices.Concat(status.Active, status.Orphans, status.Dormant), func(in engine.InstanceStatus) bool {
+	all := where(slices.Concat(status.Active, status.Orphans, status.Dormant, status.Shared), func(in engine.InstanceStatus) bool {
 		return c.Scope == nil || in.Scope == *c.Scope
 	})
 	if c.Word == "" {
@@ -61,7 +61,7 @@ func where(all []engine.InstanceStatus, keep func(engine.InstanceStatus) bool) [
 
 // Names lists the servers that have an open instance, or are dormant.
 func Names(status engine.Status) (names []string) {
-	for _, in := range slices.Concat(status.Active, status.Orphans, status.Dormant) {
+	for _, in := range slices.Concat(status.Active, status.Orphans, status.Dormant, status.Shared) {
 		names = append(names, in.Server)
 	}
 	slices.Sort(names)

@@ -1,0 +1,38 @@
+package proc
+
+import (
+	"github.com/mcplc/mcplc/internal/sockets"
+	"github.com/mcplc/mcplc/platform/internal/tree"
+)
+
+// Accepted asks the kernel for its sockets only if one of the servers holds any.
+func (*linux) Accepted(servers, others []int) ([]tree.Connection, error) {
+	holders := map[sockets.Inode][]int{}
+	read := func(pids []int) error {
+		for _, pid := range pids {
+			held, err := sockets.Of(pid)
+			if err != nil {
+				return err
+			}
+			for _, inode := range held {
+				holders[inode] = append(holders[inode], pid)
+			}
+		}
+		return nil
+	}
+	if err := read(servers); err != nil || len(holders) == 0 {
+		return nil, err
+	}
+	// The list comes last, so that a client that ends meanwhile does not pass for a stranger.
+	if err := read(others); err != nil {
+		return nil, err
+	}
+	all, err := sockets.List()
+	var found []tree.Connection
+	for inode, pids := range holders {
+		if s := all[inode]; s.Accepted && s.Peer != 0 {
+			found = append(found, tree.Connection{Servers: pids, Clients: holders[s.Peer]})
+		}
+	}
+	return found, err
+}
