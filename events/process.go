@@ -24,6 +24,8 @@ type Process struct {
 	Proof Proof  `json:"proof,omitempty" cbor:"6,keyasint,omitempty"`
 	// Spared says why the process is left alone, if it is.
 	Spared Sparing `json:"spared,omitempty" cbor:"7,keyasint,omitempty"`
+	// Coalition is, on macOS, what a process shares with all that it forks, but not with an app that it opens.
+	Coalition uint64 `json:"coalition,omitempty" cbor:"60,keyasint,omitempty"`
 }
 
 // Place is where pids mean something: one PID namespace in one boot of one host.

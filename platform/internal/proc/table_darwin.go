@@ -1,6 +1,7 @@
 package proc
 
 import (
+	"errors"
 	"sync"
 	"unsafe"
 
@@ -11,19 +12,20 @@ import (
 )
 
 // Table is this machine's processes.
-var Table = Bare(darwin{}, &kqueue{})
+var Table = Bare(darwin{&listCache{}}, &kqueue{})
 
-// From sys/proc.h and sys/proc_info.h.
+// From sys/proc.h and sys/proc_info_private.h.
 const (
-	stateZombie    = 5      // SZOMB
-	flagExiting    = 0x2000 // P_WEXIT
-	callPIDInfo    = 2      // PROC_INFO_CALL_PIDINFO
-	callPIDRusage  = 9      // PROC_INFO_CALL_PIDRUSAGE
-	flavorTaskInfo = 4      // PROC_PIDTASKINFO
+	stateZombie     = 5      // SZOMB
+	flagExiting     = 0x2000 // P_WEXIT
+	callPIDInfo     = 2      // PROC_INFO_CALL_PIDINFO
+	callUsage       = 9      // PROC_INFO_CALL_PIDRUSAGE
+	flavorVersions  = 17     // PROC_PIDUNIQIDENTIFIERINFO
+	flavorCoalition = 20     // PROC_PIDCOALITIONINFO
 )
 
 // darwin reads sysctl by hand: without cgo, gopsutil would run ps.
-type darwin struct{}
+type darwin struct{ cache *listCache }
 
 func (darwin) Read(pid int) (tree.Info, error) {
 	k, err := unix.SysctlKinfoProc("kern.proc.pid", pid)
@@ -31,25 +33,41 @@ func (darwin) Read(pid int) (tree.Info, error) {
 		return tree.Info{}, err
 	}
 	p := infoOf(k)
-	var task [taskInfoSize]byte
-	//nolint:staticcheck // without cgo, libproc's only call has no other way in
-	n, _, errno := unix.Syscall6(unix.SYS_PROC_INFO, callPIDInfo, uintptr(pid), flavorTaskInfo, 0, uintptr(unsafe.Pointer(&task)), taskInfoSize)
-	if errno == 0 && n == taskInfoSize { // not for a zombie or another user's process
-		p.Memory, p.CPU = parseTaskInfo(task, tickRate())
+	var usage [usageSize]byte
+	if procInfo(callUsage, pid, 0, usage[:]) { // not for another user's process
+		p.Memory, p.CPU = parseUsage(usage, tickRate())
+	}
+	var coalition [coalitionSize]byte
+	if procInfo(callPIDInfo, pid, flavorCoalition, coalition[:]) { // not for a zombie
+		p.Coalition = parseCoalition(coalition)
+	}
+	p.Version, p.ParentVersion = versions(pid)
+	// A successor's version would prove a stranger's children.
+	if again, err := unix.SysctlKinfoProc("kern.proc.pid", pid); err != nil || again.Proc.P_starttime != k.Proc.P_starttime {
+		return tree.Info{}, errors.New("it ended while it was being read")
 	}
 	return p, nil
 }
 
 // Footprint is what Activity Monitor shows: private pages, the compressed ones included.
 func (darwin) Footprint(pid int) uint64 {
-	var usage struct { // rusage_info_v0, which is flavor 0
-		_         [9]uint64
-		footprint uint64
-		_         [2]uint64
-	}
-	//nolint:staticcheck // as in Read
-	_, _, _ = unix.Syscall6(unix.SYS_PROC_INFO, callPIDRusage, uintptr(pid), 0, 0, uintptr(unsafe.Pointer(&usage)), 0)
-	return usage.footprint
+	var usage [usageSize]byte
+	procInfo(callUsage, pid, 0, usage[:]) // which leaves zeros if it fails
+	footprint, _ := parseUsage(usage, 0)
+	return footprint
+}
+
+func procInfo(call, pid, flavor int, into []byte) (ok bool) {
+	//nolint:staticcheck // without cgo, libproc's only call has no other way in
+	_, _, errno := unix.Syscall6(unix.SYS_PROC_INFO, uintptr(call), uintptr(pid), uintptr(flavor), 0, uintptr(unsafe.Pointer(&into[0])), uintptr(len(into)))
+	return errno == 0
+}
+
+// versions returns zeros for a process that is gone.
+func versions(pid int) (own, parent uint32) {
+	var raw [versionsSize]byte
+	procInfo(callPIDInfo, pid, flavorVersions, raw[:])
+	return parseVersions(raw)
 }
 
 var tickRate = sync.OnceValue(func() uint64 {
@@ -57,7 +75,7 @@ var tickRate = sync.OnceValue(func() uint64 {
 	return hertz
 })
 
-func (darwin) List() ([]tree.Info, error) {
+func (d darwin) List() ([]tree.Info, error) {
 	procs, err := unix.SysctlKinfoProcSlice("kern.proc.all")
 	all := make([]tree.Info, 0, len(procs))
 	for i := range procs {
@@ -65,6 +83,10 @@ func (darwin) List() ([]tree.Info, error) {
 			all = append(all, infoOf(&procs[i]))
 		}
 	}
+	d.cache.fill(all, func(pid int) uint32 {
+		_, parent := versions(pid)
+		return parent
+	})
 	return all, err
 }
 
@@ -90,9 +112,12 @@ func (darwin) Program(pid int) tree.Program {
 }
 
 // Environ is empty for Apple's own restricted programs, such as /bin/sh.
-func (darwin) Environ(pid int) []string {
-	_, env := readProcArgs(pid)
-	return env
+func (d darwin) Environ(pid int) []string {
+	version, _ := versions(pid)
+	return d.cache.environ(pid, version, func() []string {
+		_, env := readProcArgs(pid)
+		return env
+	})
 }
 
 func readProcArgs(pid int) (tree.Program, []string) {

@@ -7,6 +7,7 @@ import (
 
 	"github.com/stretchr/testify/assert"
 
+	"github.com/mcplc/mcplc/events"
 	"github.com/mcplc/mcplc/platform/internal/tree"
 )
 
@@ -34,14 +35,41 @@ func TestParseProcArgs(t *testing.T) {
 	}
 }
 
-func TestParseTaskInfo(t *testing.T) {
-	var raw [taskInfoSize]byte
-	for i, n := range []uint64{1 << 40, 5 << 20, 24e6, 12e6, 7} {
+func TestParseUsage(t *testing.T) {
+	var raw [usageSize]byte
+	for i, n := range []uint64{1, 2, 24e6, 12e6, 3, 4, 5, 6, 1 << 20, 5 << 20, 7, 8} {
 		binary.LittleEndian.PutUint64(raw[8*i:], n)
 	}
 	for hertz, want := range map[uint64]time.Duration{24e6: 1500 * time.Millisecond, 1e9: 36 * time.Millisecond, 0: 0} {
-		memory, cpu := parseTaskInfo(raw, hertz)
+		memory, cpu := parseUsage(raw, hertz)
 		assert.EqualValues(t, 5<<20, memory)
 		assert.InDelta(t, want, cpu, 1)
 	}
+}
+
+func TestParseVersionsAndCoalition(t *testing.T) {
+	own, parent := parseVersions([versionsSize]byte{16: 1, 24: 2, 32: 3, 36: 4, 40: 5})
+	assert.Equal(t, []uint32{3, 4}, []uint32{own, parent})
+	assert.EqualValues(t, 6, parseCoalition([coalitionSize]byte{0: 6, 8: 7}))
+}
+
+func TestTheListCacheReadsOnlyWhatMayHaveChanged(t *testing.T) {
+	var c listCache
+	var reads uint32
+	list := func(start uint64) uint32 {
+		all := []tree.Info{{Identity: events.Identity{PID: 5, Start: start}}}
+		c.fill(all, func(int) uint32 { reads++; return reads })
+		return all[0].ParentVersion
+	}
+	assert.Equal(t, []uint32{1, 1, 2}, []uint32{list(10), list(10), list(11)})
+
+	environ := func(version uint32, now ...string) []string {
+		return c.environ(5, version, func() []string { return now })
+	}
+	assert.Empty(t, environ(1))
+	assert.Equal(t, []string{"A=1"}, environ(1, "A=1"))
+	assert.Equal(t, []string{"A=1"}, environ(1, "not read"))
+	assert.Equal(t, []string{"B=2"}, environ(2, "B=2"), "after an exec")
+	c.fill(nil, nil)
+	assert.Empty(t, c.byPID)
 }

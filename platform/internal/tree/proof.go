@@ -1,6 +1,7 @@
 package tree
 
 import (
+	"cmp"
 	"errors"
 	"maps"
 	"slices"
@@ -62,6 +63,7 @@ func (t *Tree) snapshotOnce(list func(*snapshot) (*Census, error)) *snapshot {
 	s.members = t.sorted()
 	maps.Copy(t.known, s.knownBeforeError)
 	s.forgetSessions()
+	s.forgetVersions()
 	return s
 }
 
@@ -117,6 +119,22 @@ func (s *snapshot) keep(m Member) {
 	s.known[m.PID] = m
 	if m.SID == m.PID {
 		s.sessions[m.SID] = true
+	}
+	if m.Version != 0 {
+		s.versions[m.Version] = 0
+	}
+}
+
+// forgetVersions drops a version once two snapshots have had their chance to find all
+// that it forked.
+func (s *snapshot) forgetVersions() {
+	if s.err != nil {
+		return
+	}
+	for version := range s.versions {
+		if s.versions[version]++; s.versions[version] > 2 {
+			delete(s.versions, version)
+		}
 	}
 }
 
@@ -176,6 +194,7 @@ func (s *snapshot) proveAll() {
 	}
 	if !s.contained() {
 		s.proveMarked()
+		s.proveOrigins()
 	}
 	spread, searched := map[int]bool{}, map[int]bool{}
 	for len(spread) < len(s.known) {
@@ -224,6 +243,18 @@ func (s *snapshot) proveChildren(parent Info) {
 	})
 }
 
+// proveOrigins admits the orphans that a member had forked, whether or not it still lives.
+func (s *snapshot) proveOrigins() {
+	if len(s.versions) == 0 {
+		return
+	}
+	forked := func(p Info) bool {
+		_, ok := s.versions[p.ParentVersion]
+		return ok && p.Start >= s.claim.Leader.Start
+	}
+	s.admit(slices.DeleteFunc(slices.Clone(s.census.Children(1)), func(p Info) bool { return !forked(p) }), events.ProofParent, forked)
+}
+
 // proveSession admits all that share the member's session, which began in the tree.
 // It reports whether the member stayed in it throughout.
 func (s *snapshot) proveSession(member Info) bool {
@@ -237,9 +268,11 @@ func (s *snapshot) proveSession(member Info) bool {
 }
 
 // proveMarked admits processes that carry the marker and sit where only the tree's
-// own could. The marker alone proves nothing: environments get copied.
+// own could. The marker alone proves nothing: environments get copied. On macOS even
+// pid 1 hands one on, to an app that the tree opens, but in another coalition.
 func (s *snapshot) proveMarked() {
 	since := max(s.claim.Owner.Start, s.claim.Leader.Start)
+	coalition := cmp.Or(s.claim.Leader.Coalition, s.claim.Owner.Coalition)
 	marked := func(p Info) bool {
 		return p.Start >= since && s.table.Variable(p.PID, MarkerVariable) == string(s.claim.Instance) && s.stillHoldsPID(p)
 	}
@@ -252,7 +285,7 @@ func (s *snapshot) proveMarked() {
 			// What a process started itself is born into its session. The tree never is.
 			parent, err := Lookup(s.table, adopter.PID)
 			inherited := adopter.PID == 1 && err != nil || err == nil && p.SID != parent.SID && (adopter.PID == 1 || parent.Same(adopter))
-			return p.PPID == adopter.PID && inherited && marked(p)
+			return p.PPID == adopter.PID && inherited && p.Coalition == coalition && marked(p)
 		})
 	}
 }

@@ -31,11 +31,15 @@ type Info struct {
 	CPU     time.Duration
 	// Waited grows whenever the process collects a child that has ended, where that shows.
 	Waited uint64
+	// Coalition is that of [events.Process]. Version names the process until its next exec,
+	// and ParentVersion is what the Version of its first parent was at the fork. Only macOS has them.
+	Coalition              uint64
+	Version, ParentVersion uint32
 }
 
 // Process returns the reading as events list it.
 func (i Info) Process() events.Process {
-	return events.Process{Identity: i.Identity, Name: i.Name, SID: i.SID}
+	return events.Process{Identity: i.Identity, Name: i.Name, SID: i.SID, Coalition: i.Coalition}
 }
 
 // Program is what a process is running. Either part is empty if it cannot be read.

@@ -122,6 +122,9 @@ type Tree struct {
 	known map[int]Member
 	// sessions are the pids of members, past and present, that may name a session.
 	sessions map[int]bool
+	// versions holds, for each version that a member was seen with, how many whole
+	// snapshots ago that was.
+	versions map[uint32]int
 	// glanced holds the newest pid at the last two glances. Looking back two covers a
 	// process that had its pid at the last one but was not yet visible.
 	glanced [2]int
@@ -132,7 +135,7 @@ type Tree struct {
 func New(table Table, claim Claim, emptied <-chan struct{}) *Tree {
 	t := &Tree{
 		table: table, claim: claim, emptied: emptied,
-		known: map[int]Member{}, sessions: map[int]bool{},
+		known: map[int]Member{}, sessions: map[int]bool{}, versions: map[uint32]int{},
 		glanced: [2]int{claim.Leader.PID, claim.Leader.PID},
 	}
 	for _, p := range append([]events.Process{claim.Leader}, claim.Members...) {
