@@ -22,6 +22,9 @@ const cgroupPrefix = "mcplc-"
 var ownCgroup = sync.OnceValue(func() string {
 	groups, _ := os.ReadFile("/proc/self/cgroup") // unreadable means none
 	mounts, _ := os.ReadFile("/proc/self/mountinfo")
+	if _, err := os.Stat("/run/systemd/system"); err == nil && strings.Contains("\n"+string(groups), "\n0::/\n") {
+		return "" // the root is systemd's alone
+	}
 	dir := findCgroup(string(groups), string(mounts))
 	if dir == "" || unix.Access(dir, unix.W_OK) != nil || unix.Access(dir+"/cgroup.procs", unix.W_OK) != nil {
 		return ""

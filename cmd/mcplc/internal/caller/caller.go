@@ -33,6 +33,9 @@ type ancestor struct {
 func Find() Lineage {
 	var lineage Lineage
 	process, err := platform.Parent()
+	if found := upTo(stdinPeer(), process, parentOf); err == nil && found != nil {
+		return found
+	}
 	for err == nil && process.PID > 0 && len(lineage) < maxLaunchers {
 		switch tieOf(process.PID) {
 		case feeds:
@@ -48,6 +51,17 @@ func Find() Lineage {
 		process, err = parentOf(process)
 	}
 	return lineage
+}
+
+// upTo returns the lineage that ends with the client of that pid, or nil if none does.
+func upTo(client int, process events.Process, parentOf func(events.Process) (events.Process, error)) (lineage Lineage) {
+	for err := error(nil); client > 0 && err == nil && len(lineage) < maxLaunchers; process, err = parentOf(process) {
+		if process.PID == client {
+			return append(lineage, ancestor{process, relay.ClientEnded})
+		}
+		lineage = append(lineage, ancestor{process, relay.LauncherEnded})
+	}
+	return nil
 }
 
 func parentOf(child events.Process) (events.Process, error) {

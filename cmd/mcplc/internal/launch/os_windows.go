@@ -2,6 +2,7 @@ package launch
 
 import (
 	"errors"
+	"os/exec"
 	"syscall"
 
 	"github.com/mcplc/mcplc/events"
@@ -12,9 +13,14 @@ const canExec = false
 // Exec is never called for, since Windows cannot replace a process.
 func (l *Launcher) Exec() error { return errors.ErrUnsupported }
 
-// AsClientsRun expands a leading ~ in the command, as some clients do.
+// AsClientsRun expands a leading ~ in the command, as some clients do, and finds one in
+// the working directory, as those on Node do and Go will not.
 func AsClientsRun(words []string) []string {
-	return append([]string{expandHome(words[0])}, words[1:]...)
+	command := expandHome(words[0])
+	if path, err := exec.LookPath(command); errors.Is(err, exec.ErrDot) {
+		command = `.\` + path
+	}
+	return append([]string{command}, words[1:]...)
 }
 
 // signalNumber knows what Go makes of Windows's console events, and its one way to kill.
