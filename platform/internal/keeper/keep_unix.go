@@ -14,6 +14,7 @@ import (
 
 	"github.com/mcplc/mcplc/events"
 	"github.com/mcplc/mcplc/internal/codec"
+	"github.com/mcplc/mcplc/internal/threads"
 	"github.com/mcplc/mcplc/internal/wait"
 	"github.com/mcplc/mcplc/platform/internal/proc"
 	"github.com/mcplc/mcplc/platform/internal/tree"
@@ -21,6 +22,9 @@ import (
 
 // statusLag bounds the wait for the status of a leader that is known to have ended.
 const statusLag = time.Second
+
+// spareThreads are for reading orders, waiting for children, the poller, signals and the ladder.
+const spareThreads = 5
 
 type keeper struct {
 	owner   *os.File
@@ -43,6 +47,7 @@ func keep(owner *os.File) int {
 		k.emptied = make(chan struct{})
 	}
 	k.tell(Report{Hello: Protocol, CanStay: true})
+	threads.Reserve(spareThreads) // while the owner records its intent
 	files, err := receiveFiles()
 	orders := codec.NewDecoder(owner)
 	if err != nil || orders.Decode(&k.order) != nil {

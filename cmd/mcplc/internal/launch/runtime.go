@@ -4,7 +4,12 @@ import (
 	"runtime"
 
 	"github.com/mcplc/mcplc/internal/pipes"
+	"github.com/mcplc/mcplc/internal/threads"
 )
+
+// spareThreads covers all that a wrapper can be blocked in at once: three streams, the
+// log, signals, the poller and both processors.
+const spareThreads = 10
 
 // TuneRuntime tunes the runtime for a process that runs once per server, all day, and is
 // nearly always idle.
@@ -13,4 +18,5 @@ func TuneRuntime() {
 	// Each direction's read occupies a processor. With one, each message would wait for the
 	// runtime to take it back; with dozens, each would cost memory.
 	runtime.GOMAXPROCS(2)
+	threads.Reserve(spareThreads)
 }
