@@ -92,7 +92,7 @@ func TestSimulationKeepsThePromises(t *testing.T) {
 	}
 	t.Logf("%d schedules: %v", *simSchedules, total)
 	for _, what := range []string{
-		"pid reused within a tick", "marker copied", "group killed", "host killed", "keeper killed", "keeper stopped", "bell rung",
+		"pid reused within a tick", "marker copied", "hidden process signalled", "group killed", "host killed", "keeper killed", "keeper stopped", "bell rung",
 		"commit refused", "commit failed but written", "spawn_failed", "reap_failed", "keeper_lost",
 		"closed by owner", "closed by keeper", "closed by recovery", "evidence: keeper", "evidence: cgroup", "evidence: scan",
 		"proof: recorded", "proof: cgroup", "proof: parent", "proof: marker", "proof: session",

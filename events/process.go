@@ -35,7 +35,8 @@ type Place struct {
 	Machine   string `json:"machine,omitempty" cbor:"2,keyasint,omitempty"`
 	Boot      string `json:"boot" cbor:"3,keyasint"`
 	Namespace uint64 `json:"namespace,omitempty" cbor:"4,keyasint,omitempty"`
-	// Init is the start time of pid 1, because namespace numbers are reused.
+	// Init is the start time of pid 1, because namespace numbers are reused. It is zero
+	// where /proc hides pid 1.
 	Init uint64 `json:"init,omitempty" cbor:"5,keyasint,omitempty"`
 }
 
@@ -46,7 +47,7 @@ func (p Place) SameHost(other Place) bool {
 
 // SamePIDs reports whether an [Identity] from one place is valid in the other.
 func (p Place) SamePIDs(other Place) bool {
-	return p.Boot == other.Boot && p.Namespace == other.Namespace && p.Init == other.Init
+	return p.Boot == other.Boot && p.Namespace == other.Namespace && (p.Init == other.Init || p.Init == 0 || other.Init == 0)
 }
 
 // Proof is what showed that a process belongs to an instance.

@@ -42,6 +42,7 @@ type (
 var (
 	ErrGone   = tree.ErrGone
 	ErrDenied = tree.ErrDenied
+	ErrHidden = tree.ErrHidden
 )
 
 const (

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"reflect"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/mcplc/mcplc/events"
@@ -28,7 +29,7 @@ type Breach struct {
 }
 
 type sending struct {
-	to  events.Identity
+	to  *process
 	sig events.Signal
 }
 
@@ -60,6 +61,9 @@ func (h *Host) send(p *process, sig events.Signal) {
 		m.breach(NoBystander, "%v sent %s to %v, which was to be spared", h, sig, p)
 	case !p.of.over():
 		m.breach(NoBystander, "%v sent %s to %v of %s, whose end nobody asked for", h, sig, p, p.of.ID)
+	}
+	if p.hidden {
+		m.tally["hidden process signalled"]++
 	}
 	m.deliver(p, sig)
 }
@@ -101,6 +105,9 @@ func (m *Machine) judgeRecord(writer *Host, e *events.Event) {
 		if left := in.owed(e.Time.Sub(m.boot)); len(left) > 0 {
 			m.breach(NothingLeft, "%s left the ledgers while %v lived", in.ID, left)
 		}
+		if i := slices.IndexFunc(in.members, func(p *process) bool { return p.hidden && !p.ended }); i >= 0 {
+			m.breach(NothingLeft, "%s left the ledgers while %v lived unseen", in.ID, in.members[i])
+		}
 		if in.closed {
 			m.breach(LogIsTruth, "%s was closed twice", in.ID)
 		}
@@ -110,7 +117,7 @@ func (m *Machine) judgeRecord(writer *Host, e *events.Event) {
 
 func (m *Machine) judgeListed(in *Instance, e *events.Event) {
 	for _, listed := range e.Processes {
-		i := slices.IndexFunc(in.members, func(p *process) bool { return p.Identity == listed.Identity })
+		i := slices.IndexFunc(in.members, func(p *process) bool { return p.is(listed.Identity) })
 		if i < 0 {
 			if k := in.child.keeper; e.Kind != events.KillRefused && (k == nil || k.self.Identity != listed.Identity) {
 				m.breach(LogIsTruth, "%s lists %v, which is not of %s", e.Kind, listed, in.ID)
@@ -181,7 +188,7 @@ func (h *Host) JudgeClosed() {
 		for _, s := range h.sent {
 			told := slices.ContainsFunc(h.m.disk.events, func(e events.Event) bool {
 				return e.Kind == events.KillSent && e.Signal == s.sig &&
-					slices.ContainsFunc(e.Processes, func(p events.Process) bool { return p.Identity == s.to })
+					slices.ContainsFunc(e.Processes, func(p events.Process) bool { return s.to.is(p.Identity) })
 			})
 			if !told {
 				h.m.breach(LogIsTruth, "%v sent %s to %v, and the log does not say so", h, s.sig, s.to)
@@ -233,7 +240,8 @@ func (m *Machine) JudgeLedgers(view projector.View) {
 	}
 	for _, orphan := range view.Orphans {
 		unkillable := slices.ContainsFunc(m.instance(orphan.ID).alive(), func(p *process) bool { return p.stuck || p.denied })
-		if !unkillable || orphan.Reason == "" {
+		unsure := m.hidepid && strings.Contains(orphan.Reason, "hides")
+		if !unkillable && !unsure || orphan.Reason == "" {
 			m.breach(NothingLeft, "%s stays listed for no reason, or with none given: %q", orphan.ID, orphan.Reason)
 		}
 	}

@@ -48,6 +48,7 @@ type traits struct {
 	inodes    bool // the kernel tells processes apart within one tick
 	cgroups   bool
 	subreaper bool // the shell inherits its descendants' orphans
+	hidepid   bool // the table hides some processes
 	// Each of these is the chance of something, in percent.
 	unrest     int // that the world moves between two readings of the process table
 	misreads   int // that a reading fails
@@ -70,7 +71,7 @@ func New(seed uint64) *Machine {
 		locks: map[string]*lock{}, runs: map[events.RunID]*Host{}, tally: Tally{},
 	}
 	m.traits = traits{
-		inodes: m.chance(70), cgroups: m.chance(15), subreaper: m.chance(25),
+		inodes: m.chance(70), cgroups: m.chance(15), subreaper: m.chance(25), hidepid: m.chance(20),
 		unrest: oneOf(m, 2, 10, 30), misreads: oneOf(m, 0, 0, 0, 1), diskFaults: oneOf(m, 0, 0, 10, 40),
 	}
 	m.note("boot %+v", m.traits)

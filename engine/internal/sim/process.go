@@ -44,6 +44,7 @@ type habits struct {
 	stuck    bool // outlives that too
 	denied   bool // belongs to another user
 	spared   bool // belongs to the person
+	hidden   bool // the table does not show it
 	forks    int  // how many more children it may start
 	hops     int  // how many more times it may fork and exit
 }
@@ -65,6 +66,16 @@ func (p *process) info() platform.Info {
 		info.PPID = p.parent.PID
 	}
 	return info
+}
+
+// glimpse is what can be learnt of a hidden process.
+func (p *process) glimpse() platform.Info {
+	return platform.Info{Identity: events.Identity{PID: p.PID, Inode: p.Inode}, PGID: p.group.PID, SID: p.session.PID, Ended: p.ended, Exiting: p.ended}
+}
+
+// is reports whether an event could mean this process. One that was first seen hidden has no start time.
+func (p *process) is(listed events.Identity) bool {
+	return listed == p.Identity || p.hidden && listed == p.glimpse().Identity
 }
 
 func (p *process) setsid() *process {

@@ -32,7 +32,9 @@ func (t table) Pin(pid int) (pinned platform.Handle, err error) {
 	t.read(func() {
 		if t.m.chance(t.m.misreads) {
 			err = errMisread
-		} else if p := t.m.byPID(pid); p != nil {
+		} else if p := t.m.byPID(pid); p != nil && p.hidden {
+			err = platform.ErrHidden
+		} else if p != nil {
 			pinned, err = handle{t.Host, p, p.info()}, nil
 			if p.of != nil {
 				t.groups[p.group.PID] = t.m.Uptime()
@@ -57,7 +59,7 @@ func (t table) Scan() (*platform.Census, error) {
 			if p.collected {
 				p = t.m.byPID(p.PID)
 			}
-			if p != nil {
+			if p != nil && !p.hidden {
 				all = append(all, p.info())
 			}
 		}
@@ -66,6 +68,40 @@ func (t table) Scan() (*platform.Census, error) {
 }
 
 func (t table) Glance([]int, bool, int) (*platform.Census, error) { return t.Scan() }
+
+func (t table) Hides() bool { return t.m.hidepid }
+
+func (t table) Children(pid int) (children []int, err error) {
+	t.read(func() {
+		for _, p := range t.m.procs {
+			if p.parent != nil && p.parent.PID == pid && !p.parent.hidden {
+				children = append(children, p.PID)
+			}
+		}
+	})
+	return children, nil
+}
+
+func (t table) PinHidden(pid int) (pinned platform.Handle, err error) {
+	err = platform.ErrGone
+	t.read(func() {
+		if p := t.m.byPID(pid); p != nil {
+			pinned, err = handle{t.Host, p, p.glimpse()}, nil
+		}
+	})
+	return pinned, err
+}
+
+func (t table) Hidden([]int, int) (found []platform.Info, err error) {
+	t.read(func() {
+		for _, p := range t.m.procs {
+			if p.hidden && !p.ended {
+				found = append(found, p.glimpse())
+			}
+		}
+	})
+	return found, nil
+}
 
 func (table) Adopts() bool { return true }
 
@@ -76,7 +112,7 @@ func (t table) Newest() (pid int) {
 
 func (t table) Variable(pid int, name string) (marker string) {
 	t.read(func() {
-		if p := t.m.byPID(pid); p != nil && !p.ended && name == platform.MarkerVariable {
+		if p := t.m.byPID(pid); p != nil && !p.ended && !p.hidden && name == platform.MarkerVariable {
 			marker = string(p.marker)
 		}
 	})
@@ -85,7 +121,7 @@ func (t table) Variable(pid int, name string) (marker string) {
 
 func (t table) Program(pid int) (program platform.Program) {
 	t.read(func() {
-		if p := t.m.byPID(pid); p != nil && !p.ended {
+		if p := t.m.byPID(pid); p != nil && !p.ended && !p.hidden {
 			program = platform.Program{Path: p.name, Args: []string{p.name}}
 		}
 	})
@@ -142,7 +178,7 @@ func (h handle) Signal(sig events.Signal) (err error) {
 		default:
 			err = nil
 			if !h.p.ended && sig != events.SIGCONT && sig != sigstop {
-				h.h.sent = append(h.h.sent, sending{h.p.Identity, sig})
+				h.h.sent = append(h.h.sent, sending{h.p, sig})
 			}
 			h.h.send(h.p, sig)
 			h.h.m.intrude()

@@ -72,9 +72,12 @@ func (in *Instance) provable(alive []*process, since time.Duration) (proven []*p
 	recorded := func(p *process) bool { return p.recorded != 0 && p.recorded < since }
 	inSession := func(p *process) bool { return p.session == in.leader && recorded(in.leader) }
 	holds := func(p *process) bool {
-		return recorded(p) || p.moved < since && (slices.Contains(proven, p.parent) ||
+		if p.hidden {
+			return recorded(p) && p.m.inodes
+		}
+		return recorded(p) || p.moved < since && (slices.Contains(proven, p.parent) && !p.parent.hidden ||
 			p.marker == in.ID && (inSession(p) || p.parent.adopts) ||
-			inSession(p) && slices.ContainsFunc(proven, inSession))
+			inSession(p) && slices.ContainsFunc(proven, func(q *process) bool { return inSession(q) && !q.hidden }))
 	}
 	for before := -1; before < len(proven); {
 		before = len(proven)

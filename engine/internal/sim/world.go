@@ -36,6 +36,9 @@ func (m *Machine) grow(leader *process) {
 			stray.hops = 12
 		}
 	}
+	if m.hidepid && m.chance(50) {
+		m.scatter(m.fork(leader, "agent")).habits = habits{hidden: true, stubborn: m.chance(50)}
+	}
 	leader.forks = oneOf(m, 0, 0, 2)
 	switch odd := m.rng.IntN(100); {
 	case odd < 5:
@@ -92,6 +95,11 @@ func (m *Machine) stir() {
 	case n < 90:
 		if p := m.pick(func(p *process) bool { return p.hops > 0 }); p != nil {
 			m.hop(p)
+		}
+	case n < 94 && m.hidepid:
+		if p := m.pick(func(p *process) bool { return p.killable() || p.name == "bystander" }); p != nil {
+			m.note("%v hides", p)
+			p.hidden = true
 		}
 	default:
 		if p := m.pick((*process).killable); p != nil && (p != p.of.leader || m.chance(30)) {

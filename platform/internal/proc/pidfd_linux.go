@@ -3,7 +3,6 @@ package proc
 import (
 	"context"
 	"errors"
-	"fmt"
 	"os"
 	"sync"
 	"time"
@@ -41,15 +40,23 @@ type handle struct {
 }
 
 func (*linux) Pin(pid int) (tree.Handle, error) {
-	if !pidfds().usable {
-		info, err := readStat(pid)
-		if errors.Is(err, tree.ErrGone) && pid > 0 && errors.Is(unix.Kill(pid, 0), unix.EPERM) {
-			err = hiddenError(pid)
-		}
-		if err != nil {
-			return nil, err
-		}
-		return &handle{info, -1}, nil
+	h, err := pin(pid)
+	if err != nil {
+		return nil, err
+	}
+	if err := h.read(pid); err != nil {
+		h.Close()
+		return nil, err
+	}
+	return h, nil
+}
+
+// pin returns a handle with nothing read yet.
+func pin(pid int) (*handle, error) {
+	if pid <= 0 {
+		return nil, tree.ErrGone
+	} else if !pidfds().usable {
+		return &handle{fd: -1}, nil
 	}
 	fd, err := unix.PidfdOpen(pid, 0)
 	// A thread's id gives EINVAL or ENOENT, depending on the kernel.
@@ -58,24 +65,36 @@ func (*linux) Pin(pid int) (tree.Handle, error) {
 	} else if err != nil {
 		return nil, os.NewSyscallError("pidfd_open", err)
 	}
-	h := &handle{fd: fd}
-	if err := h.read(pid); err != nil {
-		h.Close()
-		return nil, err
-	}
-	return h, nil
+	return &handle{fd: fd}, nil
 }
 
 func (h *handle) read(pid int) (err error) {
 	h.info, err = readStat(pid)
-	// If the pinned process still holds its pid, the reading was of no successor.
-	switch probe := unix.PidfdSendSignal(h.fd, 0, nil, 0); {
-	case errors.Is(probe, unix.ESRCH):
-		return tree.ErrGone
-	case errors.Is(err, tree.ErrGone) && errors.Is(probe, unix.EPERM) && !h.ended():
+	if gone := h.identify(pid); gone != nil {
+		return gone
+	}
+	// Some sandboxes hide other users' processes by other means than hidepid.
+	if errors.Is(err, errUnseen) && (hides() || errors.Is(h.probe(pid), unix.EPERM) && !h.ended()) {
 		return hiddenError(pid)
-	case err != nil || !pidfds().inodes:
-		return err
+	}
+	return err
+}
+
+// probe sends no signal, but fails as one would.
+func (h *handle) probe(pid int) error {
+	if h.fd < 0 {
+		return unix.Tgkill(pid, pid, 0) // unlike kill, it does not take a thread for its process
+	}
+	return unix.PidfdSendSignal(h.fd, 0, nil, 0)
+}
+
+// identify completes a reading with the inode. If the pinned process still holds its
+// pid, the reading was of no successor.
+func (h *handle) identify(pid int) error {
+	if errors.Is(h.probe(pid), unix.ESRCH) {
+		return tree.ErrGone
+	} else if h.fd < 0 || !pidfds().inodes {
+		return nil
 	}
 	var st unix.Stat_t
 	if err := unix.Fstat(h.fd, &st); err != nil {
@@ -83,10 +102,6 @@ func (h *handle) read(pid int) (err error) {
 	}
 	h.info.Inode = st.Ino
 	return nil
-}
-
-func hiddenError(pid int) error {
-	return fmt.Errorf("pid %d exists, but /proc hides it", pid)
 }
 
 func (h *handle) Info() tree.Info { return h.info }
@@ -146,7 +161,7 @@ const childExited = 1 // CLD_EXITED
 // ChildStatus returns the status of a child that has ended. On Linux it leaves the
 // zombie for [Collect], to hold the child's group and sid against reuse meanwhile.
 func ChildStatus(id events.Identity) Status {
-	if _, err := tree.Reread(Table, id); err != nil {
+	if _, err := tree.Reread(Table, id); err != nil && !errors.Is(err, tree.ErrHidden) {
 		return Status{}
 	}
 	var raw unix.Siginfo

@@ -21,7 +21,7 @@ func Place() (events.Place, error) {
 	}
 	boot, err := os.ReadFile("/proc/sys/kernel/random/boot_id")
 	if err != nil {
-		return events.Place{}, err
+		return events.Place{}, explainMissing(err)
 	}
 	place := events.Place{Boot: strings.TrimSpace(string(boot))}
 	if place.Host, err = os.Hostname(); err != nil {

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"strings"
 	"sync"
+	"syscall"
 	"time"
 
 	"github.com/mcplc/mcplc/platform/internal/tree"
@@ -132,7 +133,7 @@ var listsChildren = sync.OnceValue(func() bool {
 	return err == nil
 })
 
-// descendants walks down from roots. Each thread lists the children it started.
+// descendants walks down from roots.
 func descendants(procDir string, roots []int) (found []int) {
 	seen := map[int]bool{}
 	for queue := roots; len(queue) > 0; queue = queue[1:] {
@@ -141,12 +142,26 @@ func descendants(procDir string, roots []int) (found []int) {
 		}
 		seen[queue[0]] = true
 		found = append(found, queue[0])
-		tasks := procDir + "/" + strconv.Itoa(queue[0]) + "/task/"
-		threads, _ := numbersIn(tasks) // it may be gone by now
-		for _, thread := range threads {
-			list, _ := os.ReadFile(tasks + strconv.Itoa(thread) + "/children")
-			queue = append(queue, numbers(strings.Fields(string(list)))...)
-		}
+		children, _ := childrenOf(procDir, queue[0]) // the next glance may do better
+		queue = append(queue, children...)
 	}
 	return found
+}
+
+// childrenOf asks each thread for the children that it started. What is gone or hidden has none.
+func childrenOf(procDir string, pid int) (children []int, failure error) {
+	note := func(err error) {
+		if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, fs.ErrPermission) && !errors.Is(err, syscall.ESRCH) {
+			failure = err
+		}
+	}
+	tasks := procDir + "/" + strconv.Itoa(pid) + "/task/"
+	threads, err := numbersIn(tasks)
+	note(err)
+	for _, thread := range threads {
+		list, err := os.ReadFile(tasks + strconv.Itoa(thread) + "/children")
+		note(err)
+		children = append(children, numbers(strings.Fields(string(list)))...)
+	}
+	return children, failure
 }

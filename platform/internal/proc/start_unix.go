@@ -30,7 +30,7 @@ func Start(c Command, files []*os.File, box string) (p tree.Info, boxed bool, er
 		}
 	}
 	// Until its parent waits for it, the pid cannot be another's.
-	if p, err = tree.Lookup(Table, pid); err != nil {
+	if p, err = tree.LookupChild(Table, pid); err != nil {
 		if !errors.Is(err, tree.ErrGone) {
 			Abort(pid)
 		}
@@ -53,7 +53,7 @@ func Abort(pid int) {
 
 // Collect removes the zombie of a process, if it is the caller's child.
 func Collect(id events.Identity) {
-	if p, err := tree.Reread(Table, id); err == nil && p.Ended && p.PPID == os.Getpid() {
+	if p, err := tree.Reread(Table, id); errors.Is(err, tree.ErrHidden) || err == nil && p.Ended && p.PPID == os.Getpid() {
 		_, _ = unix.Wait4(id.PID, nil, unix.WNOHANG, nil) // the host may have been quicker
 	}
 }

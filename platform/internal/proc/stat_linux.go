@@ -67,12 +67,15 @@ func readWhole(path string) []byte {
 	}
 }
 
+// errUnseen is [tree.ErrGone] for a process that /proc does not show, and may only hide.
+var errUnseen = fmt.Errorf("%w", tree.ErrGone)
+
 // readStat reads a process, without its pidfs inode. A thread counts as gone.
 func readStat(pid int) (tree.Info, error) {
 	var buf [1024]byte
 	line, err := readOnce(procPath(pid, "stat"), buf[:])
-	if errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ESRCH) {
-		return tree.Info{}, tree.ErrGone
+	if errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ESRCH) || errors.Is(err, unix.EPERM) && hides() {
+		return tree.Info{}, errUnseen
 	} else if err != nil {
 		return tree.Info{}, fmt.Errorf("read %s: %w", procPath(pid, "stat"), err)
 	}

@@ -154,7 +154,8 @@ func (l *ladder) await(ctx context.Context, deadline time.Time, members Members)
 	return ctx.Err() == nil
 }
 
-// look surveys the tree, and returns the closing event if it is empty.
+// look surveys the tree, and returns the closing event if it is empty, or if nothing more
+// can be done about what it may hide.
 func (l *ladder) look() (s *snapshot, closing events.Event, emptied bool) {
 	// A scan is not one instant and can miss a process whose parent ends during it, so
 	// it takes two quiet ones in a row to show that nothing is there.
@@ -176,6 +177,9 @@ func (l *ladder) look() (s *snapshot, closing events.Event, emptied bool) {
 			quiet = 0
 		}
 		if quiet == 2 {
+			if why := s.hiddenSuspects(); why != "" {
+				return s, events.Event{Kind: events.ReapFailed, Reason: why}, true
+			}
 			closing = events.Event{Kind: events.Reaped, Evidence: events.EvidenceScan, Processes: spared.Processes()}
 			if s.box != nil {
 				_, closing.Evidence = s.box.Terms()

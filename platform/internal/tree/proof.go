@@ -22,6 +22,8 @@ type snapshot struct {
 	reused, unproven []events.Process
 	// unstable is set if something of the tree ended unseen, and so may have forked unseen.
 	unstable bool
+	// unlisted is set if hidden children cannot be found.
+	unlisted bool
 	err      error
 	// knownBeforeError, if set, is what the tree is to remember of its members.
 	knownBeforeError map[int]Member
@@ -58,6 +60,7 @@ func (t *Tree) snapshotOnce(list func(*snapshot) (*Census, error)) *snapshot {
 	s.rereadKnown()
 	s.proveBoxed()
 	s.proveAll()
+	s.proveHidden()
 	s.markSpared()
 	s.markProtected()
 	s.members = t.sorted()
@@ -78,9 +81,9 @@ func (t *Tree) scan(s *snapshot) (*Census, error) {
 	return census, err
 }
 
-// read notes any error but a process's being gone.
+// read notes any error but a process's being gone, or hidden, which is for proveHidden.
 func (s *snapshot) read(info Info, err error) (Info, bool) {
-	if err != nil && !errors.Is(err, ErrGone) {
+	if err != nil && !errors.Is(err, ErrGone) && !errors.Is(err, ErrHidden) {
 		s.err = err
 	}
 	return info, err == nil
@@ -100,8 +103,9 @@ func (s *snapshot) contained() bool { return s.adoptingKeeper() || s.box != nil 
 
 func (s *snapshot) rereadKnown() {
 	for pid, m := range s.known {
-		info, err := Reread(s.table, m.Identity)
-		if errors.Is(err, errReused) {
+		info, err := s.reread(&m)
+		// One that was first seen hidden has no start time, and is proven anew once it shows.
+		if errors.Is(err, errReused) && m.Start != 0 {
 			s.reused = append(s.reused, m.Info.Process())
 		}
 		s.unstable = s.unstable || !m.Ended && m.Spared == "" && (err != nil || info.Ended)
@@ -117,7 +121,7 @@ func (s *snapshot) rereadKnown() {
 
 func (s *snapshot) keep(m Member) {
 	s.known[m.PID] = m
-	if m.SID == m.PID {
+	if m.SID == m.PID && !m.hidden {
 		s.sessions[m.SID] = true
 	}
 	if m.Version != 0 {
@@ -157,9 +161,10 @@ func (s *snapshot) proveBoxed() {
 	var candidates []Info
 	for _, pid := range s.boxed() {
 		if _, known := s.known[pid]; !known {
-			if info, ok := s.read(Lookup(s.table, pid)); ok {
+			info, err := Lookup(s.table, pid)
+			if _, ok := s.read(info, err); ok {
 				candidates = append(candidates, info)
-			} else {
+			} else if !errors.Is(err, ErrHidden) || hiderOf(s.table) == nil {
 				s.unstable = true
 			}
 		}
@@ -202,7 +207,9 @@ func (s *snapshot) proveAll() {
 			if spread[m.PID] {
 				continue
 			}
-			spread[m.PID] = true
+			if spread[m.PID] = true; m.hidden {
+				continue // nothing shows that it still has its pid
+			}
 			s.proveChildren(m.Info)
 			if !s.contained() && s.sessions[m.SID] && !searched[m.SID] {
 				searched[m.SID] = s.proveSession(m.Info)

@@ -26,7 +26,7 @@ func (l *ladder) send(members Members, signals ...events.Signal) (hit Members, u
 			refused[events.RefusedProtected] = append(refused[events.RefusedProtected], m.Process())
 			continue
 		}
-		switch err := signal(l.table, m.Identity, signals...); {
+		switch err := l.signal(m, signals...); {
 		case err == nil:
 			hit = append(hit, m)
 			delete(l.faults, m.Identity)
@@ -47,11 +47,14 @@ func (l *ladder) send(members Members, signals ...events.Signal) (hit Members, u
 }
 
 // signal verifies a process and signals it. Only the first signal has to arrive.
-func signal(table Table, id events.Identity, signals ...events.Signal) error {
-	if id.PID <= 1 {
+func (t *Tree) signal(m Member, signals ...events.Signal) error {
+	if m.PID <= 1 {
 		return ErrDenied
 	}
-	h, err := pinSame(table, id)
+	h, err := pinSame(t.table, m.Identity)
+	if errors.Is(err, ErrHidden) {
+		h, err = t.pinProven(m)
+	}
 	if err != nil {
 		return err
 	}
@@ -71,7 +74,7 @@ func signal(table Table, id events.Identity, signals ...events.Signal) error {
 // WakeKeeper continues the keeper in case it was stopped, and reports whether it lives.
 func (t *Tree) WakeKeeper() bool {
 	keeper := t.claim.Cleanup.Keeper
-	return keeper.PID != 0 && signal(t.table, keeper, events.SIGCONT) == nil
+	return keeper.PID != 0 && t.signal(Member{Info: Info{Identity: keeper}}, events.SIGCONT) == nil
 }
 
 // AwaitKeeper returns nil once the keeper is gone.

@@ -145,6 +145,9 @@ func Reread(table Table, id events.Identity) (Info, error) {
 // Await returns nil once the process that id names has ended.
 func Await(ctx context.Context, table Table, id events.Identity) error {
 	h, err := pinSame(table, id)
+	if errors.Is(err, ErrHidden) {
+		h, err = pinHidden(table, id)
+	}
 	if errors.Is(err, ErrGone) {
 		return nil
 	} else if err != nil {

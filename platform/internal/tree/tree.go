@@ -29,6 +29,10 @@ type Member struct {
 	Spared events.Sparing
 	// Protected is true of pid 1, the caller, its ancestors and its descendants.
 	Protected bool
+
+	// hidden is set if the table does not show it. Its parent, if that is visible, then lists it.
+	hidden bool
+	parent events.Identity
 }
 
 // Process returns the member as events list it.
