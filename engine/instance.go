@@ -3,7 +3,6 @@ package engine
 import (
 	"context"
 	"errors"
-	"slices"
 	"sync"
 	"time"
 
@@ -164,10 +163,9 @@ func (s *Server) exiting() bool {
 	return errors.Is(err, platform.ErrGone) || p.Ended || p.Exiting
 }
 
-// sample records the tree's members whenever they change, for a recovery to go by.
+// sample records the tree's members as they change, for a recovery to go by.
 func (s *Server) sample(ctx context.Context) {
-	same := func(a, b events.Process) bool { return a.Identity == b.Identity && a.Spared == b.Spared }
-	last := []events.Process{s.leader.Process()}
+	roster := newRoster(s.leader.Process(), time.Now())
 	s.tree.Watch(ctx, func(members platform.Members) {
 		s.eng.checkLog()
 		if len(members) == 0 {
@@ -176,9 +174,8 @@ func (s *Server) sample(ctx context.Context) {
 		}
 		memory, _ := members.Usage()
 		s.memory.Store(memory)
-		if now := members.Roster(); !slices.EqualFunc(now, last, same) {
-			last = now
-			s.sampled.Store(&now)
+		s.sampled.Store(new(members.Roster()))
+		if now := roster.update(members, time.Now()); now != nil {
 			s.record(events.Event{Kind: events.DescendantsSeen, Processes: now})
 		}
 	})

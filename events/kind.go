@@ -34,7 +34,7 @@ const (
 	// Ready: the server's first JSON-RPC reply. Duration since it was spawned.
 	Ready Kind = "ready"
 	// DescendantsSeen: the tree's members changed. Processes lists all of them, the
-	// leader and the spared included.
+	// leader and the spared included, but may leave out those that come and go.
 	DescendantsSeen Kind = "descendants_seen"
 	// KeeperLost: the keeper died and the server runs on. Containment that is left.
 	KeeperLost Kind = "keeper_lost"

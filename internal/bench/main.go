@@ -45,6 +45,7 @@ var benchmarks = []struct {
 	{"redact", redactArguments}, {"explain", explainRecent},
 	{"cooldowns", manyCooldowns},
 	{"lazy-list", withNPM(lazyList)}, {"lazy-call", withNPM(lazyCall)}, {"lazy-memory", withNPM(lazyMemory)},
+	{"churn", churn},
 	{"leaks", leakMatrix},
 }
 
