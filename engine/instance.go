@@ -8,6 +8,7 @@ import (
 
 	"github.com/mcplc/mcplc/engine/internal/lifecycle"
 	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/internal/exitstatus"
 	"github.com/mcplc/mcplc/internal/frames"
 	"github.com/mcplc/mcplc/internal/wait"
 	"github.com/mcplc/mcplc/platform"
@@ -242,7 +243,7 @@ func (s *Server) exitEvent(status lifecycle.LeaderExited) events.Event {
 		Kind: events.Exited, Time: at, Actor: events.ActorOwner, PID: s.leader.PID,
 		ExitCode: status.Code, Signal: status.Signal, Duration: at.Sub(s.born),
 		Stderr: s.redactor.Tail(s.stderr.text(), tailStored), Requests: unanswered, Memory: s.memory.Load(),
-		OOM: status.Signal == events.SIGKILL && s.tree.OOM(),
+		OOM: exitstatus.Killed(status.Code, status.Signal) && s.tree.OOM(),
 	}
 }
 

@@ -59,7 +59,8 @@ type Event struct {
 	Requests []Request `json:"requests,omitempty" cbor:"28,keyasint,omitempty"`
 	// Memory is the resident size of the whole tree at its last sample.
 	Memory uint64 `json:"memory_bytes,omitempty" cbor:"29,keyasint,omitempty"`
-	// OOM is set only where the kernel says that it killed for lack of memory.
+	// OOM is set only where the kernel's counters show a kill for lack of memory, of the
+	// leader or of the child whose death its status 137 reports.
 	OOM bool `json:"oom,omitempty" cbor:"30,keyasint,omitempty"`
 
 	Failures int       `json:"failures,omitempty" cbor:"31,keyasint,omitempty"`

@@ -42,3 +42,8 @@ func LastLines(stderr string) string {
 	}
 	return strings.Join(lines[max(0, len(lines)-maxLines):], " | ")
 }
+
+// Killed reports whether a process died of SIGKILL, or exited as a launcher does whose child has.
+func Killed(code *int, signal events.Signal) bool {
+	return signal == events.SIGKILL || code != nil && *code == 128+9
+}

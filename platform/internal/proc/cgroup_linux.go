@@ -18,34 +18,44 @@ import (
 
 const cgroupPrefix = "mcplc-"
 
+// mountinfo is empty if it cannot be read.
+func mountinfo() string { return string(readWhole("/proc/self/mountinfo")) }
+
 // ownCgroup is the directory of the caller's cgroup (v2), if it may add children there.
 var ownCgroup = sync.OnceValue(func() string {
 	groups, _ := os.ReadFile("/proc/self/cgroup") // unreadable means none
-	mounts, _ := os.ReadFile("/proc/self/mountinfo")
 	if _, err := os.Stat("/run/systemd/system"); err == nil && strings.Contains("\n"+string(groups), "\n0::/\n") {
 		return "" // the root is systemd's alone
 	}
-	dir := findCgroup(string(groups), string(mounts))
+	dir := findCgroup(string(groups), mountinfo())
 	if dir == "" || unix.Access(dir, unix.W_OK) != nil || unix.Access(dir+"/cgroup.procs", unix.W_OK) != nil {
 		return ""
 	}
 	return dir
 })
 
-func findCgroup(groups, mounts string) (dir string) {
+func findCgroup(groups, mounts string) string {
 	_, path, found := strings.Cut("\n"+groups, "\n0::")
 	path, _, _ = strings.Cut(path, "\n")
-	if !found || strings.Contains(path, "/..") {
+	if !found {
+		return ""
+	}
+	return cgroupDir(path, mounts, func(kind, _ string) bool { return kind == "cgroup2" })
+}
+
+// cgroupDir returns where a cgroup's path shows, in the mounts of a type and options that match.
+func cgroupDir(path, mounts string, matches func(kind, options string) bool) (dir string) {
+	if strings.Contains(path, "/..") {
 		return ""
 	}
 	covered := map[string]bool{} // a mount hides the earlier ones at its place
 	for _, line := range slices.Backward(strings.Split(mounts, "\n")) {
 		fields := strings.Fields(line)
-		if len(fields) < 5 || covered[fields[4]] {
+		if len(fields) < 9 || covered[fields[4]] {
 			continue
 		}
 		covered[fields[4]] = true
-		if below, err := filepath.Rel(fields[3], path); err == nil && filepath.IsLocal(below) && strings.Contains(line, " - cgroup2 ") {
+		if below, err := filepath.Rel(fields[3], path); err == nil && filepath.IsLocal(below) && matches(fields[len(fields)-3], fields[len(fields)-1]) {
 			dir = filepath.Join(fields[4], below)
 		}
 	}
@@ -139,11 +149,7 @@ func (c cgroup) Kill() error {
 }
 
 // OOM knows only where the parent cgroup hands down the memory controller.
-func (c cgroup) OOM() bool {
-	counts, _ := os.ReadFile(string(c) + "/memory.events")
-	_, count, found := strings.Cut(string(counts), "\noom_kill ")
-	return found && !strings.HasPrefix(count, "0")
-}
+func (c cgroup) OOM() bool { return numberAfter(string(c)+"/memory.events", "\noom_kill ", 0) > 0 }
 
 // Release cannot remove a cgroup that spared processes live in; a later call does.
 func (c cgroup) Release() {

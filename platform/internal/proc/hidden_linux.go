@@ -23,7 +23,7 @@ var hides = sync.OnceValue(func() bool {
 	if unix.Capget(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &caps[0]) == nil && caps[0].Effective&(1<<unix.CAP_SYS_PTRACE) != 0 {
 		return false
 	}
-	mounts := string(readWhole("/proc/self/mountinfo"))
+	mounts := mountinfo()
 	return mounts == "" || strings.Contains(procOptions(mounts), "hidepid=")
 })
 
@@ -66,7 +66,7 @@ func (*linux) PinHidden(pid int) (tree.Handle, error) {
 	return h, nil
 }
 
-// numberAfter returns the number that follows a label in a file of /proc, or else the fallback.
+// numberAfter returns the number that follows a label in a file of the kernel's, or else the fallback.
 func numberAfter(path, label string, fallback int) int {
 	_, rest, _ := strings.Cut(string(readWhole(path)), label)
 	word, _, _ := strings.Cut(rest, "\n")
@@ -109,7 +109,7 @@ func (t *linux) Hidden(sessions []int, after int) (found []tree.Info, err error)
 
 // explainMissing explains a missing file of /proc, where the way that it is mounted does.
 func explainMissing(err error) error {
-	if errors.Is(err, os.ErrNotExist) && strings.Contains(procOptions(string(readWhole("/proc/self/mountinfo"))), "subset=pid") {
+	if errors.Is(err, os.ErrNotExist) && strings.Contains(procOptions(mountinfo()), "subset=pid") {
 		return errors.New("/proc is mounted with subset=pid, which hides the boot's id; mount it without, or set ProcSubset=all in the systemd unit")
 	}
 	return err

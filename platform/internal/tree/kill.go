@@ -39,6 +39,7 @@ func (l *ladder) kill(ctx context.Context) events.Event {
 			return l.failure(s)
 		}
 		l.noteOrphans(s)
+		l.oom.noteKill()
 		at := time.Now()
 		if round > 1 {
 			s = l.freeze(s)

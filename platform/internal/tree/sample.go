@@ -29,12 +29,14 @@ func (t *Tree) Watch(ctx context.Context, seen func(Members)) {
 	forks := newForks(t.table)
 	defer forks.follow(nil)
 	forks.follow(Members{{Info: Info{Identity: t.claim.Leader.Identity}}})
+	t.watchOOM(nil)
 	sample := func() {
 		if s, err := t.sample(t.glance); err == nil {
 			forks.follow(s.members.targets())
 			if box, ok := s.box.(killOnCloser); ok {
 				box.KeepOnClose(len(s.members.spared()) > 0)
 			}
+			t.watchOOM(s.members)
 			seen(s.members.alive())
 		}
 	}

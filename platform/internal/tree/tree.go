@@ -121,6 +121,7 @@ type Tree struct {
 	told atomic.Bool
 	// ignoreUsers is set if no back end is to be spared for being shared.
 	ignoreUsers atomic.Bool
+	oom         oomWatch
 
 	mu    sync.Mutex
 	known map[int]Member
@@ -140,6 +141,7 @@ func New(table Table, claim Claim, emptied <-chan struct{}) *Tree {
 	t := &Tree{
 		table: table, claim: claim, emptied: emptied,
 		known: map[int]Member{}, sessions: map[int]bool{}, versions: map[uint32]int{},
+		oom:     oomWatch{kills: map[string]int{}},
 		glanced: [2]int{claim.Leader.PID, claim.Leader.PID},
 	}
 	for _, p := range append([]events.Process{claim.Leader}, claim.Members...) {
@@ -158,12 +160,6 @@ func New(table Table, claim Claim, emptied <-chan struct{}) *Tree {
 func (t *Tree) Members() (Members, error) {
 	s, err := t.snapshot(t.scan)
 	return s.members.alive(), err
-}
-
-// OOM reports whether the kernel is known to have killed in the tree for memory.
-func (t *Tree) OOM() bool {
-	box := t.box()
-	return box != nil && box.OOM()
 }
 
 func (t *Tree) box() Box {

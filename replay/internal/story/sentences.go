@@ -159,22 +159,26 @@ func (w *writer) stop(inst *Instance, stop *events.Event) {
 func (w *writer) unrequestedExit(inst *Instance, exit *events.Event) {
 	after := words.Duration(cmp.Or(exit.Duration, exit.Time.Sub(inst.Start)))
 	switch {
+	case exit.OOM && exit.Signal == "":
+		w.say("After %s it exited with status 137, as the kernel had killed its child for lack of memory.", after)
 	case exit.OOM:
 		w.say("After %s the kernel killed it for lack of memory (%s).", after, exitstatus.Short(exit.ExitCode, exit.Signal))
 	case inst.Outcome() == Unknown:
 		w.say("After %s it ended with %s; whether anyone asked it to is unknown.", after, exitstatus.Short(exit.ExitCode, exit.Signal))
 	case inst.ForeignKill():
-		w.say("After %s it died of a SIGKILL that mcplc did not send; who sent it is unknown.", after)
+		w.say("After %s it died of a SIGKILL that mcplc did not send; who sent it is unknown. "+maybeOOM, after)
 	case exit.Signal != "":
 		w.say("After %s it died of %s. Nobody had asked it to stop.", after, exit.Signal)
 	case exit.ExitCode == nil:
 		w.say("After %s it ended, with its status unknown. Nobody had asked it to stop.", after)
 	case *exit.ExitCode == 128+9:
-		w.say("After %s it exited with status 137, which is how a launcher reports a child killed by SIGKILL. Nobody had asked it to stop.", after)
+		w.say("After %s it exited with status 137, which is how a launcher reports a child killed by SIGKILL. Nobody had asked it to stop. "+maybeOOM, after)
 	default:
 		w.say("After %s it exited with %s. Nobody had asked it to stop.", after, exitstatus.Short(exit.ExitCode, exit.Signal))
 	}
 }
+
+const maybeOOM = "The out-of-memory killer is a common sender, and the system's log would name it."
 
 const killedWrapper = "Some clients close a server by killing its wrapper, so this counts as closed by the client. " +
 	"Why the wrapper died is unknown: a crash, the out-of-memory killer or a kill -9 would look the same."
@@ -309,7 +313,7 @@ func (w *writer) leaderEnd(inst *Instance, exit *events.Event) {
 	case exit.OOM:
 		w.say("The kernel killed it for lack of memory%s.", inst.since(exit.Time))
 	case inst.ForeignKill():
-		w.say("It died of a SIGKILL that mcplc did not send%s; who sent it is unknown.", inst.since(exit.Time))
+		w.say("It died of a SIGKILL that mcplc did not send%s; who sent it is unknown. "+maybeOOM, inst.since(exit.Time))
 	case inst.fatalKill() != nil:
 		w.say("It died of that %s.", exit.Signal)
 	case exit.Signal != "":
