@@ -139,6 +139,9 @@ func (in entry) status(sys system) (_ InstanceStatus, err error) {
 	if in.abandoned() && !s.State.Orphan() {
 		s.State = projector.Orphaned
 	}
+	if in.State == projector.Shared {
+		s.Abandoned = err == nil && in.forsaken(sys, s.Processes)
+	}
 	return s, err
 }
 

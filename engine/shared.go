@@ -23,17 +23,19 @@ func (in entry) unwatched(sys system) bool {
 	return err != nil || keeper.Ended
 }
 
-// unused lists the shared back ends that a reap is to end: those with neither keeper nor user.
+// forsaken reports whether these processes of a shared back end have neither keeper nor user.
+func (in entry) forsaken(sys system, processes []events.Process) bool {
+	return in.unwatched(sys) && !slices.ContainsFunc(processes, func(p events.Process) bool { return p.Spared == events.SparedShared })
+}
+
+// unused lists the shared back ends that a reap is to end.
 func (r *listing) unused(sys system, filter Filter) (found []entry) {
 	for _, in := range r.shared {
-		if !filter.matches(in.Scope, in.Server) || !in.unwatched(sys) {
-			continue
-		}
-		status, err := in.status(sys)
-		inUse := slices.ContainsFunc(status.Processes, func(p events.Process) bool { return p.Spared == events.SparedShared })
-		if err == nil && !inUse {
-			in.unused = true
-			found = append(found, in)
+		if filter.matches(in.Scope, in.Server) && in.unwatched(sys) {
+			status, _ := in.status(sys) // what cannot be read is not abandoned
+			if in.unused = status.Abandoned; in.unused {
+				found = append(found, in)
+			}
 		}
 	}
 	return found

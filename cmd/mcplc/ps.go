@@ -13,6 +13,7 @@ import (
 
 	"github.com/mcplc/mcplc/cmd/mcplc/internal/pick"
 	"github.com/mcplc/mcplc/engine"
+	"github.com/mcplc/mcplc/projector"
 )
 
 func init() { commands = append(commands, newPsCommand) }
@@ -66,6 +67,9 @@ func printInstances(w io.Writer, all []engine.InstanceStatus) error {
 		state, pid := string(in.State), "-"
 		if in.Owner == engine.Foreign {
 			state = string(engine.Foreign)
+		}
+		if in.State == projector.Shared && len(in.Processes) > 0 {
+			in.PID = in.Processes[0].PID // its leader is gone
 		}
 		if in.PID != 0 {
 			pid = strconv.Itoa(in.PID)

@@ -152,7 +152,11 @@ func TestWithoutAKeeperTheNextRunEndsAnUnusedBackEnd(t *testing.T) {
 	s.requireShared(t, r, id)
 
 	require.NoError(t, user.Close())
-	r.Until("a run has ended it", func() bool { r.Recover(); return len(s.backEnd.Alive()) == 0 })
+	r.Until("a reap would take it", func() bool {
+		status, err := engine.Inspect(r.Context(), r.Options.Dir)
+		return err == nil && status.Shared[0].Abandoned
+	})
+	r.Recover()
 	assert.Equal(t, events.ActorRecovery, s.requireEnded(t, r, id).Actor)
 }
 

@@ -70,7 +70,7 @@ func Names(status engine.Status) (names []string) {
 
 // Abandoned lists the instances that a reap would take.
 func Abandoned(status engine.Status) []engine.InstanceStatus {
-	return where(status.Orphans, func(in engine.InstanceStatus) bool { return in.Abandoned })
+	return where(slices.Concat(status.Orphans, status.Shared), func(in engine.InstanceStatus) bool { return in.Abandoned })
 }
 
 // DryRun says what a reap would end.
