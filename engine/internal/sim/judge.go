@@ -175,7 +175,8 @@ func (h *Host) JudgeEnded(since time.Duration, ids ...events.InstanceID) {
 func (h *Host) JudgeStopped(since time.Duration, id events.InstanceID) {
 	h.act(func() {
 		in := h.m.instance(id)
-		if !in.leader.ended || in.leader.endedAt-since >= lockTimeout/2 {
+		unprovable := in.leader.hidden && !h.m.inodes && !in.boxed && !in.kept
+		if !unprovable && (!in.leader.ended || in.leader.endedAt-since >= lockTimeout/2) {
 			h.m.breach(RecordedFirst, "the stop of %s was held up, or left its leader", id)
 		}
 		h.m.judgeEnd(in, in.lookedSince(), "was said to be stopped")

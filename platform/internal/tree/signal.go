@@ -33,6 +33,7 @@ func (l *ladder) send(members Members, signals ...events.Signal) (hit Members, u
 		case errors.Is(err, errors.ErrUnsupported):
 			return nil, err
 		case errors.Is(err, errReused):
+			l.forget(m) // or its successor could pass for it by hiding
 			refused[events.RefusedReused] = append(refused[events.RefusedReused], m.Process())
 		case errors.Is(err, ErrDenied):
 			refused[events.RefusedDenied] = append(refused[events.RefusedDenied], m.Process())
@@ -44,6 +45,14 @@ func (l *ladder) send(members Members, signals ...events.Signal) (hit Members, u
 		l.refuse(why, refused[why])
 	}
 	return hit, nil
+}
+
+func (t *Tree) forget(m Member) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.known[m.PID].Identity == m.Identity {
+		delete(t.known, m.PID)
+	}
 }
 
 // signal verifies a process and signals it. Only the first signal has to arrive.
