@@ -46,8 +46,8 @@ func keep(owner *os.File) int {
 		}
 		k.emptied = make(chan struct{})
 	}
+	threads.Reserve(spareThreads) // before the hello: if this aborts, the owner does without a keeper
 	k.tell(Report{Hello: Protocol, CanStay: true})
-	threads.Reserve(spareThreads) // while the owner records its intent
 	files, err := receiveFiles()
 	orders := codec.NewDecoder(owner)
 	if err != nil || orders.Decode(&k.order) != nil {
