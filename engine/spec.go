@@ -36,7 +36,8 @@ type Spec struct {
 	// Spare lists globs of executables, by name or path, that are left running with
 	// their descendants when the tree ends: a shared build daemon, say.
 	Spare []string
-	// NoDefaultSpare also ends browsers, tmux and screen servers, and ssh and gpg agents.
+	// NoDefaultSpare also ends browsers, tmux and screen servers, ssh and gpg agents, and
+	// back ends that other processes are connected to.
 	NoDefaultSpare bool
 	// NoContainerLabel leaves a docker or podman run command as it is, and so its
 	// container to itself.

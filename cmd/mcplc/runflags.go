@@ -38,7 +38,7 @@ func (f *runFlags) addTo(set *pflag.FlagSet) {
 	f.own.BoolVar(&f.noKeeper, "no-keeper", false, "start no keeper process above the server")
 	f.own.BoolVar(&f.noCgroup, "no-cgroup", false, "do not give the server a cgroup of its own")
 	f.own.StringArrayVar(&f.spare, "spare", nil, "leave programs that match this `glob` running (repeatable)")
-	f.own.BoolVar(&f.noDefaultSpare, "no-default-spare", false, "also end the browsers, tmux servers and agents that the server started")
+	f.own.BoolVar(&f.noDefaultSpare, "no-default-spare", false, "also end the browsers, tmux servers, agents and shared back ends that the server started")
 	f.own.BoolVar(&f.noContainerLabel, "no-container-label", false, "do not label the container of a docker or podman command")
 	f.own.IntVar(&f.max, "max", 0, "refuse to start when `N` copies of the server run (default no limit)")
 	f.own.DurationVar(&f.maxCooldown, "max-cooldown", launch.Patience, "longest cooldown after repeated failures")
