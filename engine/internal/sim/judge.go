@@ -188,7 +188,8 @@ func (h *Host) JudgeClosed() {
 	h.act(func() {
 		for _, s := range h.sent {
 			told := slices.ContainsFunc(h.m.disk.events, func(e events.Event) bool {
-				return e.Kind == events.KillSent && e.Signal == s.sig &&
+				// Another attempt at a known survivor is recorded only if it changes something.
+				return (e.Kind == events.KillSent && e.Signal == s.sig || e.Kind == events.ReapFailed && s.to.stuck) &&
 					slices.ContainsFunc(e.Processes, func(p events.Process) bool { return s.to.is(p.Identity) })
 			})
 			if !told {
