@@ -66,6 +66,7 @@ type Engine struct {
 	closed     bool
 	key        []byte
 	servers    map[events.InstanceID]*Server
+	awaited    []events.InstanceID // the ending copies that the next spawn waits for
 	standbys   []*Standby
 	stuck      []*Server
 	scopes     map[string]bool

@@ -58,6 +58,7 @@ func (s *Server) send(in lifecycle.Input) {
 
 // supervise sees an instance through, from before its start until it is forgotten.
 func (s *Server) supervise(limits lifecycle.Limits) {
+	limits.Grace, limits.Patience, limits.Wrapped = s.cleanup.Grace, s.cleanup.Patience, s.eng.wraps()
 	l := &loop{Server: s, state: lifecycle.State{Limits: limits}, leaderGone: make(chan struct{})}
 	l.graceCtx, l.killNow = context.WithCancel(context.Background())
 	l.askCtx, l.terminate = context.WithCancel(l.graceCtx)
@@ -87,7 +88,7 @@ func (l *loop) awaitInput() {
 		l.ready = nil
 		l.send(lifecycle.Replied{})
 	case status := <-l.exited:
-		l.send(lifecycle.LeaderExited{Code: status.Code, Signal: status.Signal})
+		l.send(lifecycle.LeaderExited{Code: status.Code, Signal: status.Signal, Used: l.frames.Used()})
 	case <-l.keeperLost:
 		l.keeperLost = nil
 		left := events.ContainedByNothing
@@ -173,6 +174,7 @@ func (s *Server) sample(ctx context.Context) {
 			s.tree.WakeKeeper() // if it is stopped, it is sitting on the leader's exit
 			return
 		}
+		s.noteDetached(members)
 		memory, _ := members.Usage()
 		s.memory.Store(memory)
 		s.sampled.Store(new(members.Roster()))
@@ -185,7 +187,9 @@ func (s *Server) sample(ctx context.Context) {
 // recordExit posts the exit with its verdict. The ladder goes on at once; Wait returns
 // when the log has answered, since only it knows of a stop by another process.
 func (l *loop) recordExit(x lifecycle.RecordExit) {
-	exited := l.exitEvent(x.LeaderExited)
+	l.handedOver.Store(x.HandedOver())
+	exited := l.exitEvent(x.LeaderExited, x.At)
+	x.Served = l.frames.Served()
 	if exited.Signal != "" {
 		l.signalled.Store(true)
 	}
@@ -198,11 +202,14 @@ func (l *loop) recordExit(x lifecycle.RecordExit) {
 		in, _ := l.eng.ledgers.Instance(l.id)
 		mu.Lock()
 		defer mu.Unlock()
+		x.Overlapped = !wait.Closed(l.frames.Ready()) && l.overlapped()
 		if verdict = x.Judge(exited, in.Cause); verdict.Unrecorded != "" {
 			l.emit(emit, events.Event{Kind: events.StopRequested, Time: exited.Time, Actor: events.ActorOwner, Cause: verdict.Cause, Reason: verdict.Unrecorded})
 		}
 		if l.emit(emit, exited); verdict.Failure != "" {
 			l.coolDown(emit, verdict.Failure)
+		} else if verdict.Retry {
+			l.giveWay()
 		}
 	})
 	close(l.leaderGone)
@@ -212,15 +219,14 @@ func (l *loop) recordExit(x lifecycle.RecordExit) {
 		defer mu.Unlock()
 		l.exit = Exit{
 			Code: exited.ExitCode, Signal: exited.Signal, Cause: verdict.Cause, Reason: verdict.Reason, Signalled: x.Signalled,
-			Stderr: exited.Stderr, Unanswered: exited.Requests, Uptime: exited.Duration,
+			Stderr: exited.Stderr, Unanswered: exited.Requests, Uptime: exited.Duration, Retry: verdict.Retry,
 		}
 		close(l.judged)
 	})
 }
 
 // exitEvent describes the leader's end, once what it wrote has been read.
-func (s *Server) exitEvent(status lifecycle.LeaderExited) events.Event {
-	at := time.Now()
+func (s *Server) exitEvent(status lifecycle.LeaderExited, at time.Time) events.Event {
 	limit, cancel := context.WithTimeout(context.Background(), outputLag)
 	defer cancel()
 	if s.knownEmpty() {
@@ -259,6 +265,7 @@ func (s *Server) knownEmpty() bool {
 // climb takes the tree down the ladder, beside the loop.
 func (l *loop) climb(c lifecycle.Climb) {
 	crashed := wait.Closed(l.leaderGone)
+	l.tree.SetPatience(c.Patience)
 	if l.stdin.pipe == nil || !l.tree.Ask(l.askCtx, c.Signal, l.stdin.closePipe, l.leaderGone, l.recordStep) {
 		l.send(lifecycle.GraceOver{})
 	}

@@ -72,12 +72,16 @@ func (n *notices) step(e events.Event) {
 	about := subject{e.Run, e.Instance, e.Scope, e.Server}
 	switch {
 	case e.Kind == events.KillSent && e.Signal == events.SIGKILL:
-		n.warn(about, fmt.Sprintf("did not end when asked; killed pid %d (%s)%s", e.PID, e.Processes[0].Name, andMore(len(e.Processes)-1)))
+		n.warn(about, killed(e))
 	case e.Kind == events.ReapFailed:
 		n.warn(about, "is not fully ended: "+e.Reason)
 	case e.Kind == events.KeeperLost:
 		n.warn(about, "lost its keeper and runs on without")
 	}
+}
+
+func killed(e events.Event) string {
+	return fmt.Sprintf("did not end when asked; killed pid %d (%s)%s", e.PID, e.Processes[0].Name, andMore(len(e.Processes)-1))
 }
 
 func andMore(n int) string {

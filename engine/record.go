@@ -84,7 +84,9 @@ func (s *Server) record(e events.Event) <-chan error {
 	if e.Signal != "" {
 		s.signalled.Store(true)
 	}
-	s.eng.notices.step(e)
+	if !s.tellOfJobs(e) {
+		s.eng.notices.step(e)
+	}
 	return s.eng.log.Post(func(emit store.Emit) { s.emit(emit, e) })
 }
 

@@ -57,6 +57,7 @@ type Server struct {
 	memory           atomic.Uint64 // of the tree at its last sample
 	signalled        atomic.Bool   // its events tell of a signal, whoever sent it
 	signalledByOther atomic.Bool
+	handedOver       atomic.Bool // the leader exited as a launcher does
 
 	handedOut atomic.Bool                      // Spawn has returned it
 	sampled   atomic.Pointer[[]events.Process] // the tree's members at its last sample
@@ -65,6 +66,10 @@ type Server struct {
 	mu     sync.Mutex
 	inputs []lifecycle.Input
 	latest []events.Event // of each kind
+	// earlier are the copies that were there at its start, true for those asked to end.
+	earlier map[events.InstanceID]bool
+	// detached were seen without a parent in the tree, and named are those that the person was told of.
+	detached, named []events.Identity
 }
 
 // Exit is how a server's leader ended.
@@ -83,6 +88,10 @@ type Exit struct {
 	Stderr     string
 	Unanswered []events.Request
 	Uptime     time.Duration
+	// Retry is set, only under [Options.Client], if it died before its first reply while an
+	// earlier copy was ending, which may have held its lock or port. That starts no
+	// cooldown, and the next spawn waits for that copy.
+	Retry bool
 }
 
 // ID returns the instance's id in the log.

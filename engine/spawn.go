@@ -72,6 +72,9 @@ func (e *Engine) register(spec Spec, standby *Standby, by *tracking, cancelStart
 		started: make(chan struct{}), stopping: make(chan struct{}), judged: make(chan struct{}), done: make(chan struct{}),
 		queued: make(chan struct{}, 1),
 	}
+	if spec.Patience > s.cleanup.Grace {
+		s.cleanup.Patience = spec.Patience
+	}
 	s.stdin, s.stdout = &stdin{server: s}, newStdout(s)
 	e.pruneScopes()
 	e.pruneFailures()
@@ -138,7 +141,7 @@ func (l *launch) launch(ctx context.Context, older []*Server) error {
 			return err
 		}
 	}
-	if err := l.attempt(ctx); !errors.Is(err, errOrphans) {
+	if err := l.attemptInTurn(ctx); !errors.Is(err, errOrphans) {
 		return err
 	}
 	// What survives has been reported, and does not bar the new copy.
@@ -256,6 +259,7 @@ func (l *launch) admit() error {
 	cooling := l.cooling()
 	c := lifecycle.Candidate{Cooling: cooling != nil, Max: l.spec.Max, Reaped: l.reaped}
 	owners := map[events.RunID]Liveness{l.run: Live}
+	l.noteEarlier()
 	for in := range l.eng.ledgers.Copies(l.scope, l.name) {
 		if owners[in.Run] == "" {
 			owners[in.Run] = liveness(l.eng.sys, runOf(l.eng.ledgers, in))

@@ -33,6 +33,10 @@ type Spec struct {
 
 	// Grace overrides [Options.Grace].
 	Grace time.Duration
+	// Patience, if it is longer than the grace, is what the leader gets in its place at each
+	// rung. The grace still holds for a server that has failed, for what outlives the
+	// leader, and once the host has died.
+	Patience time.Duration
 	// Spare lists globs of executables, by name or path, that are left running with
 	// their descendants when the tree ends: a shared build daemon, say.
 	Spare []string
@@ -88,7 +92,7 @@ func (s Spec) validateAdopted() error {
 	return notNegative(
 		setting{"Grace", int64(s.Grace)}, setting{"ReadyTimeout", int64(s.ReadyTimeout)},
 		setting{"IdleTimeout", int64(s.IdleTimeout)}, setting{"MaxLifetime", int64(s.MaxLifetime)},
-		setting{"Max", int64(s.Max)},
+		setting{"Max", int64(s.Max)}, setting{"Patience", int64(s.Patience)},
 	)
 }
 

@@ -45,6 +45,7 @@ func (e *Engine) steer(event events.Event) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	s := e.servers[event.Instance]
+	e.noteEnding(event)
 	if event.Kind == events.StopRequested && event.Cause == events.CauseRequested {
 		for _, b := range e.standbys {
 			if b.next == event.Instance || s != nil && s.standby == b {
@@ -132,13 +133,16 @@ func (r *reaper) stopOthers(ctx context.Context) (Reaping, error) {
 
 // awaitStop waits for as long as the owner is seen to carry out the stop.
 func (r *reaper) awaitStop(ctx context.Context, steps *Subscription) {
-	limit := ownerLimit
+	limit, rung := ownerLimit, max(r.Cleanup.Grace, r.Cleanup.Patience)
+	if r.Cause != "" { // it may have sent its SIGTERM already, and have nothing new to show
+		limit += r.Cleanup.Patience
+	}
 	r.poll(ctx, func(waited time.Duration) bool {
 		if r.noteOwner(steps) {
-			limit = waited + r.Cleanup.Grace + ownerLimit
+			limit = waited + rung + ownerLimit
 		}
 		if r.result.Signal == events.SIGKILL {
-			limit = max(limit, r.ladderLimit())
+			limit = max(limit, r.Cleanup.Patience+r.ladderLimit())
 		}
 		return r.result.Reason == "" && waited < limit
 	})

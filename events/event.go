@@ -125,6 +125,8 @@ type Cleanup struct {
 	PIDOnly bool `json:"pid_only,omitempty" cbor:"6,keyasint,omitempty"`
 	// Containers says how to reach the engine that runs the instance's containers.
 	Containers *ContainerEngine `json:"container_engine,omitempty" cbor:"7,keyasint,omitempty"`
+	// Patience, if set, is what a live owner gives the leader at each rung in place of Grace.
+	Patience time.Duration `json:"patience_ns,omitempty" cbor:"80,keyasint,omitempty"`
 }
 
 // ContainerEngine is the address of Docker or Podman, as a server's command used it.

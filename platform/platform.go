@@ -66,6 +66,9 @@ func NewTree(table Table, claim Claim, emptied <-chan struct{}) *Tree {
 	return tree.New(table, claim, emptied)
 }
 
+// PartOfBrowser reports whether a program's short name is that of a browser or its helper.
+func PartOfBrowser(name string) bool { return tree.PartOfBrowser(name) }
+
 // Lookup reads whichever process has a pid now.
 func Lookup(table Table, pid int) (Info, error) { return tree.Lookup(table, pid) }
 

@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"errors"
 	"os"
+	"time"
 
 	"github.com/spf13/cobra"
+	"golang.org/x/term"
 
 	"github.com/mcplc/mcplc/cmd/mcplc/internal/caller"
 	"github.com/mcplc/mcplc/cmd/mcplc/internal/launch"
@@ -44,10 +46,10 @@ if the command cannot be run; 127 if it is not found.`,
 		DisableFlagsInUseLine: true,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if len(args) == 0 || args[0] == "" {
-				return wrongCall(errors.New("no command to run; give one after --, as in 'mcplc run -- npx -y some-server'"))
+				return refuse(wrongCall(errors.New("no command to run; give one after --, as in 'mcplc run -- npx -y some-server'")))
 			}
 			if err := call.validate(); err != nil {
-				return err
+				return refuse(err)
 			}
 			status, err := call.run(cmd, args)
 			if err != nil {
@@ -93,6 +95,7 @@ func (c *runCall) run(cmd *cobra.Command, command []string) (status int, err err
 	config := session.Config{
 		Stdin: pipes.Wrap(os.Stdin), Stdout: pipes.Wrap(os.Stdout), HungUp: func() bool { return pipes.HungUp(os.Stdin) },
 		Start: launcher.Start, Stopped: launcher.Stopped, Lazy: c.lazy, Restart: c.restart, Idle: c.idle, Warn: launcher.Warn,
+		Explain: hasClient(),
 	}
 	if c.lazy {
 		launcher.Lazily(&config)
@@ -100,16 +103,32 @@ func (c *runCall) run(cmd *cobra.Command, command []string) (status int, err err
 	status, err = relay.Run(relay.Config{Config: config, Signals: signals, Departures: lineage.Departures(cmd.Context()), Dying: lineage.Dying})
 	mustExec := launcher.MustExec(err)
 	if !mustExec {
+		if err != nil && !launcher.Began() {
+			session.Refuse(config, err)
+		}
 		_ = os.Stdout.Close() // on a frozen disk the exit may be far off
 	}
 	if launcher.Close(); mustExec {
 		notices.Flush()
-		return 0, launcher.Exec()
+		return 0, refuse(launcher.Exec())
 	}
 	return status, err
 }
 
+// hasClient reports whether a program may be at the other end of stdin.
+func hasClient() bool { return !term.IsTerminal(int(os.Stdin.Fd())) }
+
+// refuse tells the client, if there is one, why it gets no server, and returns the error.
+func refuse(err error) error {
+	session.Refuse(session.Config{Stdin: os.Stdin, Stdout: os.Stdout, Explain: hasClient()}, err)
+	return err
+}
+
 func (c *runCall) spec(command []string) engine.Spec {
+	var patience time.Duration
+	if !c.own.Changed("grace") {
+		patience = launch.LeaderPatience
+	}
 	words := launch.AsClientsRun(command)
 	return engine.Spec{
 		Name:             cmp.Or(c.name, naming.Server(command)),
@@ -118,6 +137,7 @@ func (c *runCall) spec(command []string) engine.Spec {
 		Args:             words[1:],
 		Stderr:           os.Stderr,
 		Grace:            c.grace,
+		Patience:         patience,
 		Spare:            c.spare,
 		NoDefaultSpare:   c.noDefaultSpare,
 		NoContainerLabel: c.noContainerLabel,

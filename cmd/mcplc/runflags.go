@@ -34,7 +34,7 @@ func (f *runFlags) addTo(set *pflag.FlagSet) {
 	f.own = pflag.NewFlagSet("run", pflag.ContinueOnError)
 	f.own.SortFlags = false
 	f.own.StringVar(&f.scope, "scope", "", "`name` of the profile, tenant or chat that the server belongs to")
-	f.own.DurationVar(&f.grace, "grace", 2*time.Second, "how long each step of a stop waits for the server to end")
+	f.own.DurationVar(&f.grace, "grace", 2*time.Second, "how long each step of a stop waits; unless given, the server's own process gets 10s")
 	f.own.BoolVar(&f.noKeeper, "no-keeper", false, "start no keeper process above the server")
 	f.own.BoolVar(&f.noCgroup, "no-cgroup", false, "do not give the server a cgroup of its own")
 	f.own.StringArrayVar(&f.spare, "spare", nil, "leave programs that match this `glob` running (repeatable)")

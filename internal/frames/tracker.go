@@ -31,6 +31,8 @@ type Tracker struct {
 	work        work
 	roots       roots
 	used        bool
+	served      bool
+	greeted     bool
 	refusing    bool
 	draining    bool // it refuses only requests
 	torn        bool // what it refused last ended in the middle of a line
@@ -225,6 +227,8 @@ func (t *Tracker) fromServer(f Frame) {
 		close(t.ready)
 	}
 	call := t.finish(f.ID)
+	t.served = t.served || call.Call()
+	t.greeted = t.greeted || !call.Probe() || call.Method == MethodDiscover && f.Kind == Result
 	if t.work.fromServer(f, call); call.Method == MethodInitialize {
 		// Some older servers never answer server/discover, and the client has fallen back.
 		t.calls = slices.DeleteFunc(t.calls, func(c request) bool { return c.Method == MethodDiscover })
@@ -290,6 +294,12 @@ func (t *Tracker) Awaits(id ID) bool { return read(t, func() bool { return t.ask
 
 // Used reports whether the server has had a [Frame.Call].
 func (t *Tracker) Used() bool { return read(t, func() bool { return t.used }) }
+
+// Served reports whether it has answered one.
+func (t *Tracker) Served() bool { return read(t, func() bool { return t.served }) }
+
+// Greeted reports whether it has answered the handshake, or anything else but a probe.
+func (t *Tracker) Greeted() bool { return read(t, func() bool { return t.greeted }) }
 
 // StopCause returns what Refuse was given.
 func (t *Tracker) StopCause() events.Cause { return read(t, func() events.Cause { return t.cause }) }

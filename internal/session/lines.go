@@ -2,8 +2,10 @@ package session
 
 import (
 	"bufio"
+	"bytes"
 	"errors"
 	"io"
+	"slices"
 
 	"github.com/mcplc/mcplc/internal/frames"
 )
@@ -17,6 +19,11 @@ type piece struct {
 	frames      []frames.Frame // the messages that end in it
 	first, last bool
 	torn        bool // the stream ended in the middle of a message
+}
+
+func (p piece) clone() piece {
+	p.data, p.frames = bytes.Clone(p.data), slices.Clone(p.frames)
+	return p
 }
 
 // only returns the message that is all of the line, if there is such a one.

@@ -12,7 +12,6 @@ import (
 	"github.com/mcplc/mcplc/engine"
 	"github.com/mcplc/mcplc/events"
 	"github.com/mcplc/mcplc/internal/catalogue"
-	"github.com/mcplc/mcplc/internal/exitstatus"
 	"github.com/mcplc/mcplc/internal/frames"
 	"github.com/mcplc/mcplc/internal/wait"
 )
@@ -41,6 +40,7 @@ type link struct {
 	// open is set once the server is set up, and takes the client's lines, and took once
 	// it has had all that waited for it.
 	open, took bool
+	opening    opening
 	// failure says why requests get an error, once they do.
 	failure string
 	// unseen holds the session's own requests, whose replies the client is not to see.
@@ -97,6 +97,8 @@ func (s *Session) attach(server Server) *link {
 	if s.link, l.open = l, len(s.setup) == 0 && (s.main == nil || !s.main.client.Modern); s.outlives() {
 		steps := s.setup.copy()
 		s.learners.Go(func() { s.setUp(l, steps) })
+	} else if !s.queue.empty() {
+		go s.flush(l)
 	}
 	return l
 }
@@ -266,11 +268,12 @@ func (s *Session) failPending(l *link, exit engine.Exit) {
 	var lines []byte
 	why := describe(exit)
 	s.mu.Lock()
-	l.failure = why + " before it answered"
+	l.failure = unanswered(exit, !l.Greeted())
 	for _, f := range l.Pending() {
 		if l.unseen[f.ID] == nil {
 			s.setup.withdraw(f)
 			lines = append(lines, errorLine(f.ID, l.failure)...)
+			s.told = s.told || !f.Probe()
 		}
 	}
 	for _, f := range l.Asked() {
@@ -287,9 +290,5 @@ func (s *Session) failPending(l *link, exit engine.Exit) {
 	if exit.Cause == "" || exit.Cause.Failure() {
 		s.forget()
 	}
-	if said := exitstatus.LastLines(exit.Stderr); said != "" {
-		s.failQueue(l.failure + "; stderr: " + said)
-	} else {
-		s.failQueue(l.failure)
-	}
+	s.failQueue(unanswered(exit, true))
 }

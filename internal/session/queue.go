@@ -1,7 +1,6 @@
 package session
 
 import (
-	"bytes"
 	"cmp"
 	"errors"
 	"slices"
@@ -27,8 +26,7 @@ type queue struct {
 }
 
 func (q *queue) add(p piece) {
-	p.data, p.frames = bytes.Clone(p.data), slices.Clone(p.frames)
-	q.pieces, q.size = append(q.pieces, p), q.size+len(p.data)
+	q.pieces, q.size = append(q.pieces, p.clone()), q.size+len(p.data)
 	q.changed.Broadcast()
 }
 
@@ -76,7 +74,8 @@ func (s *Session) fromClient(p piece) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	q := &s.queue
-	if s.awaitQueue(func() bool { return !q.draining && q.size <= maxQueued }) && (!q.empty() || !s.pass(p)) && !s.standIn(p) {
+	if s.awaitQueue(func() bool { return !q.draining && q.size <= maxQueued }) && (!q.empty() || !s.pass(p)) &&
+		(s.over || !s.outlives() || !s.standIn(p)) {
 		q.add(p)
 	}
 }
@@ -91,6 +90,12 @@ func (s *Session) pass(p piece) bool {
 		s.target = s.link
 	}
 	l := s.target
+	if !s.outlives() {
+		var err error
+		l.keep(p)
+		s.unlocked(func() { err = s.write(l, p.data) })
+		return !errors.Is(err, engine.ErrStopped) || !l.unkeep()
+	}
 	f, alone := p.only()
 	if f.Reply() && f.ID != "" && !l.Awaits(f.ID) {
 		return true // it answers an earlier server
@@ -109,7 +114,7 @@ func (s *Session) pass(p piece) bool {
 		s.setup.note(f, p.data)
 	}
 	refused := l.server == nil
-	if !refused {
+	if l.keep(p); !refused {
 		s.unlocked(func() {
 			if p.first {
 				l.writing.Lock()
@@ -123,7 +128,9 @@ func (s *Session) pass(p piece) bool {
 	if f.Method == frames.MethodInitialized {
 		s.learnBeside(l)
 	}
-	if refused && p.first {
+	if refused && !l.unkeep() {
+		return true
+	} else if refused && p.first {
 		s.setup.withdraw(f)
 		return false
 	} else if refused {
@@ -153,6 +160,7 @@ func (s *Session) refuse(p piece, why string) {
 	for _, f := range p.frames {
 		if f.Kind == frames.Request && f.ID != "" {
 			lines = append(lines, errorLine(f.ID, why)...)
+			s.told = s.told || !f.Probe()
 		}
 	}
 	s.unlocked(func() { s.say(lines) })

@@ -9,6 +9,7 @@ import (
 	"errors"
 	"io"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/mcplc/mcplc/engine"
@@ -23,6 +24,8 @@ const (
 	answerLimit = 30 * time.Second
 	// linger is how long output may take to be read by a client that has left.
 	linger = time.Second
+	// signalLead is how long a server has to handle the client's signal before its stdin closes too.
+	signalLead = 200 * time.Millisecond
 	// maxUnusedRestarts ends a crash loop that no request is waiting on. The next one resumes it.
 	maxUnusedRestarts = 5
 )
@@ -62,6 +65,8 @@ type Config struct {
 	Restart bool
 	// Idle, if not zero, stops a server that is unused for so long, until the next request.
 	Idle time.Duration
+	// Explain answers the handshake with an error if no server does, and waits a moment for it.
+	Explain bool
 	// Warn tells the person something. It must not block.
 	Warn func(message string)
 }
@@ -80,8 +85,12 @@ type Session struct {
 	// begun is closed once first is set, or stays nil.
 	begun chan struct{}
 	first *link
+	// eof is closed at the end of Stdin.
+	eof chan struct{}
 	// speaking is held for the whole of a line to the client, and never taken under mu.
 	speaking sync.Mutex
+	// midLine is set while bytes that were copied to the client lack their line end.
+	midLine atomic.Bool
 
 	mu sync.Mutex // also guards the links' fields
 	// link is the latest, and target the one that got the start of the client's latest line.
@@ -98,11 +107,17 @@ type Session struct {
 	// roots is as in [catalogue.Entry].
 	roots time.Duration
 	asked int // counts the session's own requests
+	// retried is set while the server is a second try. told is set once a request of weight
+	// has had an error, and over once no server will follow.
+	retried, told, over bool
 }
 
 // New returns a session that is ready to [Session.Run].
 func New(c Config) *Session {
-	s := &Session{Config: c, stops: make(chan engine.StopRequest, 16), begun: make(chan struct{}), views: map[catalogue.Client]*view{}, changedTools: map[string]string{}}
+	s := &Session{
+		Config: c, stops: make(chan engine.StopRequest, 16), begun: make(chan struct{}), eof: make(chan struct{}),
+		views: map[catalogue.Client]*view{}, changedTools: map[string]string{},
+	}
 	s.present, s.left = context.WithCancel(context.Background())
 	s.sending, s.hangUp = context.WithCancel(s.present)
 	s.stopped, s.stopForGood = context.WithCancel(s.sending)
@@ -181,8 +196,9 @@ func (s *Session) Run() (*engine.Exit, error) {
 	why := "" // for the next start, if that is not to wait for a request
 	for l, unused := s.first, 0; ; l = nil {
 		if l == nil {
-			if l = s.startNext(why); l == nil {
-				return nil, nil
+			var err error
+			if l, err = s.startNext(why); l == nil {
+				return nil, err
 			}
 		}
 		exit, err := s.serve(l)
@@ -190,10 +206,18 @@ func (s *Session) Run() (*engine.Exit, error) {
 			unused = 0
 		}
 		died := exit.Cause == "" || exit.Cause.Failure()
+		s.mu.Lock()
+		s.retried = l.opening.requeued
+		s.mu.Unlock()
 		switch why = ""; {
+		case err == nil && s.retried:
+			why = "the last try met an earlier copy that was still ending"
 		case err == nil && exit.Cause == events.CauseIdle:
 		case err != nil || wait.Closed(s.Done()) || !died || !s.Restart:
+			s.explainExit(l, exit)
 			return &exit, err
+		case l.Served() && exit.Cause == "" && exit.Code != nil && *exit.Code == 0: // as some do after each call
+			why = describe(exit)
 		case unused >= maxUnusedRestarts:
 			s.Warn(describe(exit) + " again; the next request will restart it")
 		default:
@@ -218,14 +242,15 @@ func (s *Session) awaitLearners() {
 }
 
 // startNext starts a server, now if there is a reason, or else when a request needs it. It
-// returns nil if the client is done first, or the server is stopped for good.
-func (s *Session) startNext(why string) *link {
+// returns nil if the client is done first, or the server is stopped for good. Only a session that
+// does not outlive its server ends for an error.
+func (s *Session) startNext(why string) (*link, error) {
 	for came := true; ; why = "" {
 		if why == "" {
 			why, came = s.awaitRequest()
 		}
 		if !came {
-			return nil
+			return nil, nil
 		}
 		var server Server
 		err := s.stopped.Err()
@@ -234,15 +259,18 @@ func (s *Session) startNext(why string) *link {
 		}
 		switch {
 		case err == nil:
-			return s.attach(server)
+			return s.attach(server), nil
 		case s.stopped.Err() != nil || errors.Is(err, engine.ErrStopped):
 			s.failQueue("the server was stopped")
-			return nil
+			return nil, nil
+		case !s.outlives():
+			s.explain(notStarted(err), nil)
+			return nil, err
 		case errors.Is(err, engine.ErrStart):
 			s.forget()
 		}
 		s.Warn(err.Error() + "; the next request will try again")
-		s.failQueue("the server could not be started: " + err.Error())
+		s.failQueue(notStarted(err))
 	}
 }
 
@@ -260,7 +288,7 @@ func (s *Session) serve(l *link) (engine.Exit, error) {
 	go func() {
 		defer close(drained)
 		s.readServer(l)
-		if <-exited; s.outlives() {
+		if <-exited; !s.requeue(l, exit) && s.outlives() {
 			s.failPending(l, exit)
 		}
 	}()
@@ -291,7 +319,7 @@ func (s *Session) readServer(l *link) {
 	if s.outlives() {
 		readPieces(l.server.Stdout(), func(p piece) { s.fromServer(l, p) })
 	} else {
-		copyAll(func(p []byte) { _, _ = s.Stdout.Write(p) }, l.server.Stdout())
+		s.copyServer(l)
 	}
 	switch {
 	case wait.Closed(l.server.Stopping()):
@@ -307,8 +335,9 @@ func (s *Session) readClient() {
 	if s.outlives() {
 		readPieces(s.Stdin, s.fromClient)
 	} else {
-		copyAll(func(p []byte) { _ = s.write(s.first, p) }, s.Stdin)
+		s.copyClient()
 	}
+	close(s.eof)
 	defer time.AfterFunc(answerLimit, s.hangUp).Stop()
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -325,6 +354,13 @@ func (s *Session) passOnHangUp(ctx context.Context, l *link) {
 		return
 	}
 	if s.present.Err() != nil {
+		select { // a client may signal first, and close afterwards
+		case <-s.eof:
+			if !wait.Within(signalLead, ctx.Done()) {
+				_ = l.server.Stdin().Close()
+			}
+		case <-ctx.Done():
+		}
 		return
 	}
 	if quiet := l.Quiet(); !wait.Closed(quiet) || wait.Closed(l.server.Stopping()) {
@@ -332,6 +368,7 @@ func (s *Session) passOnHangUp(ctx context.Context, l *link) {
 		select {
 		case <-quiet:
 		case <-time.After(answerLimit):
+			s.Warn("the server is stopped with a request unanswered, " + answerLimit.String() + " after stdin closed; keep stdin open until the answer has come")
 		case <-l.server.Stopping():
 			return
 		}
@@ -355,6 +392,9 @@ func (s *Session) say(lines []byte) {
 	if len(lines) > 0 {
 		s.speaking.Lock()
 		defer s.speaking.Unlock()
+		if s.midLine.Swap(false) {
+			lines = append([]byte{'\n'}, lines...)
+		}
 		_, _ = s.Stdout.Write(lines)
 	}
 }

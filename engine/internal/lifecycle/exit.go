@@ -17,10 +17,14 @@ type RecordExit struct {
 	// Replied is set if the first reply is on record, and Signalled if a stop had come
 	// as far as a signal.
 	Replied, Signalled bool
+	At                 time.Time
+	// The engine sets these once it has read the leader's output: Served if it has answered
+	// a call, and Overlapped if it never replied while an earlier copy was ending.
+	Served, Overlapped bool
 
-	stop                 Stop
-	stopped, stdinClosed bool
-	stable               time.Duration
+	stop                             Stop
+	stopped, stdinClosed, clientLeft bool
+	stable                           time.Duration
 }
 
 // Verdict says why a leader ended.
@@ -32,6 +36,19 @@ type Verdict struct {
 	Unrecorded string
 	// Failure, if not empty, is the reason for a cooldown.
 	Failure string
+	// Retry is set if an earlier copy may have been in its way.
+	Retry bool
+}
+
+// HandedOver reports whether the leader ended as a launcher does: unasked and content.
+func (x RecordExit) HandedOver() bool {
+	return x.Code != nil && *x.Code == 0 && !x.stopped && !x.stdinClosed && !x.clientLeft && !x.Used
+}
+
+// cutDown reports whether a SIGKILL struck at work, which a parting client is not presumed to do.
+func (x RecordExit) cutDown(exited events.Event) bool {
+	killed := x.Signal == events.SIGKILL || x.Code != nil && *x.Code == 128+9
+	return killed && (exited.OOM || len(exited.Requests) > 0)
 }
 
 // Judge decides whether an exit was a failure. It is asked within a transaction, with
@@ -47,6 +64,11 @@ func (x RecordExit) Judge(exited events.Event, logged events.Cause) Verdict {
 	case v.Cause != "":
 	case x.stdinClosed && x.Code != nil && *x.Code == 0:
 		v.Cause, v.Unrecorded = events.CauseClientClosed, "stdin was closed"
+	case x.clientLeft && dismissal(x.LeaderExited, x.Replied) && !x.cutDown(exited):
+		v.Cause, v.Unrecorded = events.CauseClientClosed, "it was ended as the client left"
+	case x.Served && x.Code != nil && *x.Code == 0 && !x.stop.Cause.Failure():
+	case x.Overlapped:
+		v.Retry = true
 	case x.stop.Cause.Failure() || exited.Duration < x.stable:
 		v.Failure = exitstatus.Describe(x.Code, x.Signal) + " after " + exited.Duration.Round(time.Millisecond).String()
 		if said := strings.TrimSpace(exited.Stderr); said != "" {

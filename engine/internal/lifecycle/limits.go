@@ -12,6 +12,11 @@ type Limits struct {
 	Ready, Idle, Lifetime time.Duration
 	// Stable is the uptime from which an exit is no failure.
 	Stable time.Duration
+	// Grace is the wait at each rung, and Patience, if set, the leader's longer one.
+	Grace, Patience time.Duration
+	// Wrapped is set if the caller is a wrapper, which tells of its client's leaving and
+	// hides the leader's end until it is judged.
+	Wrapped bool
 }
 
 // minLifetimeDrain is the least that calls in flight get at the end of a lifetime.

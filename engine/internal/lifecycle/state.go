@@ -16,7 +16,7 @@ type Phase uint8
 const (
 	Starting Phase = iota // it has no leader yet
 	Running
-	Checking // a stop was asked for, but the leader may be exiting by itself
+	Checking // a stop or the leader's exit has come, and the other may be about to
 	Draining // it takes no new request, and those in flight may finish
 	Stopping // the tree is on the ladder
 	Closing  // the tree is gone, and the leader's status is still to come
@@ -34,6 +34,7 @@ type State struct {
 	// deadline ends the wait of Checking, Draining or Closing.
 	deadline time.Time
 	closing  events.Event
+	client   client
 
 	stable      bool // it has run for Limits.Stable
 	outputEnded bool // the reader of stdout may have the end
@@ -84,6 +85,8 @@ type (
 	LeaderExited struct {
 		Code   *int
 		Signal events.Signal
+		// Used is set if it has had a call.
+		Used bool
 	}
 	// GraceOver says that the leader has outlasted the ladder's first rung.
 	GraceOver struct{}
@@ -141,6 +144,8 @@ type (
 		Signal events.Signal
 		// Shared is set if another process may be on the ladder too.
 		Shared bool
+		// Patience, if set, is what the leader gets at each rung in place of the grace.
+		Patience time.Duration
 	}
 	// Finish records the closing event, and lets go of the instance.
 	Finish struct{ Closing events.Event }

@@ -1,6 +1,7 @@
 package lifecycle
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/mcplc/mcplc/events"
@@ -64,7 +65,9 @@ func (m *machine) observe(in Input) {
 		m.tick(in)
 	case StdinClosed:
 		well := !in.Exiting && !m.exited && m.stdoutClosed.IsZero() && !m.Stop.Cause.Failure()
-		m.stdinClosed = m.stdinClosed || well
+		m.stdinClosed = m.stdinClosed || well && m.client.held == nil
+		m.noteAsked()
+		m.clientLeft()
 	case StdoutClosed:
 		if m.Phase == Running && m.stdoutClosed.IsZero() {
 			m.do(SetTimer{m.now})
@@ -75,7 +78,9 @@ func (m *machine) observe(in Input) {
 	case LeaderChecked:
 		m.checked(in.Exiting)
 	case LeaderExited:
-		m.exit(in)
+		if !m.hold(in) {
+			m.exit(in)
+		}
 	case GraceOver:
 		m.signalled = m.signalled || m.Phase == Stopping
 	case TreeEnded:
@@ -98,7 +103,8 @@ func (m *machine) start(at time.Time) {
 // ask takes a stop request. Only the first counts, but a later one can shorten its drain,
 // and SIGTERM hurries its ladder.
 func (m *machine) ask(stop Stop) {
-	if m.Stop.Cause == "" && m.Phase <= Running {
+	first := m.Stop.Cause == "" && m.Phase <= Running
+	if first {
 		m.Stop = stop
 		m.do(RefuseInput{stop.Cause, stop.Drain > 0})
 		if m.Phase == Running {
@@ -113,6 +119,9 @@ func (m *machine) ask(stop Stop) {
 	}
 	if stop.Signal == events.SIGTERM {
 		m.do(Terminate)
+	}
+	if m.follow(stop, first); stop.Cause == events.CauseClientClosed || stop.Cause == events.CauseClientDied {
+		m.clientLeft()
 	}
 }
 
@@ -136,7 +145,7 @@ func (m *machine) check() {
 
 // checked goes on with the stop, unless the leader's own exit may still come first.
 func (m *machine) checked(exiting bool) {
-	if m.Phase != Checking {
+	if m.Phase != Checking || m.client.held != nil {
 		return
 	}
 	if m.deadline = m.stdoutClosed.Add(exitWait); exiting {
@@ -175,7 +184,9 @@ func (m *machine) climb() {
 		m.do(RefuseInput{Cause: m.Stop.Cause})
 	}
 	m.Phase, m.signalled = Stopping, m.Stop.Signal != ""
-	m.do(Climb{Signal: m.Stop.Signal, Shared: m.Stop.Logged})
+	m.do(Climb{Signal: m.Stop.Signal, Shared: m.Stop.Logged, Patience: m.patience()})
+	m.noteAsked()
+	m.cut()
 }
 
 func (m *machine) tick(use Tick) {
@@ -188,13 +199,15 @@ func (m *machine) tick(use Tick) {
 		} else {
 			m.climb()
 		}
+	case Stopping:
+		m.cut()
 	case Checking, Closing:
 		if m.now.Before(m.deadline) {
 			m.do(SetTimer{m.deadline})
-		} else if m.Phase == Checking {
-			m.stop()
-		} else {
+		} else if m.Phase == Closing {
 			m.finish()
+		} else if !m.release() {
+			m.stop()
 		}
 	}
 }
@@ -211,6 +224,7 @@ func (m *machine) exit(status LeaderExited) {
 	}
 	m.do(RecordExit{
 		LeaderExited: status, Replied: !m.replied.IsZero(), Signalled: m.signalled,
+		At: cmp.Or(m.client.heldAt, m.now), clientLeft: m.client.left,
 		stop: m.Stop, stopped: m.stopped, stdinClosed: m.stdinClosed, stable: m.Limits.Stable,
 	})
 	switch m.Phase {

@@ -53,10 +53,18 @@ func (t *Tree) Ask(ctx context.Context, sig events.Signal, closeStdin func(), le
 	}
 	select {
 	case <-leaderGone:
-	case <-time.After(t.claim.Cleanup.Grace):
+	case <-time.After(t.leadersGrace()):
 	case <-ctx.Done():
 	}
 	return wait.Closed(leaderGone)
+}
+
+// SetPatience gives the leader so long at each rung, if that is more than the grace. The
+// rest of the tree then has the grace from the leader's end.
+func (t *Tree) SetPatience(limit time.Duration) { t.patience.Store(int64(limit)) }
+
+func (t *Tree) leadersGrace() time.Duration {
+	return max(t.claim.Cleanup.Grace, time.Duration(t.patience.Load()))
 }
 
 // Signal sends one signal to the whole tree.
@@ -113,7 +121,14 @@ func (l *ladder) terminate(ctx context.Context) (closing events.Event, emptied b
 			return events.Event{}, false
 		}
 		if deadline.IsZero() { // a slow first look must not be at the tree's expense
-			deadline = time.Now().Add(l.claim.Cleanup.Grace)
+			deadline = time.Now().Add(l.leadersGrace())
+		}
+		if leader := targets.where(func(m Member) bool { return m.Same(l.claim.Leader.Identity) }); len(leader) == 0 {
+			if soon := time.Now().Add(l.claim.Cleanup.Grace); soon.Before(deadline) {
+				deadline = soon
+			}
+		} else if l.leadersGrace() > l.claim.Cleanup.Grace {
+			targets = leader
 		}
 		if !l.await(ctx, deadline, targets) {
 			return events.Event{}, false

@@ -182,6 +182,11 @@ func automationOrHelperFlag(word string) bool {
 	}, flag)
 }
 
+// PartOfBrowser reports whether a short name is that of a browser, driven or not, or of its helper.
+func PartOfBrowser(name string) bool {
+	return slices.Contains(browsers, baseName(name)) || strings.Contains(name, "headless") || crashReporter(name)
+}
+
 // crashReporter recognises the helper that a browser starts by forking twice.
 func crashReporter(name string) bool {
 	return strings.Contains(name, "crashpad") || name == "crashhelper"

@@ -122,6 +122,8 @@ type Tree struct {
 	// ignoreUsers is set if no back end is to be spared for being shared.
 	ignoreUsers atomic.Bool
 	oom         oomWatch
+	// patience is the time.Duration that the leader gets at each rung, if above the grace.
+	patience atomic.Int64
 
 	mu    sync.Mutex
 	known map[int]Member

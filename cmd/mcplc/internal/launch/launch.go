@@ -26,6 +26,10 @@ import (
 // Patience is the longest cooldown that is waited out rather than reported.
 const Patience = 5 * time.Second
 
+// LeaderPatience is what a server gets at each step of a stop unless a grace is given. It is
+// that of the most patient client known, VS Code.
+const LeaderPatience = 10 * time.Second
+
 // maxWaits bounds the wait while other copies' failures keep renewing a cooldown.
 const maxWaits = 12
 
@@ -132,6 +136,9 @@ func (w warning) Wait(ctx context.Context) (engine.Exit, error) {
 	}
 	return exit, err
 }
+
+// Began reports whether the session got as far as reading its client.
+func (l *Launcher) Began() bool { return l.started }
 
 // MustExec reports whether the error of a relay calls for [Launcher.Exec], and if so warns of it.
 func (l *Launcher) MustExec(err error) bool { return !l.started && err != nil && l.fallsBack(err) }

@@ -60,9 +60,13 @@ func Run(config Config) (status int, err error) {
 		c.leave(engine.StopRequest{Cause: events.CauseClientClosed, Signal: signal, Reason: "the wrapper got " + string(signal)})
 	})
 	go each(ctx, c.Departures, func(departure Departure) {
-		if departure == ClientEnded || !c.showsLife() {
-			c.leave(engine.StopRequest{Cause: events.CauseClientDied})
+		if departure == LauncherEnded {
+			if c.showsLife() {
+				return
+			}
+			c.Warn("the process that started mcplc has ended and the client is silent, so the server is stopped; a launcher must exec mcplc or wait for it")
 		}
+		c.leave(engine.StopRequest{Cause: events.CauseClientDied})
 	})
 	exit, err := c.session.Run()
 	return c.status(exit), err
