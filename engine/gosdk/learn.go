@@ -43,6 +43,7 @@ type learner struct {
 
 	began time.Time
 	entry catalogue.Entry
+	saved findings
 	// tools is the list as it was last fetched before any call, if it was.
 	tools *catalogue.Answer
 	// mustRun says why the server is eager, if that was seen of its processes or its list.
@@ -240,33 +241,38 @@ func (l *learner) follow(ctx context.Context) {
 	if l.noteRoots(); wait.Closed(rootsAsked) {
 		rootsAsked = nil
 	}
-	for news := true; ; {
-		if news {
-			l.save()
-		}
+	for {
+		l.save()
 		select {
 		case <-l.conn.toolsChanged:
-			if news = !l.conn.tracker.Used() && time.Since(l.began) < toolsLimit; news {
+			if !l.conn.tracker.Used() && time.Since(l.began) < toolsLimit {
 				l.noteChange()
 				l.fetch(ctx)
 			}
 		case <-rootsAsked:
-			rootsAsked, news = nil, true
+			rootsAsked = nil
 			l.noteRoots()
 		case <-late:
 			l.lookForPort()
-			news = l.mustRun != ""
 		case <-l.conn.config.Server.Stopping():
 			return
 		}
 	}
 }
 
-// save stores the entry. Once the server is found eager, nothing more is stored.
+// findings is what a start can add to an entry.
+type findings struct {
+	tools          *catalogue.Answer
+	roots, settles time.Duration
+}
+
+// save stores the entry if it is news. Once the server is found eager, nothing more is stored.
 func (l *learner) save() {
-	if l.eager || l.tools == nil && l.mustRun == "" {
+	found := findings{l.tools, l.entry.Roots, l.entry.Settles}
+	if l.eager || l.mustRun == "" && (l.tools == nil || found == l.saved) {
 		return
 	}
+	l.saved = found
 	entry := l.entry
 	if l.tools != nil {
 		declared, _ := json.Marshal(map[string]*mcp.ServerCapabilities{"capabilities": l.session.InitializeResult().Capabilities}) // they were decoded
