@@ -98,11 +98,12 @@ func (p *Pool) refusal(spec engine.Spec, params json.RawMessage) error {
 func (l *learner) run(ctx context.Context) error {
 	l.began = time.Now()
 	l.pool.mu.Lock()
-	known := l.pool.notes.get(keyOf(l.spec))
+	// This is read now, since a caller that lists during the start does not speak for the others.
+	known, maybeLost := l.pool.notes.get(keyOf(l.spec)), l.pool.notes.listed && l.pool.notes.dropped
 	l.pool.mu.Unlock()
 	entry, eager := l.book.lookup()
 	l.entry, l.eager = entry, eager
-	l.entry.Roots = max(l.entry.Roots, known.roots)
+	l.entry.Roots = cmp.Or(known.roots, l.entry.Roots)
 	kept, wasKept := l.entry.Answers[frames.MethodListTools]
 
 	if l.fetch(ctx); !wasKept {
@@ -120,7 +121,12 @@ func (l *learner) run(ctx context.Context) error {
 	if l.entry.Changes++; !wasKept || asKept() {
 		l.entry.Changes = 0
 	}
-	changed := l.compare(entry)
+	changed := false
+	if known.tools != (unique.Handle[string]{}) {
+		changed = l.compare(catalogue.Answer{Result: []byte(known.tools.Value())})
+	} else if maybeLost && wasKept {
+		changed = l.compare(kept)
+	}
 	if l.open(); changed {
 		go l.conn.deliver(&jsonrpc.Request{Method: catalogue.Tools.Changed(), Params: []byte("{}")})
 	}
@@ -192,28 +198,18 @@ func (l *learner) awaitRoots(ctx context.Context) {
 
 func (l *learner) noteRoots() {
 	if l.noRoots || wait.Closed(l.conn.tracker.RootsAsked()) {
-		l.entry.Roots = roots.Expected(l.conn.tracker, l.noRoots)
+		inVain := l.noRoots || l.entry.Roots < 0
+		if l.entry.Roots = roots.Expected(l.conn.tracker, inVain); l.entry.Roots == 0 && inVain {
+			l.entry.Roots = -1
+		}
 		l.pool.note(l.spec, func(n *note) { n.roots = l.entry.Roots })
 	}
 }
 
 // compare holds the tools against those that callers know, notes the calls to refuse, and
-// reports whether they differ. If the note was lost, callers are taken to know the old entry.
-func (l *learner) compare(old catalogue.Entry) (changed bool) {
-	if l.tools == nil {
-		return false
-	}
-	l.pool.mu.Lock()
-	notes := l.pool.notes
-	given := notes.get(keyOf(l.spec)).tools
-	l.pool.mu.Unlock()
-	known, ok := old.Answers[frames.MethodListTools]
-	if given != (unique.Handle[string]{}) {
-		known = catalogue.Answer{Result: []byte(given.Value())}
-	} else if !ok || !notes.listed || !notes.dropped {
-		return false
-	}
-	if catalogue.Same(frames.MethodListTools, known, *l.tools) || len(known.Result)+len(l.tools.Result) == 0 {
+// reports whether they differ.
+func (l *learner) compare(known catalogue.Answer) (changed bool) {
+	if l.tools == nil || catalogue.Same(frames.MethodListTools, known, *l.tools) || len(known.Result)+len(l.tools.Result) == 0 {
 		return false
 	}
 	refusals := catalogue.ChangedTools(known, *l.tools)

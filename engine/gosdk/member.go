@@ -80,7 +80,7 @@ func (p *Pool) keep(scope context.Context, m, replaced *member) {
 	}
 	<-m.conn.config.Server.Stopping()
 	p.mu.Lock()
-	// Whoever asked for a restart waits to see the new process, so that waits for no caller.
+	// A restart is to refresh the catalogue too, so its start waits for no caller.
 	if p.members[keyOf(m.spec)] == m && m.conn.tracker.StopCause() == events.CauseRestart {
 		p.retire(m, events.CauseRestart, "")
 		_, _ = p.add(scope, m.spec, m) // after a shutdown there is to be none

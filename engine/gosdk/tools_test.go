@@ -148,6 +148,7 @@ func TestAChangedToolIsAnnouncedAndRefusedOnce(t *testing.T) {
 			assert.Contains(t, toolNames(t, pool, spec), "gone")
 
 			session := ask(t, pool, spec)
+			assert.Contains(t, toolNames(t, pool, spec), "new") // which others have not seen
 			_, err := try(t.Context(), session, "tidy", "")
 			var refusal *jsonrpc.Error
 			require.ErrorAs(t, err, &refusal)
