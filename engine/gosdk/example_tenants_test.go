@@ -20,6 +20,7 @@ type gateway struct {
 	command []string
 }
 
+//nolint:staticcheck // roots are deprecated, and most servers still ask for them
 func openGateway(ctx context.Context, stateDir string, command ...string) (*gateway, error) {
 	eng, err := engine.Open(ctx, engine.Options{Dir: stateDir, MaxServers: 50})
 	if err != nil {

@@ -146,9 +146,10 @@ func serve(tr trait) {
 	options.PageSize = 8
 	options.InitializedHandler = func(_ context.Context, req *mcp.InitializedRequest) {
 		time.AfterFunc(300*time.Millisecond, func() {
-			if tr == fillsLate {
+			switch tr {
+			case fillsLate:
 				add(&mcp.Tool{Name: "late"}, ran)
-			} else if tr == rooted {
+			case rooted:
 				if list, err := req.Session.ListRoots(context.Background(), nil); err == nil { //nolint:staticcheck // the old era has roots
 					p.root.Store(&list.Roots[0].URI)
 				}
