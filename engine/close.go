@@ -94,7 +94,7 @@ func (e *Engine) retry(ctx context.Context, stuck []*Server) error {
 	for _, s := range stuck {
 		s.release() // or the reaper would wait for our own keeper
 	}
-	_, err := e.endWhere(ctx, func(in entry) bool {
+	_, err := e.endWhere(ctx, StopRequest{}, func(in entry) bool {
 		return in.abandoned() && slices.ContainsFunc(stuck, func(s *Server) bool { return s.id == in.ID })
 	})
 	return err
@@ -140,8 +140,8 @@ func (e *Engine) shutdown(ctx context.Context, scopes map[string]bool) error {
 	e.mu.Unlock()
 	reaped := make(chan error, 1)
 	e.calls.Go(func() {
-		_, err := e.endWhere(graceCtx, func(in entry) bool { return in.abandoned() && scopes[in.Scope] })
-		_, logErr := e.stopDormant(events.CauseShutdown, func(in projector.Instance) bool { return in.Run == e.Run() && scopes[in.Scope] })
+		_, err := e.endWhere(graceCtx, StopRequest{}, func(in entry) bool { return in.abandoned() && scopes[in.Scope] })
+		_, logErr := e.stopDormant(StopRequest{Cause: events.CauseShutdown}, func(in projector.Instance) bool { return in.Run == e.Run() && scopes[in.Scope] })
 		reaped <- errors.Join(err, logErr)
 	})
 	errs := []error{stopAll(graceCtx, deadline.Done(), e.find(func(s *Server) bool { return scopes[s.scope] }), lifecycle.Stop{Cause: events.CauseShutdown})}

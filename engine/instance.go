@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"time"
 
@@ -105,6 +106,9 @@ func (l *loop) step(in lifecycle.Input) {
 	var effects []lifecycle.Effect
 	l.frames.Pause(func(use frames.Usage) {
 		if _, ok := in.(lifecycle.Tick); ok {
+			if l.prober != nil && !use.Owing.IsZero() {
+				use.Owing = slices.MaxFunc([]time.Time{use.Owing, l.prober.silentSince()}, time.Time.Compare)
+			}
 			in = lifecycle.Tick(use)
 		}
 		if l.state, effects = lifecycle.Step(l.state, in, time.Now()); len(effects) == 0 {
@@ -142,12 +146,19 @@ func (l *loop) act(action lifecycle.Action) {
 		l.ready, l.keeperLost, l.exited = l.frames.Ready(), l.leader.KeeperLost, l.leader.Exited
 		sampling, stop := context.WithCancel(context.Background())
 		var sampler sync.WaitGroup
-		sampler.Go(func() { l.sample(sampling) })
+		watch := &memoryWatch{Server: l.Server, limit: l.state.Limits.Memory}
+		if watch.limit > 0 {
+			watch.samples = make(chan platform.Members, 1)
+			sampler.Go(func() { watch.run(sampling.Done()) })
+		}
+		sampler.Go(func() { l.sample(sampling, watch.offer) })
 		l.stopSampling = func() { stop(); sampler.Wait() }
 	case lifecycle.CheckLeader:
 		l.step(lifecycle.LeaderChecked{Exiting: l.exiting()})
 	case lifecycle.AwaitQuiet:
 		l.quiet = l.frames.Quiet()
+	case lifecycle.Probe:
+		go l.prober.probe(l.stdin)
 	case lifecycle.ResetFailures:
 		l.resetFailures()
 	case lifecycle.EndOutput:
@@ -166,7 +177,7 @@ func (s *Server) exiting() bool {
 }
 
 // sample records the tree's members as they change, for a recovery to go by.
-func (s *Server) sample(ctx context.Context) {
+func (s *Server) sample(ctx context.Context, seen func(platform.Members)) {
 	roster := newRoster(s.leader.Process(), time.Now())
 	s.tree.Watch(ctx, func(members platform.Members) {
 		s.eng.checkLog()
@@ -177,6 +188,7 @@ func (s *Server) sample(ctx context.Context) {
 		s.noteDetached(members)
 		memory, _ := members.Usage()
 		s.memory.Store(memory)
+		seen(members)
 		s.sampled.Store(new(members.Roster()))
 		if now := roster.update(members, time.Now()); now != nil {
 			s.record(events.Event{Kind: events.DescendantsSeen, Processes: now})

@@ -101,3 +101,29 @@ func TestALifetimeEndsUnderOverlappingCalls(t *testing.T) {
 	require.NoError(t, err)
 	require.Equal(t, events.CauseLifetime, exit.Cause)
 }
+
+func TestAServerWhoseOutputNobodyReadsIsNotHung(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, engine.Options{})
+	srv := r.spawn(engine.Spec{HangTimeout: 100 * time.Millisecond}, fixture.Polite)
+	require.NoError(t, srv.client.Initialize())
+	require.NoError(t, srv.client.Begin("echo", ""))
+
+	// A server with a longer limit, started later, shows that the time is up.
+	spec, _ := r.spec(engine.Spec{Name: "clock", IdleTimeout: 300 * time.Millisecond}, fixture.Polite)
+	clock, err := r.Spawn(t.Context(), spec)
+	require.NoError(t, err)
+	<-clock.Done()
+	require.NotContains(t, r.story(srv.ID()), events.StopRequested)
+}
+
+func TestALimitWithoutItsUnitIsRefused(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, engine.Options{})
+	for _, limits := range []engine.Spec{{MaxMemory: 512}, {MaxMemory: -1}, {MaxMemory: 1 << 60}, {HangTimeout: 30}, {HangTimeout: -time.Second}} {
+		spec, _ := r.spec(limits, fixture.Polite)
+		_, err := r.Spawn(t.Context(), spec)
+		require.ErrorIs(t, err, engine.ErrInvalid)
+		require.ErrorContains(t, err, "such as")
+	}
+}

@@ -116,18 +116,20 @@ func (n *notices) logFailed(err error) {
 // Subscription delivers an engine's events once they are durable: those about its
 // run and those that it wrote about others.
 type Subscription struct {
-	eng     *Engine
-	only    events.InstanceID // if set, it gets the events of that instance instead
+	eng  *Engine
+	only events.InstanceID // if set, it gets the events of that instance instead
+	// follows moves only on to the instance that takes its place.
+	follows bool
 	events  chan events.Event
 	dropped atomic.Uint64
 }
 
 // Subscribe begins a subscription. It holds 1,024 events for a slow reader and drops
 // what comes beyond that, so it never blocks the engine.
-func (e *Engine) Subscribe() *Subscription { return e.subscribe("", 1024) }
+func (e *Engine) Subscribe() *Subscription { return e.subscribe(&Subscription{}, 1024) }
 
-func (e *Engine) subscribe(only events.InstanceID, size int) *Subscription {
-	s := &Subscription{eng: e, only: only, events: make(chan events.Event, size)}
+func (e *Engine) subscribe(s *Subscription, size int) *Subscription {
+	s.eng, s.events = e, make(chan events.Event, size)
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	if e.subs == nil {
@@ -165,6 +167,9 @@ func (e *Engine) publish(event events.Event) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	for s := range e.subs {
+		if s.follows && event.Previous == s.only {
+			s.only = event.Instance
+		}
 		if s.only == "" && !own || s.only != "" && s.only != event.Instance {
 			continue
 		}

@@ -16,11 +16,19 @@ type stdin struct {
 	server *Server
 	pipe   io.WriteCloser // nil if adopted
 	once   sync.Once
+	// writing is held during a write, and guards midLine.
+	writing sync.Mutex
+	midLine bool
 }
 
 func (in *stdin) Write(p []byte) (int, error) {
 	if in.pipe == nil || !in.server.frames.Sent(p) {
 		return 0, ErrStopped
+	}
+	in.writing.Lock()
+	defer in.writing.Unlock()
+	if len(p) > 0 {
+		in.midLine = p[len(p)-1] != '\n'
 	}
 	return in.pipe.Write(p)
 }

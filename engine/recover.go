@@ -91,7 +91,7 @@ func (e *Engine) reap(ctx, keepWaiting context.Context, opts ReapOptions, unaske
 			return status.DryRun(), err
 		})
 	}
-	reapings, err := e.endAll(ctx, keepWaiting, r, chosen)
+	reapings, err := e.endAll(ctx, keepWaiting, StopRequest{}, r, chosen)
 	owners.Wait()
 	if opts.Filter == (Filter{}) {
 		e.tidy(r)
@@ -100,17 +100,17 @@ func (e *Engine) reap(ctx, keepWaiting context.Context, opts ReapOptions, unaske
 }
 
 // endWhere ends the open instances and the shared back ends that match.
-func (e *Engine) endWhere(ctx context.Context, matches func(entry) bool) ([]Reaping, error) {
+func (e *Engine) endWhere(ctx context.Context, req StopRequest, matches func(entry) bool) ([]Reaping, error) {
 	r, err := e.list(ctx)
 	if err != nil {
 		return nil, err
 	}
-	return e.endAll(ctx, context.Background(), r, slices.DeleteFunc(slices.Concat(r.entries, r.shared), func(in entry) bool { return !matches(in) }))
+	return e.endAll(ctx, context.Background(), req, r, slices.DeleteFunc(slices.Concat(r.entries, r.shared), func(in entry) bool { return !matches(in) }))
 }
 
 // endAll ends instances at once, whoever owns them, and records the crashes that the
 // listing has found.
-func (e *Engine) endAll(ctx, keepWaiting context.Context, r *listing, chosen []entry) ([]Reaping, error) {
+func (e *Engine) endAll(ctx, keepWaiting context.Context, req StopRequest, r *listing, chosen []entry) ([]Reaping, error) {
 	defer e.recordCrashes(r)()
 	return each(chosen, func(in entry) (Reaping, error) {
 		switch {
@@ -119,9 +119,9 @@ func (e *Engine) endAll(ctx, keepWaiting context.Context, r *listing, chosen []e
 		case in.abandoned():
 			return e.newReaper(in, events.ActorRecovery).recover(ctx, keepWaiting)
 		case in.Run == e.Run():
-			return e.stopOwn(ctx, in)
+			return e.stopOwn(ctx, in, req)
 		}
-		return e.newReaper(in, events.ActorOutside).stopOthers(ctx)
+		return e.newReaper(in, events.ActorOutside).stopOthers(ctx, req)
 	})
 }
 
@@ -193,7 +193,7 @@ func each(entries []entry, do func(entry) (Reaping, error)) ([]Reaping, error) {
 	return reapings, errors.Join(errs...)
 }
 
-func (e *Engine) stopOwn(ctx context.Context, in entry) (Reaping, error) {
+func (e *Engine) stopOwn(ctx context.Context, in entry, req StopRequest) (Reaping, error) {
 	reaping, s := reapingOf(in.Instance), e.server(in.ID)
 	if s == nil {
 		return reaping, nil
@@ -201,7 +201,7 @@ func (e *Engine) stopOwn(ctx context.Context, in entry) (Reaping, error) {
 	if s.standby != nil {
 		s.standby.stop()
 	}
-	err := s.Stop(ctx)
+	err := s.StopWith(ctx, req)
 	for _, step := range s.latestEvents() {
 		reaping.note(step)
 	}
@@ -256,7 +256,7 @@ func (e *Engine) newReaper(in entry, actor events.Actor) *reaper {
 }
 
 // ladderLimit is the longest that somebody's whole ladder should take.
-func (r *reaper) ladderLimit() time.Duration { return 2*r.Cleanup.Grace + platform.KillLimit }
+func ladderLimit(c events.Cleanup) time.Duration { return 2*c.Grace + platform.KillLimit }
 
 // recover ends an abandoned instance. It may be killed at any point: the instance stays
 // open until its tree was seen empty, and the next reaper starts over. Its contexts are
@@ -267,7 +267,7 @@ func (r *reaper) recover(ctx, keepWaiting context.Context) (Reaping, error) {
 	defer context.AfterFunc(keepWaiting, leave)()
 	// The lock only saves work. Without it, on a full disk or behind a frozen reaper,
 	// every signal still needs its proof and the log still closes the instance once.
-	limited, cancel := context.WithTimeout(waiting, 2*r.ladderLimit())
+	limited, cancel := context.WithTimeout(waiting, 2*ladderLimit(r.Cleanup))
 	defer cancel()
 	if unlock, err := r.eng.sys.lock(limited, reapLock(r.ID)); err == nil {
 		defer func() { unlock(r.result.Reason == "") }()
@@ -289,7 +289,7 @@ func (r *reaper) recover(ctx, keepWaiting context.Context) (Reaping, error) {
 			defer cancel()
 			_ = tree.AwaitKeeper(starting)
 		}
-		limited, cancel := context.WithTimeout(waiting, r.ladderLimit())
+		limited, cancel := context.WithTimeout(waiting, ladderLimit(r.Cleanup))
 		defer cancel()
 		// If it is stuck, we take over.
 		if errors.Is(r.awaitKeeper(limited, tree), context.Canceled) && keepWaiting.Err() != nil {

@@ -29,6 +29,7 @@ type Server struct {
 	frames      *frames.Tracker
 	stdin       *stdin
 	stdout      *stdout
+	prober      *prober // nil without a hang timeout
 	cancelStart context.CancelCauseFunc
 	placed      bool // it counts toward MaxServers; under the engine's mutex
 

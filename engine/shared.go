@@ -44,7 +44,7 @@ func (r *listing) unused(sys system, filter Filter) (found []entry) {
 // endShared ends a shared back end. A stop does so under its users; a reap leaves what has any.
 func (r *reaper) endShared(ctx context.Context) (Reaping, error) {
 	if r.owner == Foreign {
-		return r.stopOthers(ctx) // which refuses
+		return r.stopOthers(ctx, StopRequest{}) // which refuses
 	}
 	if why := whyUnseen(r.run.Place, r.eng.sys.place()); why != "" {
 		return r.closeShared(events.Event{Kind: events.Reaped, Evidence: events.EvidenceUnverified, Reason: why})

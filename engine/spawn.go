@@ -76,6 +76,9 @@ func (e *Engine) register(spec Spec, standby *Standby, by *tracking, cancelStart
 		s.cleanup.Patience = spec.Patience
 	}
 	s.stdin, s.stdout = &stdin{server: s}, newStdout(s)
+	if spec.HangTimeout > 0 {
+		s.prober = &prober{}
+	}
 	e.pruneScopes()
 	e.pruneFailures()
 	e.mu.Lock()
@@ -90,7 +93,10 @@ func (e *Engine) register(spec Spec, standby *Standby, by *tracking, cancelStart
 		older = e.serversWhere(func(other *Server) bool { return other.scope == s.scope && other.name == s.name })
 	}
 	e.servers[s.id], e.scopes[s.scope] = s, true
-	go s.supervise(lifecycle.Limits{Ready: spec.ReadyTimeout, Idle: spec.IdleTimeout, Lifetime: spec.MaxLifetime, Stable: e.opts.Cooldown.Stable})
+	go s.supervise(lifecycle.Limits{
+		Ready: spec.ReadyTimeout, Idle: spec.IdleTimeout, Lifetime: spec.MaxLifetime, Hang: spec.HangTimeout,
+		Memory: uint64(spec.MaxMemory), Stable: e.opts.Cooldown.Stable,
+	})
 	return s, older, nil
 }
 
@@ -98,6 +104,9 @@ func (e *Engine) register(spec Spec, standby *Standby, by *tracking, cancelStart
 func (s *Server) begin(sink io.Writer) {
 	s.tree = platform.NewTree(s.eng.sys.table(), s.claim(), s.leader.Emptied)
 	s.stdin.pipe, s.stdout.pipe = s.leader.Stdin, s.leader.Stdout
+	if s.prober != nil && s.leader.Stdout != nil {
+		s.prober.ReadCloser, s.stdout.pipe = s.leader.Stdout, s.prober
+	}
 	if s.leader.Stderr == nil {
 		s.stderr = drainStderr(strings.NewReader(""), nil)
 	} else {

@@ -58,6 +58,13 @@ type Spec struct {
 	// if there is none. It drains first: requests in flight get as long again, and at least
 	// a minute.
 	MaxLifetime time.Duration
+	// HangTimeout stops the server, as a failure, when it has been silent for so long while
+	// a request waits, and has not answered a probe that is sent halfway. It applies from the
+	// first reply on, and not while the server waits for the client or the person.
+	HangTimeout time.Duration
+	// MaxMemory stops the server, as a failure, when its tree uses more bytes than this,
+	// with shared pages counted once. A tree that goes on growing gets no grace.
+	MaxMemory int64
 	// Max refuses the spawn if so many copies of the server run, in all processes
 	// that share the state directory.
 	Max int
@@ -67,6 +74,8 @@ type Spec struct {
 	// the caller's promise to start another when one is needed.
 	Restartable bool
 }
+
+const minHangTimeout = 100 * time.Millisecond
 
 func (s Spec) validate() error {
 	if s.Command == "" {
@@ -88,6 +97,12 @@ func (s Spec) validateAdopted() error {
 		if _, err := filepath.Match(glob, ""); err != nil || glob == "" {
 			return fmt.Errorf("%w: %q is not a glob", ErrInvalid, glob)
 		}
+	}
+	if s.MaxMemory != 0 && (s.MaxMemory < 1<<20 || s.MaxMemory > 64<<40) {
+		return fmt.Errorf("%w: MaxMemory is %d bytes; give from 1 MiB to 64 TiB, such as 512 << 20", ErrInvalid, s.MaxMemory)
+	}
+	if s.HangTimeout != 0 && s.HangTimeout < minHangTimeout {
+		return fmt.Errorf("%w: HangTimeout is %s; give at least %s, such as time.Minute", ErrInvalid, s.HangTimeout, minHangTimeout)
 	}
 	return notNegative(
 		setting{"Grace", int64(s.Grace)}, setting{"ReadyTimeout", int64(s.ReadyTimeout)},

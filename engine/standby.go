@@ -16,13 +16,14 @@ import (
 
 // Standby is a server that outlives its instances. While it has none it is dormant: it is
 // in the ledgers, under the id that its next instance will have, and can be stopped like
-// any other. It becomes dormant when an instance is stopped as idle, or does not start.
+// any other. It becomes dormant when an instance is stopped as idle or for a restart, or does not start.
 type Standby struct {
 	eng     *Engine
 	spec    Spec
 	restart bool
 	stopped chan struct{}
 	stop    func()
+	woken   chan struct{}
 
 	// These are under the engine's mutex. Record is the dormant event, while it holds.
 	next   events.InstanceID
@@ -36,7 +37,8 @@ func (e *Engine) Standby(spec Spec, restart bool) (*Standby, error) {
 	if err := spec.validate(); err != nil {
 		return nil, err
 	}
-	b := &Standby{eng: e, spec: spec, restart: restart, stopped: make(chan struct{})}
+	spec.Restartable = true
+	b := &Standby{eng: e, spec: spec, restart: restart, stopped: make(chan struct{}), woken: make(chan struct{}, 1)}
 	b.stop = sync.OnceFunc(func() { close(b.stopped) })
 	e.mu.Lock()
 	defer e.mu.Unlock()
@@ -67,6 +69,10 @@ func (b *Standby) Start(ctx context.Context, why string) (*Server, error) {
 // process, or by a shutdown of its scope.
 func (b *Standby) Stopped() <-chan struct{} { return b.stopped }
 
+// Woken receives when a restart is asked of the server while it is dormant. Its holder
+// should start it then, as after an instance that ended with [events.CauseRestart].
+func (b *Standby) Woken() <-chan struct{} { return b.woken }
+
 // sleep chooses the next id, and returns the part of a decision that records it.
 func (b *Standby) sleep(previous events.InstanceID) func(store.Emit, events.Cause) {
 	e, command := b.eng, slices.Concat([]string{b.spec.Command}, b.spec.Args)
@@ -94,6 +100,8 @@ func (b *Standby) dormancy(closing events.Kind, stop events.Cause) events.Cause 
 	case closing == events.ReapFailed:
 	case stop == events.CauseIdle, stop == events.CauseEvicted:
 		return events.CauseIdle
+	case stop == events.CauseRestart:
+		return stop
 	case (stop == "" || stop.Failure()) && (b.restart || closing == events.SpawnFailed):
 		return events.CauseCooldown
 	}
@@ -102,7 +110,7 @@ func (b *Standby) dormancy(closing events.Kind, stop events.Cause) events.Cause 
 
 // stopDormant records the stop of the dormant servers that match, whoever owns them. That
 // is all there is to do: they have no process, and an owner reads the log before a start.
-func (e *Engine) stopDormant(cause events.Cause, matches func(projector.Instance) bool) (stopped []Reaping, err error) {
+func (e *Engine) stopDormant(req StopRequest, matches func(projector.Instance) bool) (stopped []Reaping, err error) {
 	e.log.Peek(func() {
 		for in := range e.ledgers.Dormant() {
 			if matches(in) {
@@ -116,7 +124,7 @@ func (e *Engine) stopDormant(cause events.Cause, matches func(projector.Instance
 	return stopped, e.waitDurable(e.log.Post(func(emit store.Emit) {
 		e.recordRun(emit)
 		for _, in := range slices.Collect(e.ledgers.Dormant()) {
-			stop := subjectOf(in).about(events.Event{Kind: events.StopRequested, Cause: cause, Actor: events.ActorOwner})
+			stop := subjectOf(in).about(events.Event{Kind: events.StopRequested, Cause: req.Cause, Reason: req.Reason, Actor: events.ActorOwner})
 			if in.Run != e.Run() {
 				stop.Actor, stop.By = events.ActorOutside, e.Run()
 			}

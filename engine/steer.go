@@ -10,6 +10,7 @@ import (
 
 	"github.com/mcplc/mcplc/engine/internal/lifecycle"
 	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/internal/plain"
 	"github.com/mcplc/mcplc/internal/wait"
 	"github.com/mcplc/mcplc/platform"
 	"github.com/mcplc/mcplc/projector"
@@ -70,6 +71,15 @@ func (e *Engine) steer(event events.Event) {
 // over from an owner that does not. One that is over is skipped, but if it was a
 // [Standby]'s, whatever has taken its place is stopped.
 func (e *Engine) StopInstances(ctx context.Context, ids ...events.InstanceID) ([]Reaping, error) {
+	return e.StopInstancesWith(ctx, StopRequest{}, ids...)
+}
+
+// StopInstancesWith is StopInstances with the Drain and Reason of req.
+func (e *Engine) StopInstancesWith(ctx context.Context, req StopRequest, ids ...events.InstanceID) ([]Reaping, error) {
+	if err := req.validate(); err != nil {
+		return nil, err
+	}
+	req = StopRequest{Cause: events.CauseRequested, Drain: req.Drain, Reason: e.safeReason(req.Reason)}
 	if err := e.enter(); err != nil {
 		return nil, err
 	}
@@ -80,33 +90,39 @@ func (e *Engine) StopInstances(ctx context.Context, ids ...events.InstanceID) ([
 	for found := true; found; {
 		done := all // meant may be asked again after a failed commit
 		meant := func(in projector.Instance) bool {
-			return (slices.Contains(ids, in.ID) || in.Previous != "" && slices.Contains(ids, in.Previous)) &&
-				!slices.ContainsFunc(done, func(r Reaping) bool { return r.Instance == in.ID })
+			return entry{Instance: in}.among(ids) && !slices.ContainsFunc(done, func(r Reaping) bool { return r.Instance == in.ID })
 		}
-		running, err := e.endWhere(ctx, func(in entry) bool { return meant(in.Instance) })
-		dormant, logErr := e.stopDormant(events.CauseRequested, meant)
+		running, err := e.endWhere(ctx, req, func(in entry) bool { return meant(in.Instance) })
+		dormant, logErr := e.stopDormant(req, meant)
 		all, errs = slices.Concat(all, running, dormant), append(errs, err, logErr)
 		found = len(running)+len(dormant) > 0
 	}
 	return all, errors.Join(errs...)
 }
 
+// among reports whether the instance has one of the ids, or follows one that had.
+func (in entry) among(ids []events.InstanceID) bool {
+	return slices.Contains(ids, in.ID) || in.Previous != "" && slices.Contains(ids, in.Previous)
+}
+
+func (e *Engine) safeReason(reason string) string { return plain.Clip(e.redactor.Text(reason), 1024) }
+
 // stopOthers stops an instance of a live run. The closing is left to the owner in any
 // case, which has the status and the keeper's word.
-func (r *reaper) stopOthers(ctx context.Context) (Reaping, error) {
+func (r *reaper) stopOthers(ctx context.Context, req StopRequest) (Reaping, error) {
 	if r.owner == Foreign || !r.run.Place.SamePIDs(r.eng.sys.place()) {
 		r.result.Reason = fmt.Sprintf("it runs on host %s, or in another PID namespace; stop it from there", r.run.Place.Host)
 		return r.result, survivorsError(r.Scope, r.Server, r.result.Reason)
 	}
-	steps := r.eng.subscribe(r.ID, 32)
+	steps := r.eng.subscribe(&Subscription{only: r.ID}, 32)
 	defer steps.Close()
-	asked := events.Event{Kind: events.StopRequested, Cause: events.CauseRequested}
+	asked := events.Event{Kind: events.StopRequested, Cause: events.CauseRequested, Reason: req.Reason, Drain: req.Drain}
 	if platform.HasSignals {
 		asked.Signal = events.SIGTERM
 	}
 	logErr := r.eng.waitWithin(askLimit, r.post(asked))
 	if logErr == nil && r.eng.sys.ring(r.Run) {
-		r.awaitStop(ctx, steps)
+		r.awaitStop(ctx, steps, req.Drain)
 	}
 	if r.result.Reason != "" {
 		return r.result, survivorsError(r.Scope, r.Server, r.result.Reason)
@@ -132,17 +148,17 @@ func (r *reaper) stopOthers(ctx context.Context) (Reaping, error) {
 }
 
 // awaitStop waits for as long as the owner is seen to carry out the stop.
-func (r *reaper) awaitStop(ctx context.Context, steps *Subscription) {
-	limit, rung := ownerLimit, max(r.Cleanup.Grace, r.Cleanup.Patience)
+func (r *reaper) awaitStop(ctx context.Context, steps *Subscription, drain time.Duration) {
+	limit, rung := drain+ownerLimit, max(r.Cleanup.Grace, r.Cleanup.Patience)
 	if r.Cause != "" { // it may have sent its SIGTERM already, and have nothing new to show
 		limit += r.Cleanup.Patience
 	}
 	r.poll(ctx, func(waited time.Duration) bool {
 		if r.noteOwner(steps) {
-			limit = waited + rung + ownerLimit
+			limit = max(waited, drain) + rung + ownerLimit
 		}
 		if r.result.Signal == events.SIGKILL {
-			limit = max(limit, r.Cleanup.Patience+r.ladderLimit())
+			limit = max(limit, drain+r.Cleanup.Patience+ladderLimit(r.Cleanup))
 		}
 		return r.result.Reason == "" && waited < limit
 	})

@@ -66,7 +66,8 @@ type Pattern struct {
 	Next     string            `json:"next"`
 }
 
-// PatternKind is "stuck", "crash_loop", "out_of_memory", "foreign_sigkill", "no_keeper",
+// PatternKind is "stuck", "crash_loop", "out_of_memory", "over_memory_limit", "hangs",
+// "foreign_sigkill", "no_keeper",
 // "ignores_sigterm", "leaves_processes" or "ignores_stdin".
 type PatternKind string
 

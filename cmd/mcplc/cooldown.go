@@ -3,13 +3,14 @@ package main
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"io"
+	"slices"
 	"strconv"
 
 	"github.com/spf13/cobra"
 
+	"github.com/mcplc/mcplc/cmd/mcplc/internal/pick"
 	"github.com/mcplc/mcplc/engine"
 	"github.com/mcplc/mcplc/internal/near"
 	"github.com/mcplc/mcplc/internal/plain"
@@ -20,20 +21,26 @@ func init() { commands = append(commands, newCooldownCommand) }
 
 func newCooldownCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:     "cooldown",
+		Use:     "cooldown [NAME] [--scope S]",
 		GroupID: groupServers,
 		Short:   "List or lift the pauses after failures",
 		Long: `A server that fails must pause before its next start, twice as long each time. Cooldown
 lists these pauses. One that is over stays listed, to count the failures in a row, until
 the server has stayed up for 30 s.`,
 		Example: "  mcplc cooldown\n  mcplc cooldown clear github",
-		Args:    cobra.NoArgs,
 	}
+	filter := filterArgs(cmd, coolingNames)
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		return withStatus(cmd, func(status engine.Status) error {
-			if *asJSON {
+		return withStatus(cmd, func(whole engine.Status) error {
+			status := pick.Narrow(whole, filter())
+			if name := filter().Server; !slices.Contains(coolingNames(whole), name) && near.Suggest(name, []string{"clear"}) != "" && len(name) > 3 {
+				return wrongCall(fmt.Errorf("unknown command %q; did you mean \"clear\"?", name))
+			} else if *asJSON {
 				return printJSON(cmd.OutOrStdout(), status.Cooldowns)
+			} else if len(status.Cooldowns) == 0 && filter() != (engine.Filter{}) {
+				_, err := fmt.Fprintln(cmd.OutOrStdout(), noMatch(filter(), "No such server is cooling down", coolingNames(whole)))
+				return err
 			}
 			return printCooldowns(cmd.OutOrStdout(), status.Cooldowns)
 		})
@@ -67,43 +74,38 @@ func coolingNames(status engine.Status) (names []string) {
 
 func newCooldownClearCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:               "clear [NAME]",
-		Short:             "Lift one server's cooldown, or all",
-		Args:              cobra.MaximumNArgs(1),
-		ValidArgsFunction: completeServers(coolingNames),
+		Use:   "clear [NAME]",
+		Short: "Lift one server's cooldown, or all",
 	}
-	scope := cmd.Flags().String("scope", "", "only in the scope with this `name`")
+	filter := filterArgs(cmd, coolingNames)
 	asJSON := jsonFlag(cmd)
-	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		filter := engine.Filter{Scope: ifGiven(cmd, "scope", *scope)}
-		if len(args) > 0 {
-			if filter.Server = args[0]; filter.Server == "" {
-				return wrongCall(errors.New("the name is empty; give a server's, or none to lift every cooldown"))
-			}
-		}
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		return withEngine(cmd, func(ctx context.Context, eng *engine.Engine) error {
-			lifted, err := eng.ClearCooldowns(ctx, filter)
+			lifted, err := eng.ClearCooldowns(ctx, filter())
 			if err != nil {
 				return err
 			}
 			if *asJSON {
 				return printJSON(cmd.OutOrStdout(), append([]projector.Cooldown{}, lifted...))
 			}
-			for _, c := range lifted {
-				fmt.Fprintf(cmd.OutOrStdout(), "Lifted the cooldown of %s after %s.\n", plain.Text(c.Server), count(c.Failures, "failure", "failures"))
-			}
-			if len(lifted) > 0 {
+			if printLifted(cmd.OutOrStdout(), lifted); len(lifted) > 0 {
 				return nil
 			}
 			return withStatus(cmd, func(status engine.Status) error {
-				line := "No cooldown to lift."
-				if hint := near.Suggest(filter.Server, coolingNames(status)); hint != "" {
-					line = "No cooldown to lift; " + hint
-				}
-				_, err := fmt.Fprintln(cmd.OutOrStdout(), plain.Text(line))
+				_, err := fmt.Fprintln(cmd.OutOrStdout(), noMatch(filter(), "No cooldown to lift", coolingNames(status)))
 				return err
 			})
 		})
 	}
 	return cmd
+}
+
+func printLifted(w io.Writer, lifted []projector.Cooldown) {
+	for _, c := range lifted {
+		name := c.Server
+		if c.Scope != "" {
+			name += " in scope " + c.Scope
+		}
+		fmt.Fprintf(w, "Lifted the cooldown of %s after %s.\n", plain.Text(name), count(c.Failures, "failure", "failures"))
+	}
 }

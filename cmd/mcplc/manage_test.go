@@ -58,6 +58,10 @@ func TestReapEndsWhatADryRunLists(t *testing.T) {
 	require.NoError(t, w.cmd.Process.Kill())
 	_ = w.cmd.Wait()
 
+	require.Equal(t, "Nothing to reap.\n", s.mcplc(0, "reap", "--scope=other"))
+	require.Equal(t, "Nothing to reap.\n", s.mcplc(0, "reap", "other", "--dry-run"))
+	require.Contains(t, s.mcplc(0, "ps", "fixture", "--scope="), "'mcplc reap --scope= fixture' cleans up")
+	require.Equal(t, "No such server is running; did you mean \"fixture\"?\n", s.mcplc(0, "ps", "fixtrue"))
 	before := logtest.Events(t, s.dir)
 	require.Contains(t, s.mcplc(0, "ps"), "1 server was left behind")
 	require.Regexp(t, `fixture +- +would be ended +\d+ \(.*\), \d+ `, s.mcplc(0, "reap", "--dry-run"))

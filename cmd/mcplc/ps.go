@@ -20,36 +20,41 @@ func init() { commands = append(commands, newPsCommand) }
 
 func newPsCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:     "ps",
+		Use:     "ps [NAME] [--scope S]",
 		GroupID: groupServers,
 		Short:   "List running and dormant servers, orphans and cooldowns",
 		Long: `Ps lists every server in the state directory, whichever process runs it. PROCS,
 MEMORY (resident) and CPU (time used) are sums over its whole tree. It changes nothing.`,
 		Example: "  mcplc ps\n  mcplc ps --json | jq '.orphans[].server'",
-		Args:    cobra.NoArgs,
 	}
+	filter := filterArgs(cmd, pick.Names)
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
-		return withStatus(cmd, func(status engine.Status) error {
+		return withStatus(cmd, func(whole engine.Status) error {
+			status := pick.Narrow(whole, filter())
 			status.Cooldowns = slices.DeleteFunc(status.Cooldowns, func(c engine.CooldownStatus) bool { return c.Left == 0 })
 			if *asJSON {
 				return printJSON(cmd.OutOrStdout(), status)
 			}
-			return printStatus(cmd.OutOrStdout(), status)
+			nothing := "No servers are running, and nothing was left behind."
+			if filter() != (engine.Filter{}) {
+				nothing = noMatch(filter(), "No such server is running", pick.Names(whole))
+			}
+			return printStatus(cmd.OutOrStdout(), status, filter(), nothing)
 		})
 	}
 	return cmd
 }
 
-func printStatus(w io.Writer, status engine.Status) error {
+func printStatus(w io.Writer, status engine.Status, filter engine.Filter, nothing string) error {
 	all := slices.Concat(status.Active, status.Orphans, status.Dormant, status.Shared)
 	if len(all) == 0 {
-		fmt.Fprintln(w, "No servers are running, and nothing was left behind.")
+		fmt.Fprintln(w, nothing)
 	} else if err := printInstances(w, all); err != nil {
 		return err
 	}
 	if n := len(pick.Abandoned(status)); n > 0 {
-		fmt.Fprintf(w, "\n%s left behind; 'mcplc reap' cleans up.\n", count(n, "server was", "servers were"))
+		fmt.Fprintf(w, "\n%s left behind; %s cleans up.\n", count(n, "server was", "servers were"), pick.Hint("reap", filter))
 	}
 	if len(status.Shared) > 0 {
 		fmt.Fprintln(w, "\nA shared back end ends with its last user; 'mcplc stop ID' ends it now.")

@@ -19,15 +19,15 @@ func init() { commands = append(commands, newReapCommand) }
 
 func newReapCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:     "reap",
+		Use:     "reap [NAME] [--scope S]",
 		GroupID: groupServers,
 		Short:   "End what crashed runs left behind",
 		Long: `Reap replays the log, finds the runs that are dead, and ends the processes that
 provably belong to their servers. It touches nothing that a live run has, so it is safe
 at any time. It exits 1 if something could not be ended.`,
 		Example: "  mcplc reap --dry-run\n  mcplc reap",
-		Args:    cobra.NoArgs,
 	}
+	filter := filterArgs(cmd, pick.Names)
 	dryRun := cmd.Flags().Bool("dry-run", false, "only list what would be ended")
 	forgotten := cmd.Flags().String("forget", "", "close the stuck or foreign instance with this `id` on your word, and signal nothing")
 	asJSON := jsonFlag(cmd)
@@ -37,10 +37,12 @@ at any time. It exits 1 if something could not be ended.`,
 			return forget(cmd, *forgotten, report)
 		}
 		if *dryRun {
-			return withStatus(cmd, func(status engine.Status) error { return report.print(pick.DryRun(status), nil) })
+			return withStatus(cmd, func(status engine.Status) error {
+				return report.print(pick.DryRun(pick.Narrow(status, filter())), nil)
+			})
 		}
 		return withEngine(cmd, func(ctx context.Context, eng *engine.Engine) error {
-			return report.print(eng.Reap(ctx, engine.ReapOptions{}))
+			return report.print(eng.Reap(ctx, engine.ReapOptions{Filter: filter()}))
 		})
 	}
 	return cmd

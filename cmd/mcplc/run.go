@@ -95,7 +95,7 @@ func (c *runCall) run(cmd *cobra.Command, command []string) (status int, err err
 	config := session.Config{
 		Stdin: pipes.Wrap(os.Stdin), Stdout: pipes.Wrap(os.Stdout), HungUp: func() bool { return pipes.HungUp(os.Stdin) },
 		Start: launcher.Start, Stopped: launcher.Stopped, Lazy: c.lazy, Restart: c.restart, Idle: c.idle, Warn: launcher.Warn,
-		Explain: hasClient(),
+		Woken: launcher.Woken, Explain: hasClient(),
 	}
 	if c.lazy {
 		launcher.Lazily(&config)
@@ -142,6 +142,8 @@ func (c *runCall) spec(command []string) engine.Spec {
 		NoDefaultSpare:   c.noDefaultSpare,
 		NoContainerLabel: c.noContainerLabel,
 		ReadyTimeout:     c.readyTimeout,
+		HangTimeout:      c.hangTimeout,
+		MaxMemory:        c.maxMemory.bytes,
 		Max:              c.max,
 	}
 }

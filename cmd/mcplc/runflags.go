@@ -22,6 +22,8 @@ type runFlags struct {
 	max              int
 	maxCooldown      time.Duration
 	readyTimeout     time.Duration
+	hangTimeout      time.Duration
+	maxMemory        memorySize
 	restart          bool
 	idle             time.Duration
 	lazy             bool
@@ -43,6 +45,8 @@ func (f *runFlags) addTo(set *pflag.FlagSet) {
 	f.own.IntVar(&f.max, "max", 0, "refuse to start when `N` copies of the server run (default no limit)")
 	f.own.DurationVar(&f.maxCooldown, "max-cooldown", launch.Patience, "longest cooldown after repeated failures")
 	f.own.DurationVar(&f.readyTimeout, "ready-timeout", 0, "stop a server that has not replied within this time (default no limit)")
+	f.own.DurationVar(&f.hangTimeout, "hang-timeout", 0, "stop a server that is silent this long during a request and answers no probe (default no limit)")
+	f.own.Var(&f.maxMemory, "max-memory", "stop a server whose processes use more than this `size`, such as 2GiB (default no limit)")
 	f.own.BoolVar(&f.restart, "restart", false, "restart the server when it dies, and keep the client connected")
 	f.own.DurationVar(&f.idle, "idle", 0, "stop the server when unused for this long; the next request wakes it")
 	f.own.BoolVar(&f.lazy, "lazy", false, "start the server only when a request needs it")
@@ -61,6 +65,9 @@ func (f *runFlags) validate() error {
 		if limit.value < 0 {
 			return wrongCall(fmt.Errorf("--%s is %s; give a time above zero, such as 30s", limit.flag, limit.value))
 		}
+	}
+	if err := checkLimit("hang-timeout", f.hangTimeout, 100*time.Millisecond); err != nil {
+		return err
 	}
 	if f.max < 0 {
 		return wrongCall(fmt.Errorf("--max is %d; give 1 or more, or 0 for no limit", f.max))

@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/mcplc/mcplc/internal/plain"
 )
@@ -42,6 +43,9 @@ func wrongCall(err error) error { return &statusError{statusUsage, err} }
 // failure unless it says otherwise, and cobra's own complaints are wrong calls.
 func markFailures(cmd *cobra.Command) {
 	cmd.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
+		if bad, ok := errors.AsType[*pflag.InvalidValueError](err); ok && bad.GetFlag().Value.Type() == "duration" {
+			return wrongCall(fmt.Errorf("invalid argument %q for \"--%s\"; give a time with its unit, such as 30s or 10m", bad.GetValue(), bad.GetFlag().Name))
+		}
 		return wrongCall(fmt.Errorf("%w; see '%s --help'", err, cmd.CommandPath()))
 	})
 	if run := cmd.RunE; run != nil {

@@ -3,12 +3,14 @@ package main
 import (
 	"context"
 	"errors"
+	"fmt"
+	"slices"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/mcplc/mcplc/cmd/mcplc/internal/pick"
 	"github.com/mcplc/mcplc/engine"
-	"github.com/mcplc/mcplc/events"
 )
 
 func init() { commands = append(commands, newStopCommand) }
@@ -19,42 +21,70 @@ func newStopCommand() *cobra.Command {
 		GroupID: groupServers,
 		Short:   "Stop servers, whichever process runs them",
 		Long: `Stop ends a server's whole tree, with SIGTERM and after its grace SIGKILL. The stop is
-recorded as asked for, so it causes no cooldown and no restart. An id may be a unique
-prefix of at least four characters.`,
-		Example:           "  mcplc stop playwright\n  mcplc stop playwright --all   # every client's copy\n  mcplc stop --scope work",
-		Args:              cobra.MaximumNArgs(1),
-		ValidArgsFunction: completeServers(pick.Names),
+recorded as asked for, so it causes no cooldown and no restart. Stopping a whole scope
+also lifts its cooldowns. An id may be a unique prefix of at least four characters.`,
+		Example: "  mcplc stop playwright\n  mcplc stop playwright --all   # every client's copy\n  mcplc stop --scope work --drain 10s --reason 'signed out'",
 	}
-	scope := cmd.Flags().String("scope", "", "only servers of the scope with this `name`")
-	all := cmd.Flags().Bool("all", false, "every copy of NAME, or with no NAME every server")
+	var order stopOrder
+	order.addTo(cmd, 0)
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		choice := pick.Choice{Scope: ifGiven(cmd, "scope", *scope), All: *all}
-		if len(args) > 0 {
-			choice.Word = args[0]
-		}
-		if choice.Word == "" && (len(args) > 0 || choice.Scope == nil && !choice.All) {
-			return wrongCall(errors.New("stop what? give a name or an id from 'mcplc ps', --scope or --all"))
-		}
-		return stopChosen(cmd, choice, reapReport{out: cmd.OutOrStdout(), asJSON: *asJSON, nothing: "Nothing to stop."})
+		report := reapReport{out: cmd.OutOrStdout(), asJSON: *asJSON, nothing: "Nothing to stop."}
+		return order.withChosen(cmd, args, func(status engine.Status, chosen pick.Chosen) error {
+			wholeScope := len(args) == 0 && order.Scope != nil
+			cooling := wholeScope && slices.ContainsFunc(status.Cooldowns, func(c engine.CooldownStatus) bool { return c.Scope == *order.Scope })
+			if len(chosen) == 0 && !cooling {
+				return report.print(nil, nil)
+			}
+			return withEngine(cmd, func(ctx context.Context, eng *engine.Engine) error {
+				err := report.print(eng.StopInstancesWith(ctx, order.request, chosen.IDs()...))
+				if !wholeScope || errors.Is(err, engine.ErrLog) {
+					return err
+				}
+				lifted, liftErr := eng.ClearCooldowns(context.WithoutCancel(ctx), engine.Filter{Scope: order.Scope})
+				if !*asJSON {
+					printLifted(cmd.OutOrStdout(), lifted)
+				}
+				return errors.Join(err, liftErr)
+			})
+		})
 	}
 	return cmd
 }
 
-func stopChosen(cmd *cobra.Command, choice pick.Choice, report reapReport) error {
+// stopOrder is the arguments that stop and restart share.
+type stopOrder struct {
+	pick.Choice
+	scope   string
+	request engine.StopRequest
+}
+
+func (o *stopOrder) addTo(cmd *cobra.Command, drain time.Duration) {
+	cmd.Args, cmd.ValidArgsFunction = cobra.MaximumNArgs(1), completeServers(pick.Names)
+	cmd.Flags().StringVar(&o.scope, "scope", "", "only servers of the scope with this `name`")
+	cmd.Flags().BoolVar(&o.All, "all", false, "every copy of NAME, or with no NAME every server")
+	cmd.Flags().DurationVar(&o.request.Drain, "drain", drain, "first let the calls in flight finish, for up to this long")
+	cmd.Flags().StringVar(&o.request.Reason, "reason", "", "a few `words` for the log and the server's owner")
+}
+
+// withChosen acts on the instances that the arguments mean, which may be none.
+func (o *stopOrder) withChosen(cmd *cobra.Command, args []string, act func(engine.Status, pick.Chosen) error) error {
+	if o.Scope = ifGiven(cmd, "scope", o.scope); len(args) > 0 {
+		o.Word = args[0]
+	}
+	if o.Word == "" && (len(args) > 0 || o.Scope == nil && !o.All) {
+		return wrongCall(fmt.Errorf("%s what? give a name or an id from 'mcplc ps', --scope or --all", cmd.Name()))
+	}
+	if err := checkLimit("drain", o.request.Drain, 0); err != nil {
+		return err
+	}
 	return withStatus(cmd, func(status engine.Status) error {
-		chosen, err := choice.From(status)
+		chosen, err := o.From(status)
 		if errors.Is(err, pick.ErrAmbiguous) {
 			return wrongCall(errors.Join(printInstances(cmd.ErrOrStderr(), chosen), err))
-		} else if err != nil || len(chosen) == 0 {
-			return report.print(nil, err)
+		} else if err != nil {
+			return err
 		}
-		var ids []events.InstanceID
-		for _, in := range chosen {
-			ids = append(ids, in.ID)
-		}
-		return withEngine(cmd, func(ctx context.Context, eng *engine.Engine) error {
-			return report.print(eng.StopInstances(ctx, ids...))
-		})
+		return act(status, chosen)
 	})
 }

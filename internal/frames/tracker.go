@@ -33,6 +33,7 @@ type Tracker struct {
 	used        bool
 	served      bool
 	greeted     bool
+	legacy      bool // the server has agreed to a handshake
 	refusing    bool
 	draining    bool // it refuses only requests
 	torn        bool // what it refused last ended in the middle of a line
@@ -121,13 +122,16 @@ type Usage struct {
 	Waiting bool
 	// LastWork is when it last told of work, once it has had a call.
 	LastUse, LastRequest, LastWork time.Time
+	// Owing is since when it has owed an answer. It is zero if it owes none, or the delay is
+	// the client's or the person's.
+	Owing time.Time
 }
 
 // Pause calls decide with the usage, and holds off [Tracker.Sent] and [Tracker.Touch] meanwhile.
 func (t *Tracker) Pause(decide func(Usage)) {
 	t.sent.Lock()
 	defer t.sent.Unlock()
-	decide(read(t, func() Usage { return Usage{t.busy(), t.waiting(), t.activity, t.lastRequest, t.work.said} }))
+	decide(read(t, func() Usage { return Usage{t.busy(), t.waiting(), t.activity, t.lastRequest, t.work.said, t.owing()} }))
 }
 
 // Refuse takes no more bytes, or only no new requests, for a server whose end has begun.
@@ -230,6 +234,7 @@ func (t *Tracker) fromServer(f Frame) {
 	t.served = t.served || call.Call()
 	t.greeted = t.greeted || !call.Probe() || call.Method == MethodDiscover && f.Kind == Result
 	if t.work.fromServer(f, call); call.Method == MethodInitialize {
+		t.legacy = t.legacy || f.Kind == Result
 		// Some older servers never answer server/discover, and the client has fallen back.
 		t.calls = slices.DeleteFunc(t.calls, func(c request) bool { return c.Method == MethodDiscover })
 	}

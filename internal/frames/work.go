@@ -14,6 +14,8 @@ type work struct {
 	open map[job]bool
 	// said is when it last told of work, or finished some.
 	said time.Time
+	// opened is when it last sent the person to a page.
+	opened time.Time
 }
 
 // job is a task, a call that is to be repeated with the person's input, or a page that the
@@ -47,6 +49,7 @@ func (w *work) fromServer(f, call Frame) {
 		w.set(job{method: call.Method, tool: call.Tool}, true)
 	case f.OpensPage, f.Method == "notifications/elicitation/complete":
 		w.set(page, f.OpensPage)
+		w.opened = time.Now()
 	case call.Method == "tasks/result" || call.Method == "tasks/cancel":
 		w.set(job{task: call.Task}, false)
 	case f.Kind == Notification && !strings.HasSuffix(f.Method, "/list_changed"):
@@ -56,7 +59,24 @@ func (w *work) fromServer(f, call Frame) {
 
 // waiting reports whether the server has a task running, or waits for the client or the person.
 func (t *Tracker) waiting() bool {
-	return len(t.work.open) > 0 || slices.ContainsFunc(t.asked, func(r request) bool { return !r.Probe() })
+	return len(t.work.open) > 0 || slices.ContainsFunc(t.asked, request.matters)
+}
+
+func (r request) matters() bool { return !r.Probe() }
+
+// pageLimit is how long the person is taken to be on a page. A server need not say when they are done.
+const pageLimit = time.Hour
+
+// owing returns [Usage.Owing].
+func (t *Tracker) owing() time.Time {
+	oldest := slices.IndexFunc(t.calls, request.matters)
+	if oldest < 0 || slices.ContainsFunc(t.asked, request.matters) || t.work.open[page] && time.Since(t.work.opened) < pageLimit {
+		return time.Time{}
+	}
+	if since := t.calls[oldest].since; since.After(t.work.said) {
+		return since
+	}
+	return t.work.said
 }
 
 // roots is the server's first request for the client's roots.

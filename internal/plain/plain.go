@@ -84,3 +84,18 @@ func (j jsonWriter) Write(p []byte) (int, error) {
 	}
 	return len(p), nil
 }
+
+// ServerArgs returns the arguments that narrow one of mcplc's commands to a scope and a
+// name. Either may be empty.
+func ServerArgs(scope, name string) (args []string) {
+	if scope != "" {
+		args = append(args, "--scope", scope)
+	}
+	if strings.HasPrefix(name, "-") {
+		args = append(args, "--")
+	}
+	if name != "" {
+		args = append(args, name)
+	}
+	return args
+}

@@ -52,6 +52,9 @@ type question struct {
 // that has to wait, since only what is listed before the first call is the same at every start.
 func (s *Session) noteSent(l *link, f frames.Frame, line []byte) bool {
 	if f.Kind != frames.Request || !s.learns() {
+		if f.List() {
+			s.listed[f.Method] = true
+		}
 		return true
 	}
 	var params params

@@ -30,6 +30,8 @@ const (
 type link struct {
 	*frames.Tracker
 	server Server
+	// restarted is set if the server was started on request.
+	restarted bool
 	// writing is held for the whole of a line to the server.
 	writing sync.Mutex
 	// blocked is when the write under way began, in Unix nanoseconds, and watched is set
@@ -83,9 +85,9 @@ func (l *link) stop(cause events.Cause, reason string) error {
 }
 
 // attach makes a server the current one. The client's lines reach it once it is set up.
-func (s *Session) attach(server Server) *link {
+func (s *Session) attach(server Server, restarted bool) *link {
 	l := &link{
-		Tracker: server.Stdin().(frames.Tracked).Tracker(), server: server,
+		Tracker: server.Stdin().(frames.Tracked).Tracker(), server: server, restarted: restarted,
 		unseen: map[frames.ID]chan reply{}, questions: map[frames.ID]question{}, news: make(chan struct{}, 1),
 	}
 	s.mu.Lock()
@@ -123,7 +125,9 @@ func (s *Session) setUp(l *link, steps []step) {
 	} else if greeted {
 		s.awaitRoots(l)
 	}
-	s.flush(l)
+	if s.flush(l); l.restarted {
+		s.announceAll(l, !greeted)
+	}
 }
 
 // repeat returns what the server did wrong, if anything.
@@ -246,6 +250,8 @@ func (s *Session) hides(l *link, p piece) bool {
 		// On its way out a server closes the subscriptions, which its successor will take
 		// over. A reply that was read just before the stop is still due.
 		return f.Method != "" || s.setup.find(frames.MethodListen, string(f.ID)) != nil
+	case l.StopCause() == events.CauseRestart && s.setup.endsListen(f):
+		return true
 	case f.Method == methodAcknowledged:
 		return !s.setup.acknowledged(frames.ParseID(paramsOf(p.data).Meta[metaSubscription]))
 	}
@@ -284,7 +290,7 @@ func (s *Session) failPending(l *link, exit engine.Exit) {
 	took := l.took
 	s.noteRoots(l)
 	s.mu.Unlock()
-	if s.say(lines); took {
+	if s.say(lines); took || exit.Cause == events.CauseRestart {
 		return
 	}
 	if exit.Cause == "" || exit.Cause.Failure() {

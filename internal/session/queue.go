@@ -58,7 +58,10 @@ func (s *Session) awaitQueue(holds func() bool) bool {
 func (s *Session) awaitRequest() (why string, came bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	came = s.awaitQueue(func() bool { return len(s.queue.pieces) > 0 || s.stopped.Err() != nil })
+	came = s.awaitQueue(func() bool { return len(s.queue.pieces) > 0 || s.woken || s.stopped.Err() != nil })
+	if s.woken {
+		return "a restart was asked for", came
+	}
 	return cmp.Or(s.queue.why, "the client sent a request"), came
 }
 

@@ -8,6 +8,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"math"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -61,6 +62,8 @@ type Config struct {
 	Catalogue *catalogue.Catalogue
 	// Stopped, if set, returns a channel that is closed once no further server is to start.
 	Stopped func() <-chan struct{}
+	// Woken, if set, returns a channel that receives when a dormant server is to start.
+	Woken func() <-chan struct{}
 	// Restart replaces a server that dies.
 	Restart bool
 	// Idle, if not zero, stops a server that is unused for so long, until the next request.
@@ -106,7 +109,11 @@ type Session struct {
 	changedTools map[string]string
 	// roots is as in [catalogue.Entry].
 	roots time.Duration
-	asked int // counts the session's own requests
+	// woken is set from a restart request until the start that follows it.
+	woken bool
+	// listed has the lists that the client has asked for, in a session that does not learn.
+	listed map[string]bool
+	asked  int // counts the session's own requests
 	// retried is set while the server is a second try. told is set once a request of weight
 	// has had an error, and over once no server will follow.
 	retried, told, over bool
@@ -116,7 +123,7 @@ type Session struct {
 func New(c Config) *Session {
 	s := &Session{
 		Config: c, stops: make(chan engine.StopRequest, 16), begun: make(chan struct{}), eof: make(chan struct{}),
-		views: map[catalogue.Client]*view{}, changedTools: map[string]string{},
+		views: map[catalogue.Client]*view{}, changedTools: map[string]string{}, listed: map[string]bool{},
 	}
 	s.present, s.left = context.WithCancel(context.Background())
 	s.sending, s.hangUp = context.WithCancel(s.present)
@@ -178,7 +185,7 @@ func (s *Session) Run() (*engine.Exit, error) {
 		} else if err != nil {
 			return nil, err
 		}
-		s.first = s.attach(server)
+		s.first = s.attach(server, false)
 	}
 	close(s.begun)
 	go s.readClient()
@@ -191,6 +198,10 @@ func (s *Session) Run() (*engine.Exit, error) {
 			case <-s.Done():
 			}
 		}()
+	}
+
+	if s.Woken != nil {
+		go s.passOnWakes(s.Woken())
 	}
 
 	why := "" // for the next start, if that is not to wait for a request
@@ -213,6 +224,8 @@ func (s *Session) Run() (*engine.Exit, error) {
 		case err == nil && s.retried:
 			why = "the last try met an earlier copy that was still ending"
 		case err == nil && exit.Cause == events.CauseIdle:
+		case err == nil && exit.Cause == events.CauseRestart:
+			s.wake()
 		case err != nil || wait.Closed(s.Done()) || !died || !s.Restart:
 			s.explainExit(l, exit)
 			return &exit, err
@@ -228,7 +241,19 @@ func (s *Session) Run() (*engine.Exit, error) {
 }
 
 func describe(exit engine.Exit) string {
+	switch {
+	case exit.Cause == events.CauseRestart:
+		return "the server was restarted"
+	case overLimit(exit):
+		return "the server was stopped (" + exit.Reason + ")"
+	}
 	return "the server " + exitstatus.Describe(exit.Code, exit.Signal)
+}
+
+// overLimit reports whether mcplc ended a server in the middle of its work, which no
+// client could tell from the status.
+func overLimit(exit engine.Exit) bool {
+	return exit.Cause == events.CauseMemory || exit.Cause == events.CauseHung
 }
 
 // awaitLearners gives the catalogue a moment to be written.
@@ -257,9 +282,13 @@ func (s *Session) startNext(why string) (*link, error) {
 		if err == nil {
 			server, err = s.Start(s.stopped, why)
 		}
+		s.mu.Lock()
+		restarted := s.woken
+		s.woken = false
+		s.mu.Unlock()
 		switch {
 		case err == nil:
-			return s.attach(server), nil
+			return s.attach(server, restarted), nil
 		case s.stopped.Err() != nil || errors.Is(err, engine.ErrStopped):
 			s.failQueue("the server was stopped")
 			return nil, nil
@@ -288,16 +317,16 @@ func (s *Session) serve(l *link) (engine.Exit, error) {
 	go func() {
 		defer close(drained)
 		s.readServer(l)
-		if <-exited; !s.requeue(l, exit) && s.outlives() {
+		if <-exited; !s.requeue(l, exit) && (s.outlives() || overLimit(exit) && l.Greeted()) {
 			s.failPending(l, exit)
 		}
 	}()
 	go s.passOnHangUp(ctx, l)
 	go s.passOnStops(ctx, l)
 
-	// Whatever began the end has given its cause, so this only waits.
+	// Whatever began the end has given its cause, so this only waits, also for a drain.
 	<-l.server.Stopping()
-	err := l.stop("", "")
+	err := l.server.StopWith(context.Background(), engine.StopRequest{Drain: math.MaxInt64})
 	clientGone := s.present.Done()
 	if err != nil { // a survivor may never exit, nor let go of the pipe
 		clientGone = l.server.Stopping()

@@ -101,6 +101,10 @@ func (s *Session) noteAnswered(v *view, f frames.Frame, answer catalogue.Answer)
 func (s *Session) standIn(p piece) bool {
 	f, alone := p.only()
 	l := s.link
+	if f.Method == frames.MethodCancelled && l != nil && wait.Closed(l.server.Stopping()) {
+		s.unlocked(func() { _ = s.writeLine(l, p.data) }) // it may be draining
+		l = s.link
+	}
 	starting := l != nil && !wait.Closed(l.server.Stopping())
 	first := !starting && s.queue.empty() // nothing that came before it is still to happen
 	var v *view
@@ -118,8 +122,8 @@ func (s *Session) standIn(p piece) bool {
 		return true
 	case f.Method == frames.MethodCancelled && s.queue.cancel(f.Cancels):
 		return true
-	case f.Reply() && starting && l.Awaits(f.ID):
-		s.unlocked(func() { _ = s.writeLine(l, p.data) }) // its set-up may be waiting for this
+	case f.Reply() && l != nil && l.Awaits(f.ID):
+		s.unlocked(func() { _ = s.writeLine(l, p.data) }) // its set-up or its drain may be waiting for this
 		return true
 	case first && !slices.ContainsFunc(p.frames, func(f frames.Frame) bool { return f.Kind == frames.Request }):
 		s.setup.note(f, p.data)

@@ -4,12 +4,15 @@ import (
 	"cmp"
 	"time"
 
+	"github.com/dustin/go-humanize"
+
 	"github.com/mcplc/mcplc/events"
 )
 
-// Limits are the times at which something becomes of a running server. Zero means never.
+// Limits say when something becomes of a running server. Zero means never.
 type Limits struct {
-	Ready, Idle, Lifetime time.Duration
+	Ready, Idle, Lifetime, Hang time.Duration
+	Memory                      uint64
 	// Stable is the uptime from which an exit is no failure.
 	Stable time.Duration
 	// Grace is the wait at each rung, and Patience, if set, the leader's longer one.
@@ -24,7 +27,11 @@ const minLifetimeDrain = time.Minute
 
 // enforce acts on each limit that is due, and asks for a Tick when the next one is.
 func (m *machine) enforce(use Tick) {
-	var next time.Time
+	hung, next := m.hung(use)
+	if hung {
+		m.ask(Stop{Cause: events.CauseHung, Reason: "it hung: silent for " + m.Limits.Hang.String() + ", with no answer to a probe"})
+		return
+	}
 	due := func(since time.Time, limit time.Duration) bool {
 		at := since.Add(limit)
 		if limit > 0 && at.After(m.now) && (next.IsZero() || at.Before(next)) {
@@ -66,6 +73,48 @@ func (m *machine) enforce(use Tick) {
 	if !next.IsZero() {
 		m.do(SetTimer{next})
 	}
+}
+
+// hung reports whether the server has hung, or else when to look again. It is probed halfway,
+// and has the other half from then, so that an owner that was suspended judges no sooner.
+func (m *machine) hung(use Tick) (hung bool, next time.Time) {
+	half := m.Limits.Hang / 2
+	switch {
+	case half == 0 || m.replied.IsZero() || m.stdinClosed:
+		return false, time.Time{}
+	case use.Owing.IsZero():
+		return false, m.now.Add(half)
+	case m.now.Sub(use.Owing) < half:
+		return false, use.Owing.Add(half)
+	case !m.probed.After(use.Owing):
+		m.probed = m.now
+		m.do(Probe)
+	}
+	return m.now.Sub(m.probed) >= half, m.probed.Add(half)
+}
+
+// measured stops a tree that is over its limit, and kills one that then grows by a further
+// twentieth of it: ending in good order takes a little memory too.
+func (m *machine) measured(used uint64) {
+	switch limit := m.Limits.Memory; {
+	case limit == 0 || used <= limit:
+	case m.over == 0:
+		m.over = used
+		m.ask(Stop{Cause: events.CauseMemory, Reason: "it used " + humanize.IBytes(used) + ", over its memory limit of " + humanize.IBytes(limit)})
+	case used > m.over+limit/20:
+		m.do(KillNow)
+	}
+}
+
+// MeasurePause returns when to measure a tree again, unless the regular samples will do. One
+// that grows by up to 2 GiB a second is found over its limit within half a second.
+func MeasurePause(used, limit uint64) (pause time.Duration, needed bool) {
+	const fastestGrowth, regular = 2 << 30, 2 // bytes a second, and seconds
+	if used > limit {
+		return 100 * time.Millisecond, true
+	}
+	seconds := 0.5 + float64(limit-used)/fastestGrowth
+	return time.Duration(seconds * float64(time.Second)), seconds < regular
 }
 
 // workLimit is how long after the client's last request a server can keep itself from

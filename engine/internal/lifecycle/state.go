@@ -35,6 +35,10 @@ type State struct {
 	deadline time.Time
 	closing  events.Event
 	client   client
+	// probed is when the last probe was asked for, and over what the tree used when it was
+	// first found over its limit.
+	probed time.Time
+	over   uint64
 
 	stable      bool // it has run for Limits.Stable
 	outputEnded bool // the reader of stdout may have the end
@@ -74,7 +78,11 @@ type (
 	Tick struct {
 		Busy, Waiting                  bool
 		LastUse, LastRequest, LastWork time.Time
+		// Owing is since when it has both owed an answer and been silent, or zero.
+		Owing time.Time
 	}
+	// Measured says how much memory the tree uses.
+	Measured struct{ Memory uint64 }
 	// StdinClosed comes just before the caller closes the server's stdin.
 	StdinClosed struct{ Exiting bool }
 	// StdoutClosed says that the caller has read the server's stdout to its end.
@@ -101,6 +109,7 @@ func (SetIdle) input()       {}
 func (Kill) input()          {}
 func (Replied) input()       {}
 func (Tick) input()          {}
+func (Measured) input()      {}
 func (StdinClosed) input()   {}
 func (StdoutClosed) input()  {}
 func (LeaderChecked) input() {}
@@ -120,6 +129,7 @@ const (
 	Watch                       // begin to follow the leader and sample its tree
 	CheckLeader                 // send a LeaderChecked
 	AwaitQuiet                  // send a Tick once no request is in flight
+	Probe                       // ask the server whether it is there
 	ResetFailures               // lift the cooldown that came before this instance
 	EndOutput                   // let the reader of stdout have its end
 	Terminate                   // move the ladder on to SIGTERM

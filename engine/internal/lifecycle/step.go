@@ -63,6 +63,8 @@ func (m *machine) observe(in Input) {
 		m.do(SetTimer{m.now})
 	case Tick:
 		m.tick(in)
+	case Measured:
+		m.measured(in.Memory)
 	case StdinClosed:
 		well := !in.Exiting && !m.exited && m.stdoutClosed.IsZero() && !m.Stop.Cause.Failure()
 		m.stdinClosed = m.stdinClosed || well && m.client.held == nil
@@ -194,10 +196,13 @@ func (m *machine) tick(use Tick) {
 	case Running:
 		m.enforce(use)
 	case Draining:
-		if use.Busy && m.now.Before(m.deadline) {
-			m.do(AwaitQuiet, SetTimer{m.deadline})
-		} else {
+		switch hung, next := m.hung(use); {
+		case hung || !use.Busy || !m.now.Before(m.deadline):
 			m.climb()
+		case !next.IsZero() && next.Before(m.deadline):
+			m.do(AwaitQuiet, SetTimer{next})
+		default:
+			m.do(AwaitQuiet, SetTimer{m.deadline})
 		}
 	case Stopping:
 		m.cut()

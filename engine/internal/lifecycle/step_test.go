@@ -48,7 +48,7 @@ func (in *instance) step(input Input) string {
 		case Action:
 			word = map[Action]string{
 				CancelStart: "CancelStart", Watch: "Watch", CheckLeader: "CheckLeader", AwaitQuiet: "AwaitQuiet",
-				ResetFailures: "ResetFailures", EndOutput: "EndOutput", Terminate: "Terminate", KillNow: "KillNow",
+				Probe: "Probe", ResetFailures: "ResetFailures", EndOutput: "EndOutput", Terminate: "Terminate", KillNow: "KillNow",
 			}[effect]
 		case SetTimer:
 			word = "+" + effect.At.Sub(in.now).String()
@@ -95,6 +95,7 @@ func TestEveryPhaseAndInput(t *testing.T) {
 		{Replied{}, [...]string{"", "running ready +0s", "checking ready +0s", "draining ready +0s", "stopping ready +0s", "closing ready +0s", ""}},
 		{Tick{LastUse: epoch}, [...]string{"", "running +30s", "checking +1s", "stopping RefuseInput Climb", "", "closing +5s", ""}},
 		{Tick{Busy: true}, [...]string{"", "running +30s", "checking +1s", "draining AwaitQuiet +1m0s", "", "closing +5s", ""}},
+		{Measured{2 << 20}, [...]string{Running: "checking RefuseInput EndOutput CheckLeader", Draining: "stopping RefuseInput Climb", Done: ""}},
 		{StdinClosed{}, [Done + 1]string{}},
 		{StdoutClosed{}, [...]string{Running: "running +0s", Done: ""}},
 		{LeaderChecked{}, [...]string{Checking: "stopping stop_requested:requested Climb", Done: ""}},
@@ -110,7 +111,7 @@ func TestEveryPhaseAndInput(t *testing.T) {
 	for _, row := range table {
 		covered[fmt.Sprintf("%T", row.input)] = true
 		for phase, path := range paths {
-			in := newInstance(Limits{Stable: 30 * time.Second}, path...)
+			in := newInstance(Limits{Stable: 30 * time.Second, Memory: 1 << 20}, path...)
 			require.Equal(t, Phase(phase), in.Phase)
 			want := row.want[phase]
 			if want == "" {
@@ -190,6 +191,34 @@ func TestLimits(t *testing.T) {
 	in = newInstance(Limits{Stable: time.Minute}, Started{epoch})
 	require.Equal(t, "running ResetFailures", in.after(time.Minute, Tick{}))
 	require.Equal(t, "running", in.step(Tick{}))
+}
+
+func TestOnlyGrowthCostsTheGrace(t *testing.T) {
+	in := newInstance(Limits{Memory: 100 << 20}, Started{epoch})
+	require.Equal(t, "running", in.step(Measured{100 << 20}))
+	in.step(Measured{120 << 20})
+	require.Equal(t, "it used 120 MiB, over its memory limit of 100 MiB", in.Stop.Reason)
+	require.Equal(t, "stopping stop_requested:memory Climb", in.step(LeaderChecked{}))
+	require.Equal(t, "stopping", in.step(Measured{124 << 20}))
+	require.Equal(t, "stopping KillNow", in.step(Measured{126 << 20}))
+
+	_, needed := MeasurePause(100<<20, 4<<30)
+	require.False(t, needed, "far from the limit")
+}
+
+func TestAHang(t *testing.T) {
+	owing := Tick{Busy: true, Owing: epoch}
+	in := newInstance(Limits{Hang: time.Minute}, Started{epoch})
+	require.Equal(t, "running", in.after(time.Hour, owing), "a slow start is for the ready timeout")
+	in.step(Replied{})
+	require.Equal(t, "running +30s", in.step(Tick{}))
+	require.Equal(t, "running Probe +30s", in.step(owing), "however late it is looked at, it gets its probe")
+	owing.Owing = in.now.Add(time.Second)
+	require.Equal(t, "running +1s", in.after(30*time.Second, owing), "it has answered")
+	require.Equal(t, "running Probe +30s", in.after(time.Second, owing))
+	require.Equal(t, "running +1s", in.after(29*time.Second, owing))
+	in.after(time.Second, owing)
+	require.Equal(t, "stopping stop_requested:hung Climb", in.step(LeaderChecked{}))
 }
 
 func TestVerdicts(t *testing.T) {

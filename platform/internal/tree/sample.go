@@ -62,6 +62,12 @@ func (t *Tree) Watch(ctx context.Context, seen func(Members)) {
 	}
 }
 
+// Sample takes one sample between those of [Tree.Watch].
+func (t *Tree) Sample() (Members, error) {
+	s, err := t.snapshot(t.glance)
+	return s.members.alive(), err
+}
+
 func (t *Tree) glance(s *snapshot) (*Census, error) {
 	if s.box != nil {
 		return NewCensus(0, nil), nil

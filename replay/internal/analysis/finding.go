@@ -4,9 +4,11 @@ import (
 	"cmp"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/internal/plain"
 	"github.com/mcplc/mcplc/replay/internal/story"
 	"github.com/mcplc/mcplc/replay/internal/words"
 )
@@ -19,6 +21,8 @@ const (
 	Stuck           Pattern = "stuck"
 	CrashLoop       Pattern = "crash_loop"
 	OutOfMemory     Pattern = "out_of_memory"
+	OverMemory      Pattern = "over_memory_limit"
+	Hangs           Pattern = "hangs"
 	ForeignSIGKILL  Pattern = "foreign_sigkill"
 	Unguarded       Pattern = "no_keeper"
 	IgnoresSIGTERM  Pattern = "ignores_sigterm"
@@ -48,6 +52,14 @@ var rules = []rule{
 		"Raise the memory limit of its container or service, or recycle it sooner with an idle timeout or a maximum lifetime.",
 	},
 	{
+		OverMemory, stoppedFor(events.CauseMemory), "went over its memory limit",
+		"If it needs that much, raise --max-memory. If it leaks, --restart brings it back each time, and --idle renews it between uses.",
+	},
+	{
+		Hangs, stoppedFor(events.CauseHung), "hung, and was stopped for it",
+		"See the call that it never answered with 'mcplc explain ID'. If it does one thing at a time and that call was only slow, raise --hang-timeout.",
+	},
+	{
 		ForeignSIGKILL, foreignSIGKILL, "died of a SIGKILL that mcplc did not send",
 		"Look in the system's log (journalctl -k, dmesg) at that time for the out-of-memory killer, then for a supervisor or a kill -9.",
 	},
@@ -67,6 +79,10 @@ var rules = []rule{
 		IgnoresStdin, (*story.Instance).IgnoredStdin, "ignores its stdin closing",
 		"Make it exit at the end of stdin, as MCP asks. Until then every stop waits out the grace, which --grace shortens.",
 	},
+}
+
+func stoppedFor(cause events.Cause) func(*story.Instance) bool {
+	return func(inst *story.Instance) bool { return inst.Stop() != nil && inst.Stop().Cause == cause }
 }
 
 func outOfMemory(inst *story.Instance) bool {
@@ -138,8 +154,16 @@ func (f *Finding) Evidence(zone *time.Location) string {
 	return proof
 }
 
-// Next says what to do about it.
-func (f *Finding) Next() string { return rules[f.rank()].next }
+// Next says what to do about it, with commands that leave other scopes alone.
+func (f *Finding) Next() string {
+	narrowed := func(command, name string) string {
+		return plain.Command(append(strings.Fields(command), plain.ServerArgs(f.Server.Scope, name)...)...) + "'"
+	}
+	return strings.NewReplacer(
+		"mcplc cooldown clear'", narrowed("mcplc cooldown clear", f.Server.Server),
+		"mcplc reap'", narrowed("mcplc reap", ""),
+	).Replace(rules[f.rank()].next)
+}
 
 // Findings returns the servers' findings: the most serious first, then the latest.
 func Findings(servers []*Server) []*Finding {

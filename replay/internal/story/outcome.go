@@ -18,7 +18,7 @@ const (
 	ClosedByClient Outcome = "closed_by_client" // its wrapper's client left, or presumably ended the wrapper
 	Exited         Outcome = "exited"           // it ended by itself, and nothing speaks of a failure
 	StartFailed    Outcome = "start_failed"     // its command never started
-	Failed         Outcome = "failed"           // it was stopped as broken, or as not ready in time
+	Failed         Outcome = "failed"           // it was stopped as broken, hung, over its memory limit, or not ready in time
 	Crashed        Outcome = "crashed"          // it ended unasked, and badly or too soon
 	Killed         Outcome = "killed"           // it ended unasked by a SIGKILL
 	OwnerDied      Outcome = "owner_died"       // its owner crashed under it
@@ -180,7 +180,7 @@ func (inst *Instance) IgnoredStdin() bool {
 		return false
 	}
 	if stop := inst.Stop(); stop != nil {
-		return stop.Actor != events.ActorOutside && stop.Signal == "" && inst.waited(stop.Time, term.Time)
+		return stop.Actor != events.ActorOutside && stop.Signal == "" && stop.Cause != events.CauseHung && inst.waited(stop.Time.Add(stop.Drain), term.Time)
 	}
 	crash := inst.OwnerDeath()
 	return crash != nil && crash.Actor == events.ActorKeeper && inst.waited(crash.Time, term.Time)

@@ -148,6 +148,9 @@ func (w *writer) stop(inst *Instance, stop *events.Event) {
 		who += " " + inst.Run.name()
 	}
 	w.say("After %s, %s began to stop it%s%s.", words.Duration(stop.Time.Sub(inst.Start)), who, how, why)
+	if stop.Drain > 0 {
+		w.say("Before that, the calls in flight had up to %s to finish.", words.Duration(stop.Drain))
+	}
 	switch {
 	case stop.Cause == events.CauseClientDied:
 		w.say("Whether the client exited or crashed is unknown.")

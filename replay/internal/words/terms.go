@@ -69,6 +69,8 @@ func Why(stop *events.Event) string {
 		return when(stop.Reason != "", "it was asked to ("+stop.Reason+")")
 	case stop.Reason == "":
 		return Cause(stop.Cause)
+	case stop.Cause.Failure() && stop.Cause != events.CauseFailed && strings.HasPrefix(stop.Reason, "it "):
+		return stop.Reason
 	case strings.HasPrefix(stop.Reason, "the client"), stop.Cause == events.CauseClientClosed && stop.Signal != "":
 		return stop.Reason
 	}

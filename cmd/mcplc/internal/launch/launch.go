@@ -11,7 +11,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strings"
 	"time"
 
 	"github.com/mcplc/mcplc/engine"
@@ -103,6 +102,14 @@ func (l *Launcher) Stopped() <-chan struct{} {
 	return l.recorded.standby.Stopped()
 }
 
+// Woken returns a channel that receives when the dormant server is to be restarted, or nil.
+func (l *Launcher) Woken() <-chan struct{} {
+	if l.recorded.standby == nil {
+		return nil
+	}
+	return l.recorded.standby.Woken()
+}
+
 // Start starts a copy of the server.
 func (l *Launcher) Start(ctx context.Context, why string) (session.Server, error) {
 	server, err := l.spawn(ctx, &l.recorded, l.Options, why)
@@ -133,6 +140,8 @@ func (w warning) Wait(ctx context.Context) (engine.Exit, error) {
 	}
 	if exit.Cause == events.CauseNotReady {
 		w.launcher.Warn(fmt.Sprintf("%s was stopped because it did not reply within %s", spec.Name, spec.ReadyTimeout))
+	} else if (exit.Cause == events.CauseMemory || exit.Cause == events.CauseHung) && !w.launcher.Restart { // else the restart says so
+		w.launcher.Warn(spec.Name + " was stopped because " + exit.Reason)
 	}
 	return exit, err
 }
@@ -186,10 +195,7 @@ func (l *Launcher) liftCommand() string {
 			words = append(words, "--dir", dir)
 		}
 	}
-	if strings.HasPrefix(l.Spec.Name, "-") {
-		words = append(words, "--")
-	}
-	return plain.Command(append(words, l.Spec.Name)...)
+	return plain.Command(append(words, plain.ServerArgs(l.Spec.Scope, l.Spec.Name)...)...)
 }
 
 // Close finishes the recovery of other runs' servers, and ends the run.
