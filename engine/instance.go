@@ -205,6 +205,7 @@ func (l *loop) recordExit(x lifecycle.RecordExit) {
 	if exited.Signal != "" {
 		l.signalled.Store(true)
 	}
+	x = l.withHost(x)
 	if !x.Replied && wait.Closed(l.frames.Ready()) { // a reply that is read late was written before the end
 		l.record(events.Event{Kind: events.Ready, Time: exited.Time, Duration: exited.Duration})
 	}
@@ -278,7 +279,7 @@ func (s *Server) knownEmpty() bool {
 func (l *loop) climb(c lifecycle.Climb) {
 	crashed := wait.Closed(l.leaderGone)
 	l.tree.SetPatience(c.Patience)
-	if l.stdin.pipe == nil || !l.tree.Ask(l.askCtx, c.Signal, l.stdin.closePipe, l.leaderGone, l.recordStep) {
+	if l.stdin.pipe == nil && l.host == nil || !l.tree.Ask(l.askCtx, c.Signal, l.stdin.closePipe, l.leaderGone, l.recordStep) {
 		l.send(lifecycle.GraceOver{})
 	}
 	l.stopSampling()
@@ -287,7 +288,7 @@ func (l *loop) climb(c lifecycle.Climb) {
 		defer cancel()
 		_ = l.eng.log.View(look, func() { // if it cannot be read, a second SIGTERM is the lesser harm
 			// A signal is recorded after it is sent, so an exit may be the first news of one.
-			if in, _ := l.eng.ledgers.Instance(l.id); l.signalledByOther.Load() || crashed && in.Cause != "" {
+			if in, _ := l.eng.ledgers.Instance(l.id); l.signalledByOther.Load() || crashed && in.Cause != "" && l.host == nil {
 				l.tree.Told()
 			}
 		})

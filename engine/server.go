@@ -31,7 +31,8 @@ type Server struct {
 	stdout      *stdout
 	prober      *prober // nil without a hang timeout
 	cancelStart context.CancelCauseFunc
-	placed      bool // it counts toward MaxServers; under the engine's mutex
+	placed      bool     // it counts toward MaxServers; under the engine's mutex
+	host        *hosting // nil for a server
 
 	// These are set while it starts, and fixed once started is closed.
 	cleanup     events.Cleanup

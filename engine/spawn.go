@@ -68,7 +68,9 @@ func (e *Engine) register(spec Spec, standby *Standby, by *tracking, cancelStart
 		eng:     e, standby: standby, frames: frames.NewTracker(), cancelStart: cancelStart,
 		cleanup: events.Cleanup{
 			Grace: cmp.Or(spec.Grace, e.opts.Grace), Spare: slices.Clone(spec.Spare), NoDefaultSpare: spec.NoDefaultSpare,
+			Host: spec.Host != nil, PIDOnly: spec.Host != nil,
 		},
+		host:    newHosting(spec.Host),
 		started: make(chan struct{}), stopping: make(chan struct{}), judged: make(chan struct{}), done: make(chan struct{}),
 		queued: make(chan struct{}, 1),
 	}
@@ -115,6 +117,7 @@ func (s *Server) begin(sink io.Writer) {
 	s.eng.mu.Lock()
 	s.placed = true // an adopted one has not asked
 	s.eng.mu.Unlock()
+	s.beginHost()
 	s.Touch()
 	s.send(lifecycle.Started{At: s.born})
 	close(s.started)
@@ -133,7 +136,7 @@ func (l *launch) launch(ctx context.Context, older []*Server) error {
 	}
 	l.dir, _ = filepath.Abs(l.spec.Dir) // empty if the host's own was deleted
 	args := append([]string{l.spec.Command}, l.spec.Args...)
-	l.command = platform.Command{Args: args, Env: l.spec.environ(l.id), Dir: l.spec.Dir}
+	l.command = platform.Command{Args: args, Env: l.spec.environ(l.id), Dir: l.spec.Dir, Attached: l.cleanup.Host}
 	l.redactor = redact.New(l.command.Env, args)
 	var err error
 	if l.fingerprint, err = l.eng.fingerprintOf(ctx, args, l.dir, l.spec.explicitEnv()); err != nil {
@@ -214,7 +217,7 @@ func (l *launch) attempt(ctx context.Context) (err error) {
 func (l *launch) start(ctx context.Context) (err error) {
 	opts := l.eng.opts
 	family.during(l.Server, func() events.Identity {
-		l.child, err = l.eng.sys.prepare(platform.Plan{Instance: l.id, NoKeeper: opts.NoKeeper, KeeperPath: opts.KeeperPath, NoCgroup: opts.NoCgroup})
+		l.child, err = l.eng.sys.prepare(platform.Plan{Instance: l.id, NoKeeper: opts.NoKeeper, KeeperPath: opts.KeeperPath, NoCgroup: opts.NoCgroup, Attached: l.cleanup.Host})
 		if err == nil {
 			l.cleanup.Keeper, l.cleanup.Box = l.child.Holders()
 		}

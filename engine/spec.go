@@ -73,6 +73,8 @@ type Spec struct {
 	// Restartable lets mcplc restart stop the server, with [events.CauseRestart]. It is
 	// the caller's promise to start another when one is needed.
 	Restartable bool
+	// Host, if set, says that the command is no server but a program that runs them.
+	Host *Host
 }
 
 const minHangTimeout = 100 * time.Millisecond
@@ -124,7 +126,7 @@ func (s Spec) environ(id events.InstanceID) []string {
 		})
 		cmd.Env = append(append([]string{}, inherited...), s.Env...)
 	}
-	cmd.Env = append(cmd.Environ(), platform.MarkerVariable+"="+string(id))
+	cmd.Env = append(append(cmd.Environ(), s.spareEntry()...), platform.MarkerVariable+"="+string(id))
 	return cmd.Environ() // without duplicates: the host may be a server itself
 }
 

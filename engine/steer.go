@@ -45,6 +45,7 @@ func (e *Engine) catchUp() {
 func (e *Engine) steer(event events.Event) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
+	e.noteSpared(event)
 	s := e.servers[event.Instance]
 	e.noteEnding(event)
 	if event.Kind == events.StopRequested && event.Cause == events.CauseRequested {

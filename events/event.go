@@ -127,6 +127,8 @@ type Cleanup struct {
 	Containers *ContainerEngine `json:"container_engine,omitempty" cbor:"7,keyasint,omitempty"`
 	// Patience, if set, is what a live owner gives the leader at each rung in place of Grace.
 	Patience time.Duration `json:"patience_ns,omitempty" cbor:"80,keyasint,omitempty"`
+	// Host is set if the leader is no server, but a gateway or client under mcplc guard.
+	Host bool `json:"host,omitempty" cbor:"70,keyasint,omitempty"`
 }
 
 // ContainerEngine is the address of Docker or Podman, as a server's command used it.

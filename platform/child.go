@@ -32,6 +32,9 @@ type Plan struct {
 	NoKeeper   bool
 	KeeperPath string
 	NoCgroup   bool
+	// Attached is for a command that is so too. It gets the caller's own streams, and its
+	// [Leader] has no pipes.
+	Attached bool
 }
 
 // Child is a command about to be started. It comes in two steps, so that what will
@@ -60,6 +63,9 @@ type Leader struct {
 	// Emptied is closed when the keeper has no child left. It is nil unless the
 	// keeper inherits orphans.
 	Emptied <-chan struct{}
+	// Stopped gets a function whenever an attached leader is stopped, as by Ctrl-Z. Calling
+	// it stops the caller too, and it returns when the leader has gone on or ended.
+	Stopped <-chan func()
 	// KeeperLost is closed if the keeper dies before it is released.
 	KeeperLost <-chan struct{}
 	// Delegate has the keeper do what [Tree.End] does, which takes no new descriptor of

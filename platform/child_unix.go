@@ -6,6 +6,8 @@ import (
 	"context"
 	"os"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/mcplc/mcplc/events"
 	"github.com/mcplc/mcplc/internal/pipes"
 	"github.com/mcplc/mcplc/platform/internal/proc"
@@ -27,23 +29,38 @@ type child struct {
 func Prepare(plan Plan) (Child, error) {
 	c := &child{released: make(chan struct{})}
 	for fd := range 3 {
-		ours, theirs, err := os.Pipe()
-		if err != nil {
+		if err := c.addStream(fd, plan.Attached); err != nil {
 			c.Release()
 			return nil, err
 		}
-		if fd == 0 {
-			ours, theirs = theirs, ours
-		}
-		c.ours, c.theirs = append(c.ours, ours), append(c.theirs, theirs)
 	}
 	if !plan.NoCgroup {
 		c.box = proc.BoxName(plan.Instance)
 	}
 	if !plan.NoKeeper {
-		c.keeper, c.noKeeper = startKeeper(plan.KeeperPath)
+		c.keeper, c.noKeeper = startKeeper(plan)
 	}
 	return c, nil
+}
+
+// addStream makes a pipe, or copies the caller's own descriptor.
+func (c *child) addStream(fd int, own bool) error {
+	if own {
+		copied, err := unix.FcntlInt(uintptr(fd), unix.F_DUPFD_CLOEXEC, 0)
+		if err == nil {
+			c.theirs = append(c.theirs, os.NewFile(uintptr(copied), "stream"))
+		}
+		return os.NewSyscallError("fcntl", err)
+	}
+	ours, theirs, err := os.Pipe()
+	if err != nil {
+		return err
+	}
+	if fd == 0 {
+		ours, theirs = theirs, ours
+	}
+	c.ours, c.theirs = append(c.ours, ours), append(c.theirs, theirs)
+	return nil
 }
 
 func (c *child) Holders() (keeper events.Identity, box string) {
@@ -71,8 +88,10 @@ func (c *child) Start(ctx context.Context, order Order) (*Leader, error) {
 	if err != nil {
 		return nil, err
 	}
-	leader.Stdin = pipes.Wrap(c.ours[0])
-	leader.Stdout, leader.Stderr = &output{pipe: pipes.Stdout(c.ours[1])}, &output{pipe: pipes.Wrap(c.ours[2])}
+	if c.ours != nil {
+		leader.Stdin = pipes.Wrap(c.ours[0])
+		leader.Stdout, leader.Stderr = &output{pipe: pipes.Stdout(c.ours[1])}, &output{pipe: pipes.Wrap(c.ours[2])}
+	}
 	c.ours = nil
 	closeAll(&c.theirs)
 	return leader, nil

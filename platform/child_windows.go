@@ -24,14 +24,33 @@ type child struct {
 func Prepare(plan Plan) (Child, error) {
 	c := &child{box: proc.BoxName(plan.Instance)}
 	for fd := range 3 {
-		ours, theirs, err := pipe(fd == 0)
-		if err != nil {
+		if err := c.addStream(fd, plan.Attached); err != nil {
 			c.Release()
 			return nil, err
 		}
-		c.ours, c.theirs = append(c.ours, ours), append(c.theirs, theirs)
 	}
 	return c, nil
+}
+
+// addStream makes a pipe, or copies the caller's own handle. NUL stands in for one that it lacks.
+func (c *child) addStream(fd int, own bool) error {
+	if !own {
+		ours, theirs, err := pipe(fd == 0)
+		if err == nil {
+			c.ours, c.theirs = append(c.ours, ours), append(c.theirs, theirs)
+		}
+		return err
+	}
+	var copied windows.Handle
+	self, stream := windows.CurrentProcess(), []windows.Handle{windows.Stdin, windows.Stdout, windows.Stderr}[fd]
+	if stream == windows.InvalidHandle || windows.DuplicateHandle(self, stream, self, &copied, 0, false, windows.DUPLICATE_SAME_ACCESS) != nil {
+		var err error
+		if copied, err = windows.Open(os.DevNull, windows.O_RDWR|windows.O_CLOEXEC, 0); err != nil {
+			return &os.PathError{Op: "open", Path: os.DevNull, Err: err}
+		}
+	}
+	c.theirs = append(c.theirs, copied)
+	return nil
 }
 
 func (c *child) Holders() (keeper events.Identity, box string) { return keeper, c.box }
@@ -47,9 +66,9 @@ func (c *child) Start(ctx context.Context, order Order) (*Leader, error) {
 	}
 	exited := make(chan Status, 1)
 	go func() { exited <- started.Wait() }()
-	leader := &Leader{
-		Info: started.Info, Containment: events.ContainedByJob, Exited: exited,
-		Stdin: c.ours[0], Stdout: &output{pipe: pipes.Stdout(c.ours[1])}, Stderr: &output{pipe: pipes.Wrap(c.ours[2])},
+	leader := &Leader{Info: started.Info, Containment: events.ContainedByJob, Exited: exited}
+	if c.ours != nil {
+		leader.Stdin, leader.Stdout, leader.Stderr = c.ours[0], &output{pipe: pipes.Stdout(c.ours[1])}, &output{pipe: pipes.Wrap(c.ours[2])}
 	}
 	c.started, c.ours = started, nil
 	return leader, nil

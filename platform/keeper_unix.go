@@ -38,10 +38,11 @@ type keeperLink struct {
 	unlink    context.CancelFunc
 	listening chan struct{}
 	steps     chan [][]byte
+	stops     suspensions
 }
 
-func startKeeper(path string) (*keeperLink, error) {
-	path, err := keeperExecutable(path)
+func startKeeper(plan Plan) (*keeperLink, error) {
+	path, err := keeperExecutable(plan.KeeperPath)
 	if err != nil {
 		return nil, err
 	}
@@ -60,7 +61,7 @@ func startKeeper(path string) (*keeperLink, error) {
 	// One processor spares the keeper threads and memory. The leader gets its own
 	// environment, with the order.
 	env := append([]string{"GOMAXPROCS=1"}, os.Environ()...)
-	command := Command{Path: path, Args: []string{keeper.Name, keeper.KeepFlag}, Env: env}
+	command := Command{Path: path, Args: []string{keeper.Name, keeper.KeepFlag}, Env: env, Attached: plan.Attached}
 	p, _, err := proc.Start(command, []*os.File{null, null, null, theirs}, "")
 	if err != nil {
 		_ = ours.Close() // nothing was written
@@ -128,6 +129,8 @@ func (k *keeperLink) start(order Order) (*Leader, error) {
 		leader.Entrust = k.entrust
 	}
 	k.listening, k.steps = make(chan struct{}), make(chan [][]byte, 1)
+	k.stops = suspensions{link: k, stopped: make(chan func(), 1)}
+	leader.Stopped = k.stops.stopped
 	go k.listen(leader.Identity, exited, emptied, lost)
 	return leader, nil
 }
@@ -140,8 +143,10 @@ func (k *keeperLink) listen(leader events.Identity, exited chan<- Status, emptie
 	for {
 		var r keeper.Report
 		if k.reports.Decode(&r) != nil {
+			k.stops.end()
 			break
 		}
+		k.stops.follow(r)
 		if r.Steps != nil && len(k.steps) == 0 {
 			k.steps <- r.Steps
 		}

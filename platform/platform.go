@@ -48,6 +48,8 @@ var (
 const (
 	// MarkerVariable carries the instance's id in its leader's environment.
 	MarkerVariable = tree.MarkerVariable
+	// SpareVariable carries the globs that the instance spares there.
+	SpareVariable = tree.SpareVariable
 	// KillLimit is how long a [Tree] keeps sending SIGKILL before it gives up.
 	KillLimit = tree.KillLimit
 	// HasSignals is false where a process can only be asked to end by closing its stdin.

@@ -30,6 +30,7 @@ type Log struct {
 	options Options
 	queue   queue
 	done    chan struct{} // closed when the writer has ended
+	idle    chan func()   // the writer runs these when it has nothing else to do
 
 	// tailLock is held by whoever folds or commits, and guards tail.
 	tailLock chan struct{}
@@ -61,7 +62,7 @@ func Open(dir string, p Projection, o Options) (*Log, error) {
 	o = o.withDefaults()
 	l := &Log{
 		dir: logdir.Dir(dir), options: o, queue: queue{wake: make(chan struct{}, 1), hung: make(chan struct{})},
-		done: make(chan struct{}), tailLock: make(chan struct{}, 1),
+		done: make(chan struct{}), idle: make(chan func()), tailLock: make(chan struct{}, 1),
 		tail:   tail{projection: p, stale: true},
 		locker: logdir.NewLocker(logdir.Dir(dir), o.LockTimeout), append: (*segment.File).Append,
 	}
@@ -203,6 +204,19 @@ func (l *Log) Check() {
 	l.checkMu.Unlock()
 	if !unchanged(before, now) {
 		l.queue.change(func() { l.queue.needsCheck = true })
+	}
+}
+
+// Pause calls do once all that is queued is written, and takes no lock until it returns: a
+// process that is stopped while it holds the lock holds up all others. If the writing takes
+// longer than limit, do is called all the same.
+func (l *Log) Pause(limit time.Duration, do func()) {
+	done := make(chan struct{})
+	select {
+	case l.idle <- func() { defer close(done); do() }:
+		<-done
+	case <-time.After(limit):
+		do()
 	}
 }
 

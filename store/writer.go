@@ -198,6 +198,8 @@ func (l *Log) write() {
 		}
 		select {
 		case <-q.wake:
+		case do := <-l.idle:
+			do()
 		case <-retry:
 			retry = nil
 		case grant := <-l.locker.LateGrants():

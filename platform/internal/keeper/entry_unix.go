@@ -33,7 +33,12 @@ func startedAs(flag string) bool {
 	unix.CloseOnExec(socketFD)
 	// Signals meant for the owner's group or for a whole service must not take the
 	// keeper with them. They are caught, because ignoring them would be inherited.
-	signal.Notify(make(chan os.Signal, 1), unix.SIGTERM, unix.SIGINT, unix.SIGHUP)
+	for _, sig := range []os.Signal{unix.SIGTERM, unix.SIGINT, unix.SIGHUP} {
+		if signal.Ignored(sig) {
+			ignoredAtBirth = append(ignoredAtBirth, sig)
+		}
+		signal.Notify(make(chan os.Signal, 1), sig)
+	}
 	setTitle()
 	return true
 }

@@ -32,6 +32,7 @@ type keeper struct {
 	started time.Time
 	exited  chan struct{}
 	emptied chan struct{} // nil where orphans are not inherited
+	job     job
 
 	mu      sync.Mutex
 	account [][]byte
@@ -57,7 +58,7 @@ func keep(owner *os.File) int {
 		return 0
 	}
 	kept := tree.New(proc.Table, k.order.Claim, k.emptied)
-	go k.collect()
+	go k.collect(kept)
 	if k.emptied == nil {
 		go kept.Watch(context.Background(), func(tree.Members) {})
 	}
@@ -69,6 +70,8 @@ func keep(owner *os.File) int {
 			_ = orders.Decode(&k.order.Claim.Members) // its children are proof enough
 			k.takeAccount(time.Time{})                // the owner has recorded all that
 			return k.stay(tree.New(proc.Table, k.order.Claim, k.emptied))
+		case Suspend, SuspendAlike:
+			k.suspendOwner(kept, instruction)
 		default:
 			k.endForOwner(kept, instruction)
 		}
@@ -111,7 +114,7 @@ func (k *keeper) tell(r Report) {
 
 func (k *keeper) start(files []*os.File) bool {
 	k.started = time.Now()
-	leader, boxed, err := proc.Start(k.order.Command, files, k.order.Claim.Cleanup.Box)
+	leader, boxed, err := k.startLeader(files)
 	for _, f := range files {
 		_ = f.Close() // nothing was written
 	}
@@ -143,15 +146,18 @@ func containment(boxed bool) events.Containment {
 // collect waits for every child, born or inherited, until there is none. After the
 // leader it first looks for others without blocking, so that the usual end, with
 // nothing left, reaches the owner as one message.
-func (k *keeper) collect() {
+func (k *keeper) collect(kept *tree.Tree) {
 	var news Report
 	for {
-		options := waitAll
+		options := k.waitOptions()
 		if news.Exited != nil {
 			options |= unix.WNOHANG
 		}
 		var status unix.WaitStatus
 		pid, err := unix.Wait4(-1, &status, options, nil)
+		if pid > 0 && k.followJob(kept, pid, status) {
+			continue
+		}
 		if pid == k.order.Claim.Leader.PID && !wait.Closed(k.exited) && news.Exited == nil {
 			news.Exited = new(proc.StatusOf(status))
 			k.note(events.Event{

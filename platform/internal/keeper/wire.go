@@ -22,7 +22,7 @@ const Protocol = 2
 // Name is a keeper's argv[0]. Its only argument is a flag, so that a program with no
 // keeper in it stops with a complaint.
 const (
-	Name       = "mcplc-keeper"
+	Name       = tree.KeeperName
 	KeepFlag   = "--mcplc-keep"
 	recordFlag = "--mcplc-record"
 )
@@ -56,6 +56,12 @@ const (
 	Stay
 )
 
+// The answers to [Report.Stopped]. They are ignored once the leader has gone on.
+const (
+	Suspend      Instruction = 16 + iota // stop the owner with SIGSTOP, and continue it with the leader
+	SuspendAlike                         // the same with the signal that stopped the leader
+)
+
 // Report is a keeper's message. It sends Hello; then Started, Errno or Failure; then
 // Exited and Emptied, together if it can.
 type Report struct {
@@ -70,6 +76,9 @@ type Report struct {
 	Emptied     bool               `cbor:",omitempty"`
 	// Steps answer End or Kill, encoded like the events of an [Account].
 	Steps [][]byte `cbor:",omitempty"`
+	// Stopped and Continued come only for an attached leader.
+	Stopped   events.Signal `cbor:",omitempty"`
+	Continued bool          `cbor:",omitempty"`
 }
 
 // Account is what a keeper did after its owner died.

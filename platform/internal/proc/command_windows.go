@@ -14,6 +14,7 @@ import (
 type launch struct {
 	path, text, dir string
 	env             []string
+	attached        bool
 }
 
 const (

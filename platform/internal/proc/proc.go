@@ -26,6 +26,8 @@ type Command struct {
 	Args []string
 	Env  []string
 	Dir  string
+	// Attached leaves it in the caller's session and process group, or on its console.
+	Attached bool `cbor:",omitempty"`
 }
 
 // lineage is read once: a process that loses its parent gains no new ancestor.

@@ -14,11 +14,11 @@ import (
 	"github.com/mcplc/mcplc/platform/internal/tree"
 )
 
-// Start starts a command in a session of its own, with files as its descriptors from
-// 0 up. It is born inside the box if one is named and can be made, and boxed says
+// Start starts a command in a session of its own unless it is attached, with files as its
+// descriptors from 0 up. It is born inside the box if one is named and can be made, and boxed says
 // so. A failure of the command itself is a bare [syscall.Errno].
 func Start(c Command, files []*os.File, box string) (p tree.Info, boxed bool, err error) {
-	attr := &syscall.ProcAttr{Dir: c.Dir, Env: c.Env, Sys: &syscall.SysProcAttr{Setsid: true}}
+	attr := &syscall.ProcAttr{Dir: c.Dir, Env: c.Env, Sys: &syscall.SysProcAttr{Setsid: !c.Attached}}
 	for _, f := range files {
 		attr.Files = append(attr.Files, f.Fd())
 	}
@@ -36,14 +36,16 @@ func Start(c Command, files []*os.File, box string) (p tree.Info, boxed bool, er
 		}
 		return tree.Info{}, false, err
 	}
-	p.PGID, p.SID = pid, pid // not every system can tell them of a zombie
+	if !c.Attached {
+		p.PGID, p.SID = pid, pid // not every system can tell them of a zombie
+	}
 	return p, boxed, nil
 }
 
-// Abort kills and collects a child from [Start] that nobody has waited for, with the
+// Abort kills and collects a child from [Start] that nobody has waited for, with any
 // group that it leads.
 func Abort(pid int) {
-	_ = killGroup(pid) // it may have ended by itself
+	_, _ = killGroup(pid), kill(pid, events.SIGKILL) // it may have ended by itself
 	for {
 		if _, err := unix.Wait4(pid, nil, 0, nil); !errors.Is(err, unix.EINTR) {
 			return

@@ -27,13 +27,14 @@ type Started struct {
 }
 
 // Start starts a command in a new job, with a hidden console of its own so that no
-// Ctrl+C passes between it and the caller. It inherits stdio and no other handle.
+// Ctrl+C passes between it and the caller, unless it is attached. It inherits stdio and no other handle.
 // A failure of the command itself is a bare [windows.Errno].
 func Start(c Command, stdio [3]windows.Handle, box string) (*Started, error) {
 	line, err := commandFor(c)
 	if err != nil {
 		return nil, err
 	}
+	line.attached = c.Attached
 	job, err := createJob(box)
 	if err != nil {
 		return nil, err
@@ -105,7 +106,10 @@ func createSuspended(line launch, stdio [3]windows.Handle, job windows.Handle) (
 	startup := windows.StartupInfoEx{ProcThreadAttributeList: attributes.List()}
 	startup.Cb, startup.Flags = uint32(unsafe.Sizeof(startup)), windows.STARTF_USESTDHANDLES
 	startup.StdInput, startup.StdOutput, startup.StdErr = stdio[0], stdio[1], stdio[2]
-	const flags = windows.CREATE_SUSPENDED | windows.CREATE_NO_WINDOW | windows.CREATE_UNICODE_ENVIRONMENT | windows.EXTENDED_STARTUPINFO_PRESENT
+	flags := uint32(windows.CREATE_SUSPENDED | windows.CREATE_UNICODE_ENVIRONMENT | windows.EXTENDED_STARTUPINFO_PRESENT)
+	if !line.attached {
+		flags |= windows.CREATE_NO_WINDOW
+	}
 	err = windows.CreateProcess(path, text, nil, nil, true, flags, &env[0], dir, &startup.StartupInfo, &created)
 	return created, err
 }

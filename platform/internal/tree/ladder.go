@@ -33,6 +33,8 @@ type ladder struct {
 	orphaned  bool
 	refused   map[events.Identity]events.Refusal
 	faults    map[events.Identity]error // why the last signal was not sent
+	// only, if not nil, is the part of the tree that is to end for now.
+	only map[events.Identity]bool
 }
 
 func (t *Tree) newLadder(record Record) *ladder {
@@ -44,6 +46,8 @@ func (t *Tree) newLadder(record Record) *ladder {
 // SIGTERM is the next rung's, and skips this one. The end of ctx cuts it short.
 func (t *Tree) Ask(ctx context.Context, sig events.Signal, closeStdin func(), leaderGone <-chan struct{}, record Record) (ended bool) {
 	switch {
+	case t.claim.Cleanup.Host:
+		return t.awaitServers(ctx)
 	case sig == events.SIGTERM || wait.Closed(leaderGone):
 		return wait.Closed(leaderGone)
 	case sig == "":
@@ -84,6 +88,9 @@ func (t *Tree) Told() { t.told.Store(true) }
 func (t *Tree) End(ctx context.Context, ownerDied bool, record Record) events.Event {
 	l := t.newLadder(record)
 	l.ownerDied, l.orphaned = ownerDied, t.told.Load()
+	if t.claim.Cleanup.Host {
+		l.awaitWrappers(ctx)
+	}
 	return l.end(ctx)
 }
 
@@ -190,6 +197,9 @@ func (l *ladder) look() (s *snapshot, closing events.Event, emptied bool) {
 		// The first scan began after the last wait, so what it finds ended is no news.
 		if quiet++; s.unstable && scans > 1 {
 			quiet = 0
+		}
+		if quiet == 2 && l.only != nil {
+			return s, events.Event{}, true // the rest is still to come
 		}
 		if quiet == 2 {
 			if why := s.hiddenSuspects(); why != "" {

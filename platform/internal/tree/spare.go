@@ -24,7 +24,7 @@ func (s *snapshot) markSpared() {
 		if !leader && !m.Ended && m.Spared != events.SparedDescendant {
 			if program := s.table.Program(m.PID); len(program.Args) > 0 {
 				// The program was read by pid, so it may be a successor's.
-				if why := sparing(s.claim.Cleanup, m.Info, program); why != m.Spared && !s.gone(m.Info) {
+				if why := s.sparing(m.Info, program); why != m.Spared && !s.gone(m.Info) {
 					m.Spared = why
 					s.known[m.PID] = m
 				}

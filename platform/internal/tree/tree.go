@@ -124,6 +124,8 @@ type Tree struct {
 	oom         oomWatch
 	// patience is the time.Duration that the leader gets at each rung, if above the grace.
 	patience atomic.Int64
+	// sparedBelow is nil for all but a host's owner.
+	sparedBelow func() []events.Process
 
 	mu    sync.Mutex
 	known map[int]Member
@@ -135,6 +137,8 @@ type Tree struct {
 	// glanced holds the newest pid at the last two glances. Looking back two covers a
 	// process that had its pid at the last one but was not yet visible.
 	glanced [2]int
+	// sparedOnRecord may list what a host's servers have spared.
+	sparedOnRecord []events.Process
 }
 
 // New returns the tree that a claim describes. If its keeper adopts orphans and
@@ -143,8 +147,9 @@ func New(table Table, claim Claim, emptied <-chan struct{}) *Tree {
 	t := &Tree{
 		table: table, claim: claim, emptied: emptied,
 		known: map[int]Member{}, sessions: map[int]bool{}, versions: map[uint32]int{},
-		oom:     oomWatch{kills: map[string]int{}},
-		glanced: [2]int{claim.Leader.PID, claim.Leader.PID},
+		oom:            oomWatch{kills: map[string]int{}},
+		glanced:        [2]int{claim.Leader.PID, claim.Leader.PID},
+		sparedOnRecord: claim.Members,
 	}
 	for _, p := range append([]events.Process{claim.Leader}, claim.Members...) {
 		if p.Spared == events.SparedShared {
