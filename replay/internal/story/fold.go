@@ -48,6 +48,7 @@ func NewFolder(checkpoint projector.View, onInstance func(*Instance), onRun func
 	for _, in := range slices.Concat(checkpoint.Active, checkpoint.Orphans) {
 		inst := f.begin(&events.Event{Seq: in.Seq, Time: in.Time, Run: in.Run, Instance: in.ID, Scope: in.Scope, Server: in.Server})
 		inst.Command, inst.PID, inst.Grace, inst.containment = in.Command, in.PID, in.Cleanup.Grace, in.Containment
+		inst.host, inst.Run.guard = in.Cleanup.Host, in.Cleanup.Host
 		inst.wasReady, inst.hadExited, inst.hadCause = in.State == projector.Ready, in.Exited, in.Cause
 		inst.labelled, inst.containerClient = in.Cleanup.Containers != nil, unlabelled.Client(in.Processes...)
 		if inst.Run.crashed {

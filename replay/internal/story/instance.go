@@ -30,6 +30,7 @@ type Instance struct {
 	Gap bool
 
 	open        bool
+	host        bool // it is a gateway or client under mcplc guard
 	containment events.Containment
 	// containerClient is a program such as docker that ran in its tree.
 	containerClient string
@@ -63,6 +64,7 @@ func (inst *Instance) add(e *events.Event) {
 	}
 	if e.Cleanup != nil {
 		inst.Grace, inst.labelled = e.Cleanup.Grace, e.Cleanup.Containers != nil
+		inst.host, inst.Run.guard = e.Cleanup.Host, e.Cleanup.Host
 	}
 	inst.containerClient = cmp.Or(inst.containerClient, unlabelled.ClientIn(e))
 	if e.Kind == events.Spawned || e.Kind == events.Adopted {

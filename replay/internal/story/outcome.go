@@ -176,7 +176,7 @@ func (inst *Instance) IgnoredStdin() bool {
 	if term == nil || !inst.reachedLeader(term) || exit != nil && !afterOwner(exit) && exit.Time.Before(term.Time) {
 		return false
 	}
-	if inst.First(events.Adopted) != nil { // its stdin is its host's business
+	if inst.host || inst.First(events.Adopted) != nil { // its stdin is not ours to close
 		return false
 	}
 	if stop := inst.Stop(); stop != nil {

@@ -31,6 +31,7 @@ type Run struct {
 	over         bool // it ended or crashed, perhaps before the kept history
 	crashed      bool
 	partial      bool // Starts lacks the instances that had ended by a checkpoint
+	guard        bool // its instances are hosts
 	clientClosed bool // its latest instance was stopped because the client left
 }
 
@@ -91,6 +92,8 @@ func BySeq(a, b *events.Event) int { return cmp.Compare(a.Seq, b.Seq) }
 func (r *Run) role() string {
 	if r.Client != "" {
 		return "its wrapper"
+	} else if r.guard {
+		return "its guard"
 	}
 	return "its owner"
 }

@@ -106,6 +106,8 @@ func (w *writer) beginning(inst *Instance) {
 	case inst.wasReady:
 		w.say("It became ready; when is unknown.")
 	case inst.First(events.SpawnFailed) != nil:
+	case inst.host:
+		w.say("It was a gateway or client under 'mcplc guard'.")
 	case inst.Partial || inst.Gap || inst.First(events.Adopted) != nil:
 		w.say("Whether it became ready is unknown.")
 	default:
@@ -140,7 +142,11 @@ func (w *writer) stop(inst *Instance, stop *events.Event) {
 	if why != "" {
 		why = ", because " + why
 	}
-	if stop.Signal == "" && stop.Actor != events.ActorOutside && inst.First(events.Adopted) == nil {
+	if inst.host && stop.Actor != events.ActorOutside && stop.Reason != "" {
+		w.say("After %s it ended as it was told to: %s.", words.Duration(stop.Time.Sub(inst.Start)), stop.Reason)
+		return
+	}
+	if stop.Signal == "" && !inst.host && stop.Actor != events.ActorOutside && inst.First(events.Adopted) == nil {
 		how = " by closing its stdin"
 	}
 	who := inst.actor(stop)
@@ -205,6 +211,10 @@ func (w *writer) stateAtExit(inst *Instance) {
 		return
 	}
 	switch {
+	case inst.host:
+		if inst.Outcome().Failure() {
+			w.say("Its stderr did not pass through mcplc, so look for its last words where that went.")
+		}
 	case len(exit.Requests) > 0:
 		w.say("In flight and never answered: %s.", words.List(exit.Requests, func(r events.Request) string {
 			return words.Request(r) + " for " + words.Duration(exit.Time.Sub(r.Since))
@@ -319,6 +329,8 @@ func (w *writer) leaderEnd(inst *Instance, exit *events.Event) {
 		w.say("It died of a SIGKILL that mcplc did not send%s; who sent it is unknown. "+maybeOOM, inst.since(exit.Time))
 	case inst.fatalKill() != nil:
 		w.say("It died of that %s.", exit.Signal)
+	case inst.host && inst.Stop() != nil && inst.Stop().Time.Equal(exit.Time):
+		w.say("It ended with %s.", exitstatus.Short(exit.ExitCode, exit.Signal))
 	case exit.Signal != "":
 		w.say("It died of %s%s.", exit.Signal, inst.since(exit.Time))
 	case exit.ExitCode == nil:
