@@ -51,14 +51,7 @@ if the command cannot be run; 127 if it is not found.`,
 			if err := call.validate(); err != nil {
 				return refuse(err)
 			}
-			status, err := call.run(cmd, args)
-			if err != nil {
-				return &statusError{launch.Status(err), err}
-			}
-			if status != 0 {
-				return &statusError{status: status}
-			}
-			return nil
+			return exitAs(call.run(cmd, args))
 		},
 	}
 	flags := cmd.Flags()

@@ -9,6 +9,7 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
+	"github.com/mcplc/mcplc/cmd/mcplc/internal/launch"
 	"github.com/mcplc/mcplc/internal/plain"
 )
 
@@ -38,6 +39,17 @@ var errFinding = &statusError{status: statusFailure}
 
 // wrongCall marks an error as the caller's mistake. It should name the fix.
 func wrongCall(err error) error { return &statusError{statusUsage, err} }
+
+// exitAs ends a command that stands in for another, with that one's status or why it did not start.
+func exitAs(status int, err error) error {
+	if err != nil {
+		return &statusError{launch.Status(err), err}
+	}
+	if status != 0 {
+		return &statusError{status: status}
+	}
+	return nil
+}
 
 // markFailures gives every error a status: what a command itself returns is a
 // failure unless it says otherwise, and cobra's own complaints are wrong calls.

@@ -40,13 +40,15 @@ func (c Chosen) IDs() (ids []events.InstanceID) {
 }
 
 // From returns the instances that are meant. A name wins over an id. Another host's
-// instances are left out unless they are named.
+// instances are left out unless they are named, and so is a guarded gateway or client.
 func (c Choice) From(status engine.Status) (Chosen, error) {
 	all := where(slices.Concat(status.Active, status.Orphans, status.Dormant, status.Shared), func(in engine.InstanceStatus) bool {
 		return c.Scope == nil || in.Scope == *c.Scope
 	})
 	if c.Word == "" {
-		return where(all, func(in engine.InstanceStatus) bool { return in.Owner != engine.Foreign }), nil
+		return where(all, func(in engine.InstanceStatus) bool {
+			return in.Owner != engine.Foreign && (!in.Cleanup.Host || in.Abandoned)
+		}), nil
 	}
 	if named := where(all, func(in engine.InstanceStatus) bool { return in.Server == c.Word }); len(named) > 0 {
 		other := func(in engine.InstanceStatus) bool { return in.Run != named[0].Run || in.Scope != named[0].Scope }
