@@ -4,22 +4,18 @@ import (
 	"context"
 	"encoding/json"
 	"slices"
-	"time"
+	"sync/atomic"
 
 	"github.com/mcplc/mcplc/engine/internal/lifecycle"
 	"github.com/mcplc/mcplc/events"
 	"github.com/mcplc/mcplc/platform"
-	"github.com/mcplc/mcplc/store"
 )
-
-// suspendLimit is how long a Ctrl-Z waits for the log to be left unlocked.
-const suspendLimit = time.Second
 
 // Host makes a [Spec] describe a whole gateway or client, for a caller that stands in for
 // it as mcplc guard does. It shares the caller's stdin, stdout, stderr, terminal and process
 // group. On Unix the caller is stopped for as long as it is, and for that time gives the
-// signal that stopped it its default action. Exiting with 0 is never a failure.
-// The wrappers in its tree get to end their own trees first.
+// signal that stopped it its default action. Exiting with 0 is never a failure, and
+// the wrappers in its tree get to end their own trees first.
 type Host struct {
 	// Signals are sent on to the host's own process, and are no stop.
 	Signals <-chan events.Signal
@@ -31,6 +27,8 @@ type Host struct {
 // hosting is what only a host's Server has.
 type hosting struct {
 	Host
+	// finished is set by an exit that is not known to be a failure, and calls for no restart.
+	finished atomic.Bool
 	// spared is what other instances have left running since, under the engine's mutex.
 	spared []events.Process
 }
@@ -79,11 +77,7 @@ func (s *Server) beginHost() {
 		for {
 			select {
 			case suspend := <-s.leader.Stopped:
-				if log, locks := s.eng.log.(*store.Log); locks {
-					log.Pause(suspendLimit, suspend)
-				} else {
-					suspend()
-				}
+				s.eng.log.Pause(s.eng.opts.LockTimeout, suspend)
 			case <-s.done:
 				return
 			}
@@ -105,7 +99,11 @@ func (e *Engine) noteSpared(event events.Event) {
 
 // withHost adds to an exit what the caller knows of a host's.
 func (s *Server) withHost(x lifecycle.RecordExit) lifecycle.RecordExit {
-	if x.Host = s.host != nil; x.Host && s.host.Dismissed != nil {
+	if x.Host = s.host != nil; !x.Host {
+		return x
+	}
+	s.host.finished.Store(x.Signal == "" && (x.Code == nil || *x.Code == 0))
+	if s.host.Dismissed != nil {
 		x.Dismissal = s.host.Dismissed(x.Code, x.Signal)
 	}
 	return x

@@ -126,7 +126,7 @@ func (s *Server) recordClosing(closing events.Event) <-chan error {
 	closing = s.about(closing)
 	s.eng.notices.step(closing)
 	var sleep func(store.Emit, events.Cause)
-	if s.standby != nil {
+	if s.standby != nil && (s.host == nil || !s.host.finished.Load()) {
 		sleep = s.standby.sleep(s.id)
 	}
 	return s.eng.log.Post(func(emit store.Emit) {

@@ -80,6 +80,9 @@ func (b *Standby) sleep(previous events.InstanceID) func(store.Emit, events.Caus
 	dir, _ := filepath.Abs(b.spec.Dir) // empty if the host's own was deleted
 	redactor := redact.New(slices.Concat(os.Environ(), b.spec.Env), command)
 	dormant := redactor.Event(events.Event{Kind: events.Dormant, Previous: previous, Command: command, Dir: dir})
+	if b.spec.Host != nil {
+		dormant.Cleanup = &events.Cleanup{Host: true}
+	}
 	dormant = subject{e.Run(), id, b.spec.Scope, b.spec.Name}.about(dormant)
 	e.mu.Lock()
 	defer e.mu.Unlock()

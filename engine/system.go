@@ -65,6 +65,7 @@ type journal interface {
 	View(ctx context.Context, read func()) error
 	Peek(read func())
 	Check()
+	Pause(limit time.Duration, do func())
 	Close() error
 }
 
@@ -198,4 +199,5 @@ func (l *noLog) Peek(read func()) {
 
 func (l *noLog) View(_ context.Context, read func()) error { l.Peek(read); return nil }
 func (*noLog) Check()                                      {}
+func (*noLog) Pause(_ time.Duration, do func())            { do() }
 func (*noLog) Close() error                                { return nil }

@@ -117,7 +117,7 @@ func (l *Ledgers) sleep(e *events.Event) {
 	if run := l.runs[e.Run]; run != nil && run.State == RunOpen && l.instances[e.Instance] == nil {
 		l.dormant[e.Instance] = Instance{
 			ID: e.Instance, Run: e.Run, Seq: e.Seq, Time: e.Time, Scope: e.Scope, Server: e.Server, State: Dormant,
-			Command: e.Command, Dir: e.Dir, Previous: e.Previous, Cause: e.Cause,
+			Command: e.Command, Dir: e.Dir, Previous: e.Previous, Cause: e.Cause, Cleanup: valueOf(e.Cleanup),
 		}
 	}
 }

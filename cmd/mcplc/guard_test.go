@@ -206,6 +206,7 @@ func TestGuardRestartsOnceTheLeftoversAreGone(t *testing.T) {
 	starts, cooldowns := s.events(events.SpawnRequested), s.events(events.CooldownStarted)
 	require.Len(t, starts, 3)
 	require.Len(t, cooldowns, 2)
+	assert.Len(t, s.events(events.Dormant), 2)
 	for i, cooldown := range cooldowns {
 		assert.Equal(t, i+1, cooldown.Failures)
 		assert.Less(t, s.events(events.Reaped)[i].Seq, starts[i+1].Seq)

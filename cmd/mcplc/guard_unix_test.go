@@ -241,6 +241,16 @@ func TestGuardWaitsOutACooldownUnlessItIsTold(t *testing.T) {
 	assert.False(t, s.events(events.SpawnRequested)[1].Time.Before(s.events(events.CooldownStarted)[0].Until))
 }
 
+func TestStopEndsAGuardDuringACooldown(t *testing.T) {
+	t.Parallel()
+	s := newRunSite(t)
+	g := s.startGuard(s.command("mcplc", "guard", "--restart", "--name=gateway", "sh", "-c", "[ -e \"$0\" ] && exec cat; : >\"$0\"; exit 1", s.dir+".once"))
+	s.await(1, events.Dormant)
+	assert.Contains(t, s.output("stop", "--all"), "Nothing to stop")
+	s.output("stop", "gateway")
+	g.diedOf(syscall.SIGTERM)
+}
+
 // Here the wrapper's client is itself a leftover, so the wrapper learns of its end only late.
 func TestGuardEndsAWrappersClientFirst(t *testing.T) {
 	t.Parallel()

@@ -146,6 +146,9 @@ func (l *Log) Peek(read func()) {
 // Check is [store.Log.Check].
 func (l *Log) Check() { l.Peek(l.catchUp) }
 
+// Pause has no lock to wait for.
+func (*Log) Pause(_ time.Duration, do func()) { do() }
+
 // Close is [store.Log.Close].
 func (l *Log) Close() error {
 	l.change(func() { l.closing = true })

@@ -7,6 +7,8 @@ import (
 	"os/signal"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/mcplc/mcplc/internal/sigaction"
 )
 
 // socketFD is a keeper's end of the socket to its owner.
@@ -33,11 +35,12 @@ func startedAs(flag string) bool {
 	unix.CloseOnExec(socketFD)
 	// Signals meant for the owner's group or for a whole service must not take the
 	// keeper with them. They are caught, because ignoring them would be inherited.
-	for _, sig := range []os.Signal{unix.SIGTERM, unix.SIGINT, unix.SIGHUP} {
-		if signal.Ignored(sig) {
+	caught := make(chan os.Signal, 1)
+	for _, sig := range []os.Signal{unix.SIGTERM, unix.SIGINT, unix.SIGHUP, unix.SIGTSTP, unix.SIGTTIN, unix.SIGTTOU} {
+		if sigaction.Ignored(sig) {
 			ignoredAtBirth = append(ignoredAtBirth, sig)
 		}
-		signal.Notify(make(chan os.Signal, 1), sig)
+		signal.Notify(caught, sig)
 	}
 	setTitle()
 	return true

@@ -11,8 +11,8 @@ import (
 
 	"github.com/mcplc/mcplc/cmd/mcplc/internal/launch"
 	"github.com/mcplc/mcplc/engine"
+	"github.com/mcplc/mcplc/events"
 	"github.com/mcplc/mcplc/internal/exitstatus"
-	"github.com/mcplc/mcplc/internal/wait"
 )
 
 // retryPause is the longest that a cooldown goes on after somebody has lifted it.
@@ -38,8 +38,11 @@ func Run(config Config) (engine.Exit, error) {
 	if err != nil {
 		return engine.Exit{}, err
 	}
-	g := &guard{config, eng, signals}
-	exit, err := g.run()
+	var exit engine.Exit
+	standby, err := eng.Standby(config.Spec, config.Restart)
+	if err == nil {
+		exit, err = (&guard{config, standby, signals}).run()
+	}
 	if closeErr := eng.Close(); closeErr != nil && err == nil {
 		config.Warn(closeErr.Error())
 	}
@@ -48,14 +51,16 @@ func Run(config Config) (engine.Exit, error) {
 
 type guard struct {
 	Config
-	eng     *engine.Engine
+	standby *engine.Standby
 	signals *signals
 }
 
 func (g *guard) run() (engine.Exit, error) {
-	for {
-		host, err := g.start()
-		if err != nil {
+	for why := ""; ; why = "a restart after a crash" {
+		host, err := g.start(why)
+		if errors.Is(err, engine.ErrStopped) {
+			return engine.Exit{Signal: events.SIGTERM}, nil // as if mcplc stop had found it running
+		} else if err != nil {
 			if sig := g.signals.interruption(); sig != "" {
 				return engine.Exit{Signal: sig}, nil
 			}
@@ -90,10 +95,10 @@ func (g *guard) run() (engine.Exit, error) {
 }
 
 // start starts the host after any cooldown, unless a signal comes first.
-func (g *guard) start() (*engine.Server, error) {
+func (g *guard) start(why string) (*engine.Server, error) {
 	for told := false; ; told = true {
 		ctx := g.signals.starting()
-		host, err := g.eng.Spawn(ctx, g.Spec)
+		host, err := g.standby.Start(ctx, why)
 		cooldown, cooling := errors.AsType[*engine.CooldownError](err)
 		if !cooling || launch.Status(err) != launch.StatusTryLater {
 			return host, err
@@ -101,7 +106,12 @@ func (g *guard) start() (*engine.Server, error) {
 		if !told {
 			g.Warn(fmt.Sprintf("%v; waiting, unless 'mcplc cooldown clear' lifts that", err))
 		}
-		if wait.Within(min(cooldown.Left, retryPause), ctx.Done()) {
+		g.signals.waiting()
+		select {
+		case <-time.After(min(cooldown.Left, retryPause)):
+		case <-g.standby.Stopped():
+			return nil, engine.ErrStopped
+		case <-ctx.Done():
 			return nil, ctx.Err()
 		}
 	}

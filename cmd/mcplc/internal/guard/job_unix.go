@@ -122,8 +122,8 @@ func (j *job) readEchoes() {
 }
 
 // pass reports whether the host has yet to get a signal that guard got. Its pid is 0 if
-// there is none, or none yet.
-func (j *job) pass(sig os.Signal, host int) bool {
+// there is none. Guard then stops only if it is idle, since it may hold the log's lock.
+func (j *job) pass(sig os.Signal, host int, idle bool) bool {
 	within := sameSignal
 	if sig == unix.SIGCONT {
 		within = sameContinue
@@ -141,7 +141,7 @@ func (j *job) pass(sig os.Signal, host int) bool {
 	if j.seen[unix.SIGCONT].After(since) && j.seen[unix.SIGCONT].After(j.seen[sig]) {
 		return false // it was waiting here while guard was stopped, and is past
 	}
-	if !pass && !hasKeeper() {
+	if idle || host != 0 && !pass && !hasKeeper() {
 		stopBy(sig.(unix.Signal))
 	}
 	return pass

@@ -20,9 +20,9 @@ const eventLag = 50 * time.Millisecond
 // be sent to guard alone.
 type job struct{}
 
-func joinJob() *job                   { return &job{} }
-func (*job) pass(os.Signal, int) bool { return false }
-func (*job) leave()                   {}
+func joinJob() *job                         { return &job{} }
+func (*job) pass(os.Signal, int, bool) bool { return false }
+func (*job) leave()                         {}
 
 // recent returns the event that a host's status tells of, or leaves time for one to come.
 func (*job) recent(status int) []os.Signal {

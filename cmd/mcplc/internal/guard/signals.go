@@ -29,7 +29,8 @@ type signals struct {
 
 	// The rest is that goroutine's.
 	job  *job
-	host int // its pid, or 0
+	host int  // its pid, or 0
+	idle bool // guard only waits for a cooldown
 	// heard has when each ending signal last came, since the last host's end.
 	heard map[events.Signal]time.Time
 	// callOff ends the latest start.
@@ -82,7 +83,7 @@ func (s *signals) handle(sig os.Signal) {
 		s.heard[name] = time.Now()
 		s.callOff()
 	}
-	if s.job.pass(sig, s.host) {
+	if s.job.pass(sig, s.host, s.idle) {
 		select {
 		case s.forward <- name:
 		default: // the kernel merges signals too
@@ -93,11 +94,15 @@ func (s *signals) handle(sig os.Signal) {
 // attach says that a host runs.
 func (s *signals) attach(pid int) { s.do(func() { s.host = pid }) }
 
+// waiting says that nothing happens until the next start.
+func (s *signals) waiting() { s.do(func() { s.idle = true }) }
+
 // starting returns the context for a start, which an ending signal calls off. Signals that
 // came while there was no host are not for the next.
 func (s *signals) starting() context.Context {
 	ctx, cancel := context.WithCancel(context.Background())
 	s.do(func() {
+		s.idle = false
 		s.callOff()
 		if s.callOff = cancel; len(s.heard) > 0 {
 			cancel()
