@@ -124,8 +124,10 @@ func (e *Engine) stopDormant(req StopRequest, matches func(projector.Instance) b
 	if len(stopped) == 0 {
 		return nil, nil
 	}
-	return stopped, e.waitDurable(e.log.Post(func(emit store.Emit) {
+	var recorded []Reaping // one may have woken since
+	err = e.waitDurable(e.log.Post(func(emit store.Emit) {
 		e.recordRun(emit)
+		recorded = nil
 		for _, in := range slices.Collect(e.ledgers.Dormant()) {
 			stop := subjectOf(in).about(events.Event{Kind: events.StopRequested, Cause: req.Cause, Reason: req.Reason, Actor: events.ActorOwner})
 			if in.Run != e.Run() {
@@ -133,7 +135,12 @@ func (e *Engine) stopDormant(req StopRequest, matches func(projector.Instance) b
 			}
 			if matches(in) {
 				emit(stop)
+				recorded = append(recorded, reapingOf(in))
 			}
 		}
 	}))
+	if err != nil {
+		return stopped, err
+	}
+	return recorded, nil
 }

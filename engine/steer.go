@@ -96,7 +96,9 @@ func (e *Engine) StopInstancesWith(ctx context.Context, req StopRequest, ids ...
 		running, err := e.endWhere(ctx, req, func(in entry) bool { return meant(in.Instance) })
 		dormant, logErr := e.stopDormant(req, meant)
 		all, errs = slices.Concat(all, running, dormant), append(errs, err, logErr)
-		found = len(running)+len(dormant) > 0
+		if found = len(running)+len(dormant) > 0; !found && err == nil {
+			e.log.Peek(func() { found = slices.ContainsFunc(e.ledgers.View().Active, meant) }) // it woke between the two
+		}
 	}
 	return all, errors.Join(errs...)
 }
