@@ -52,7 +52,8 @@ type Options struct {
 	// Recovery says when to clean up after crashed runs.
 	Recovery Recovery
 	// Client is set by a wrapper that runs a server on behalf of an MCP client, to
-	// that client's name.
+	// that client's name. An exit that the client's own signal may have caused then waits
+	// half a second for a close, and a start gives way to a copy that is ending: see [Exit.Retry].
 	Client string
 }
 

@@ -52,6 +52,25 @@ func TestRunReconnectsOnceTheOldCopyLetsGo(t *testing.T) {
 	})
 }
 
+func TestRunWakesAServerOnceTheOldCopyLetsGo(t *testing.T) {
+	t.Parallel()
+	s := newRunSite(t)
+	lock := fixture.Lock(filepath.Join(t.TempDir(), "lock"))
+	w := s.run([]string{"--idle=100ms"}, fixture.Polite, lock).greeted()
+	s.await(1, events.Reaped)
+	old := s.run(patiently(), fixture.Deaf, lock).greeted().hangUp()
+	holder := s.tree.Alive()[0]
+	s.await(2, events.StopRequested)
+	require.NoError(t, w.Begin("echo", "hello"))
+	s.await(2, events.Exited)
+	require.NoError(t, holder.Signal(os.Kill))
+	reply, err := bufio.NewReader(w.stdout).ReadString('\n')
+	require.NoError(t, err, &w.stderr)
+	assert.Contains(t, reply, `"text":"hello"`)
+	w.hangUp().exits(0)
+	_ = old.cmd.Wait()
+}
+
 func TestRunWaitsForNoCopyThatIsNotInItsWay(t *testing.T) {
 	t.Parallel()
 	s := newRunSite(t)
@@ -109,7 +128,12 @@ func TestRunTellsTheClientOfARefusal(t *testing.T) {
 	for _, c := range []struct {
 		flag, cause string
 		status      int
-	}{{"--max=1", "too many copies", 75}, {"--dir=" + fixture.Executable(), "cannot use the log", 125}, {"--idle=-1s", "--idle is -1s", 2}} {
+	}{
+		{"--max=1", "too many copies", 75},
+		{"--dir=" + fixture.Executable(), "cannot use the log", 125},
+		{"--idle=-1s", "--idle is -1s", 2},
+		{"--nonsense", "unknown flag", 2},
+	} {
 		w := s.run([]string{c.flag}, fixture.Polite)
 		w.hearsWhy(c.cause)
 		w.exits(c.status)

@@ -158,6 +158,7 @@ func TestRunNoticesTheClientsDeathThoughStdinStaysOpen(t *testing.T) {
 			assert.Empty(t, s.tree.Alive())
 			assert.Equal(t, events.CauseClientDied, s.events(events.StopRequested)[0].Cause)
 			_ = w.cmd.Wait()
+			assert.Equal(t, name != "the client", strings.Contains(w.stderr.String(), "a launcher must exec mcplc"), &w.stderr)
 		})
 	}
 }

@@ -56,9 +56,14 @@ func exitAs(status int, err error) error {
 func markFailures(cmd *cobra.Command) {
 	cmd.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
 		if bad, ok := errors.AsType[*pflag.InvalidValueError](err); ok && bad.GetFlag().Value.Type() == "duration" {
-			return wrongCall(fmt.Errorf("invalid argument %q for \"--%s\"; give a time with its unit, such as 30s or 10m", bad.GetValue(), bad.GetFlag().Name))
+			err = fmt.Errorf("invalid argument %q for \"--%s\"; give a time with its unit, such as 30s or 10m", bad.GetValue(), bad.GetFlag().Name)
+		} else {
+			err = fmt.Errorf("%w; see '%s --help'", err, cmd.CommandPath())
 		}
-		return wrongCall(fmt.Errorf("%w; see '%s --help'", err, cmd.CommandPath()))
+		if cmd.Name() == "run" {
+			return refuse(wrongCall(err))
+		}
+		return wrongCall(err)
 	})
 	if run := cmd.RunE; run != nil {
 		cmd.RunE = func(cmd *cobra.Command, args []string) error {
