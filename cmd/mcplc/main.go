@@ -4,8 +4,13 @@ package main
 
 import (
 	"os"
+
+	"github.com/spf13/cobra"
 )
 
 func main() {
+	if len(os.Args) > 1 && os.Args[1] == "run" { // every wrapper would keep the others in memory
+		commands = []func() *cobra.Command{newRunCommand}
+	}
 	os.Exit(exitStatus(execute(newRootCommand()), os.Stderr))
 }

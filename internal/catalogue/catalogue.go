@@ -84,7 +84,14 @@ func (s shelf) sum(label string, data []byte) []byte {
 
 func (s shelf) hash(text string) string { return hex.EncodeToString(s.sum("", []byte(text))[:8]) }
 
-func (s shelf) hashParts(p parts) string { return s.hash(fmt.Sprintf("%q", p)) }
+// hashParts makes no copy of the environment, which every dormant wrapper would keep as garbage.
+func (s shelf) hashParts(p parts) string {
+	mac := hmac.New(sha256.New, s.key)
+	for _, name := range slices.Sorted(maps.Keys(p)) {
+		fmt.Fprintf(mac, "%q%q", name, p[name])
+	}
+	return hex.EncodeToString(mac.Sum(nil)[:8])
+}
 
 // files lists those whose names begin with prefix, newest first.
 func (s shelf) files(prefix string) (found []fs.FileInfo) {

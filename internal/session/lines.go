@@ -8,6 +8,7 @@ import (
 	"slices"
 
 	"github.com/mcplc/mcplc/internal/frames"
+	"github.com/mcplc/mcplc/internal/pipes"
 )
 
 // maxLine is the longest line that is held until it is whole. Longer ones pass in pieces.
@@ -36,12 +37,12 @@ func (p piece) only() (f frames.Frame, ok bool) {
 
 // readPieces visits what r holds, until it ends.
 func readPieces(r io.Reader, visit func(piece)) {
-	lines := bufio.NewReaderSize(r, maxLine)
+	lines := bufio.NewReaderSize(r, pipes.Narrow)
 	var scanner frames.Scanner
 	p := piece{last: true}
 	collect := func(f frames.Frame) { p.frames = append(p.frames, f) }
 	for {
-		data, err := lines.ReadSlice('\n')
+		data, err := readLine(lines)
 		p = piece{data: data, frames: p.frames[:0], first: p.last, last: !errors.Is(err, bufio.ErrBufferFull)}
 		scanner.Scan(data, collect)
 		p.torn = p.last && scanner.Partial()
@@ -52,4 +53,18 @@ func readPieces(r io.Reader, visit func(piece)) {
 			return
 		}
 	}
+}
+
+// readLine is ReadSlice as if the buffer held maxLine. Only a long line costs that memory.
+func readLine(r *bufio.Reader) ([]byte, error) {
+	line, err := r.ReadSlice('\n')
+	if !errors.Is(err, bufio.ErrBufferFull) {
+		return line, err
+	}
+	long := bytes.Clone(line)
+	for errors.Is(err, bufio.ErrBufferFull) && len(long) < maxLine {
+		line, err = r.ReadSlice('\n')
+		long = append(long, line...)
+	}
+	return long, err
 }

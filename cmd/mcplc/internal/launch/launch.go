@@ -138,6 +138,9 @@ func (w warning) Wait(ctx context.Context) (engine.Exit, error) {
 	if err == nil && exit.Code == nil && exit.Signal == "" {
 		w.launcher.Warn(spec.Name + " " + exitstatus.Describe(nil, ""))
 	}
+	if exit.Cause == events.CauseIdle {
+		shrinkSoon()
+	}
 	if exit.Cause == events.CauseNotReady {
 		w.launcher.Warn(fmt.Sprintf("%s was stopped because it did not reply within %s", spec.Name, spec.ReadyTimeout))
 	} else if (exit.Cause == events.CauseMemory || exit.Cause == events.CauseHung) && !w.launcher.Restart { // else the restart says so

@@ -2,6 +2,8 @@ package launch
 
 import (
 	"runtime"
+	"runtime/debug"
+	"time"
 
 	"github.com/mcplc/mcplc/internal/pipes"
 	"github.com/mcplc/mcplc/internal/threads"
@@ -20,3 +22,7 @@ func TuneRuntime() {
 	runtime.GOMAXPROCS(2)
 	threads.Reserve(spareThreads)
 }
+
+// shrinkSoon gives back the memory that served a server which has gone to sleep. The heap is
+// too small for the runtime ever to do that.
+func shrinkSoon() { time.AfterFunc(time.Second, debug.FreeOSMemory) }
