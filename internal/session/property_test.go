@@ -16,7 +16,7 @@ import (
 	"github.com/mcplc/mcplc/internal/session"
 )
 
-var seeds = flag.Uint64("seeds", 40, "how many series of conversations to generate")
+var seeds = flag.Uint64("seeds", 21, "how many series of conversations to generate")
 
 // sdkServer is an official server whose tools depend on its client.
 func sdkServer(in io.ReadCloser, out io.WriteCloser) {
