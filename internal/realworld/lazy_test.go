@@ -71,10 +71,11 @@ func (w *wire) ask(method, params string) string {
 			Method            string
 		}
 		require.NoError(w.t, json.Unmarshal(line, &m))
-		if m.Method == "" {
+		switch m.Method {
+		case "":
 			require.Equal(w.t, fmt.Sprint(w.id), string(m.ID))
 			return string(m.Result) + string(m.Error)
-		} else if m.Method == "roots/list" {
+		case "roots/list":
 			w.send(`"id":%s,"result":{"roots":[{"uri":%q}]}`, m.ID, "file://"+w.root)
 			w.rooted = true
 		}

@@ -21,7 +21,7 @@ var seeds = flag.Uint64("seeds", 21, "how many series of conversations to genera
 // sdkServer is an official server whose tools depend on its client.
 func sdkServer(in io.ReadCloser, out io.WriteCloser) {
 	server := mcp.NewServer(&mcp.Implementation{Name: "sdk", Version: "1"}, &mcp.ServerOptions{Instructions: "echo & more"})
-	for _, name := range []string{"echo", "for-sampling", "for-editor"} {
+	for _, name := range []string{"echo", "for-forms", "for-editor"} {
 		server.AddTool(&mcp.Tool{Name: name, InputSchema: map[string]string{"type": "object"}}, func(_ context.Context, r *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 			return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: r.ClientInfo().Name + string(r.Params.Arguments)}}}, nil
 		})
@@ -37,7 +37,7 @@ func sdkServer(in io.ReadCloser, out io.WriteCloser) {
 				all := list.Tools
 				list.Tools = nil
 				for _, tool := range all {
-					if (tool.Name != "for-sampling" || r.ClientCapabilities().Sampling != nil) && (tool.Name != "for-editor" || r.ClientInfo().Name == "editor") {
+					if (tool.Name != "for-forms" || r.ClientCapabilities().Elicitation != nil) && (tool.Name != "for-editor" || r.ClientInfo().Name == "editor") {
 						list.Tools = append(list.Tools, tool)
 					}
 				}
@@ -53,7 +53,7 @@ func oneOf[T any](r *rand.Rand, values ...T) T { return values[r.IntN(len(values
 // converse plays the conversation of a seed, and returns all that the client got.
 func converse(w *world, seed, round uint64) (got []string) {
 	client, r := rand.New(rand.NewPCG(seed, round/4)), rand.New(rand.NewPCG(seed, 100+round))
-	name, capabilities := oneOf(client, "editor", "shell"), oneOf(client, "{}", `{"sampling":{}}`)
+	name, capabilities := oneOf(client, "editor", "shell"), oneOf(client, "{}", `{"elicitation":{}}`)
 	revision := oneOf(client, "2025-06-18", "2025-11-25", "2026-07-28", "2026-07-28")
 	isModern := revision == "2026-07-28"
 	if r.IntN(4) == 0 { // a client from the future falls back
