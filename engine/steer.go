@@ -89,15 +89,21 @@ func (e *Engine) StopInstancesWith(ctx context.Context, req StopRequest, ids ...
 	var all []Reaping
 	var errs []error
 	for found := true; found; {
-		done := all // meant may be asked again after a failed commit
+		done, wanted := all, ids // meant may be asked again after a failed commit
 		meant := func(in projector.Instance) bool {
-			return entry{Instance: in}.among(ids) && !slices.ContainsFunc(done, func(r Reaping) bool { return r.Instance == in.ID })
+			return entry{Instance: in}.among(wanted) && !slices.ContainsFunc(done, func(r Reaping) bool { return r.Instance == in.ID })
 		}
 		running, err := e.endWhere(ctx, req, func(in entry) bool { return meant(in.Instance) })
 		dormant, logErr := e.stopDormant(req, meant)
 		all, errs = slices.Concat(all, running, dormant), append(errs, err, logErr)
-		if found = len(running)+len(dormant) > 0; !found && err == nil {
-			e.log.Peek(func() { found = slices.ContainsFunc(e.ledgers.View().Active, meant) }) // it woke between the two
+		for _, r := range slices.Concat(running, dormant) {
+			ids = append(slices.Clip(ids), r.Instance) // so that what follows it is meant too
+		}
+		if found = len(running)+len(dormant) > 0; !found && err == nil && logErr == nil {
+			e.log.Peek(func() { // it woke or fell asleep between two looks
+				view := e.ledgers.View()
+				found = slices.ContainsFunc(slices.Concat(view.Active, view.Dormant), meant)
+			})
 		}
 	}
 	return all, errors.Join(errs...)
