@@ -29,8 +29,8 @@ type Restart struct {
 	Instance events.InstanceID `json:"instance"`
 	Scope    string            `json:"scope"`
 	Server   string            `json:"server"`
-	// Next is the instance that follows it, and PID its leader. Both are empty if its
-	// holder starts one only when it is needed, as a pool does.
+	// Next is the instance that follows it, and PID its leader. Both are empty for a server
+	// that is no [Standby], such as a pool's.
 	Next events.InstanceID `json:"next,omitempty"`
 	PID  int               `json:"pid,omitempty"`
 	// Ready is set if that was seen to reply.

@@ -200,17 +200,29 @@ func TestARestartBringsANewProcessAndNewTools(t *testing.T) {
 	spec, setTools := withTools(t, legacy, "before")
 	old := ask(t, pool, spec)
 	finish := longCall(t, pool, old)
-	assert.True(t, h.await(events.SpawnRequested).Restartable)
 	setTools("after")
 
-	stopped, server := make(chan error), pool.ServerOf(old)
+	other, err := engine.Open(t.Context(), engine.Options{Dir: h.dir})
+	require.NoError(t, err)
+	defer other.Close()
+	stopped, id := make(chan error, 1), pool.ServerOf(old).ID()
 	go func() {
-		stopped <- server.StopWith(t.Context(), engine.StopRequest{Cause: events.CauseRestart, Drain: time.Hour})
+		_, err := other.RestartInstances(t.Context(), engine.StopRequest{Drain: time.Hour}, id)
+		stopped <- err
 	}()
 	h.awaitEntry(lists("after")) // though nobody has asked
 	assert.Equal(t, "ran", call(t, ask(t, pool, spec), "after", ""))
-	_, err := finish()
+	_, err = finish()
 	require.NoError(t, err)
 	require.NoError(t, <-stopped)
 	assert.Equal(t, 2, h.starts())
+}
+
+func TestACallInFlightAtALimitIsToldWhich(t *testing.T) {
+	pool, spec := newHost(t, engine.Options{}).pool(gosdk.PoolOptions{ProbeInterval: -1}), sdkSpec(legacy)
+	spec.HangTimeout = 2 * time.Second
+	session := ask(t, pool, spec)
+	call(t, session, "freeze", "")
+	_, err := try(t.Context(), session, "echo", "")
+	assert.ErrorContains(t, err, "stopped (hung): it hung: silent for 2s")
 }

@@ -125,8 +125,9 @@ func TestAnInheritedVariableIsPartOfTheKey(t *testing.T) {
 func TestToolsDoNotWakeASleeper(t *testing.T) {
 	h := newHost(t, engine.Options{})
 	pool, spec := h.pool(gosdk.PoolOptions{}), sdkSpec(modern)
-	spec.IdleTimeout = 50 * time.Millisecond
-	call(t, ask(t, pool, spec), "echo", "")
+	session := ask(t, pool, spec)
+	call(t, session, "echo", "")
+	pool.ServerOf(session).SetIdleTimeout(time.Millisecond)
 	assert.Equal(t, events.CauseIdle, h.await(events.StopRequested).Cause)
 	assert.Contains(t, toolNames(t, pool, spec), "echo")
 	assert.Equal(t, 1, h.starts())
