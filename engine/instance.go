@@ -181,6 +181,7 @@ func (s *Server) sample(ctx context.Context, seen func(platform.Members)) {
 	roster := newRoster(s.leader.Process(), time.Now())
 	s.tree.Watch(ctx, func(members platform.Members) {
 		s.eng.checkLog()
+		s.noteUse()
 		if len(members) == 0 {
 			s.tree.WakeKeeper() // if it is stopped, it is sitting on the leader's exit
 			return
@@ -355,6 +356,8 @@ func (l *loop) finish(closing events.Event) {
 	}
 	l.releaseAfter(closing, posted)
 	wait.Within(sinkLimit, l.stderr.flushed)
+	l.noteUse()
+	l.files.Close(diskWait)
 	l.judging.Wait()
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/mcplc/mcplc/engine/internal/lifecycle"
 	"github.com/mcplc/mcplc/internal/frames"
+	"github.com/mcplc/mcplc/internal/stderrlog"
 )
 
 // stdin passes the caller's bytes to the server, and shows them to the tracker.
@@ -102,13 +103,14 @@ const (
 type stderr struct {
 	// drained is closed at the pipe's end, and flushed once the sink has had it all.
 	drained, flushed chan struct{}
+	files            *stderrlog.Writer
 
 	mu   sync.Mutex
 	tail []byte
 }
 
-func drainStderr(pipe io.Reader, sink io.Writer) *stderr {
-	s := &stderr{drained: make(chan struct{}), flushed: make(chan struct{})}
+func drainStderr(pipe io.Reader, sink io.Writer, files *stderrlog.Writer) *stderr {
+	s := &stderr{files: files, drained: make(chan struct{}), flushed: make(chan struct{})}
 	var chunks chan []byte
 	if sink == nil {
 		s.flushed = s.drained
@@ -134,6 +136,7 @@ func (s *stderr) drain(pipe io.Reader, chunks chan<- []byte) {
 	for stalled := false; ; {
 		n, err := pipe.Read(buf)
 		s.keep(buf[:n])
+		s.files.Add(buf[:n])
 		if n > 0 && chunks != nil {
 			stalled = !offer(chunks, bytes.Clone(buf[:n]), stalled)
 		}

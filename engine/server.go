@@ -16,6 +16,7 @@ import (
 	"github.com/mcplc/mcplc/internal/frames"
 	"github.com/mcplc/mcplc/internal/plain"
 	"github.com/mcplc/mcplc/internal/redact"
+	"github.com/mcplc/mcplc/internal/stderrlog"
 	"github.com/mcplc/mcplc/internal/wait"
 	"github.com/mcplc/mcplc/platform"
 	"github.com/mcplc/mcplc/store"
@@ -43,6 +44,7 @@ type Server struct {
 	tree        *platform.Tree
 	born        time.Time
 	stderr      *stderr
+	files       *stderrlog.Writer // nil if it has none
 
 	// Callers wait on these. They only report: the state is the loop's.
 	started  chan struct{} // the start has succeeded or failed

@@ -110,9 +110,9 @@ func (s *Server) begin(sink io.Writer) {
 		s.prober.ReadCloser, s.stdout.pipe = s.leader.Stdout, s.prober
 	}
 	if s.leader.Stderr == nil {
-		s.stderr = drainStderr(strings.NewReader(""), nil)
+		s.stderr = drainStderr(strings.NewReader(""), nil, nil)
 	} else {
-		s.stderr = drainStderr(s.leader.Stderr, sink)
+		s.stderr = drainStderr(s.leader.Stderr, sink, s.files)
 	}
 	s.eng.mu.Lock()
 	s.placed = true // an adopted one has not asked
@@ -209,6 +209,7 @@ func (l *launch) attempt(ctx context.Context) (err error) {
 		l.eng.notices.warn(l.subject, "has "+spawned.Reason)
 	}
 	posted := l.record(spawned)
+	l.keepStderr()
 	l.begin(l.spec.Stderr)
 	_ = l.eng.waitDurable(posted) // the intent is enough for a recovery
 	return nil

@@ -30,6 +30,9 @@ type Spec struct {
 	// Stderr gets the server's stderr. If it blocks for over a second, output is
 	// dropped until it moves again, so that the server never stalls for long.
 	Stderr io.Writer
+	// NoStderrLog keeps no files for mcplc logs, nor the note of the last use and the waiting
+	// calls that goes with them. The record of the exit still has the end of stderr.
+	NoStderrLog bool
 
 	// Grace overrides [Options.Grace].
 	Grace time.Duration

@@ -90,7 +90,8 @@ func (s *source) fold(ctx context.Context, upTo uint64, instance func(*story.Ins
 		}
 		start = &shortcut{View: checkpoint.View()}
 	}
-	folder := story.NewFolder(start.View, instance, run)
+	now := newBeside(s.path)
+	folder := story.NewFolder(start.View, func(inst *story.Instance) { now.instance(inst); instance(inst) }, func(r *story.Run) { now.run(r); run(r) })
 	for i := range start.openings {
 		folder.Recall(&start.openings[i])
 	}
@@ -122,7 +123,7 @@ func (rep *report) explanation() *Explanation {
 		}
 		x.Accounts = append(x.Accounts, Account{
 			Run: r.ID, Outcome: Outcome(r.Outcome()), Presumed: r.Outcome() == story.ClosedByClient, Trouble: r.Outcome() == story.OwnerDied,
-			Headline: r.Headline(zone), Sentences: r.Sentences(zone), Events: values(record),
+			Headline: r.Headline(zone), Sentences: r.Sentences(zone), Events: values(record), Live: r.Live,
 		})
 	}
 	for _, inst := range rep.result.Instances {
@@ -130,6 +131,7 @@ func (rep *report) explanation() *Explanation {
 			Run: inst.Run.ID, Instance: inst.ID, Scope: inst.Scope, Server: inst.Server,
 			Outcome: Outcome(inst.Outcome()), Presumed: inst.Presumed(), Trouble: inst.Trouble(),
 			Headline: inst.Headline(zone), Sentences: inst.Sentences(zone), Events: values(inst.Record()),
+			Live: inst.Live(), Stderr: inst.LastStderr(),
 		})
 	}
 	for _, h := range analysis.Findings(rep.result.Servers) {
@@ -141,7 +143,7 @@ func (rep *report) explanation() *Explanation {
 	for _, s := range rep.result.Servers {
 		x.Servers = append(x.Servers, Tally{
 			Scope: s.Scope, Server: s.Server, Starts: s.Starts, Failures: s.Failures, Orphans: s.Orphans, ForcedKills: s.ForcedKills,
-			Instance: s.LastID, Started: s.LastStart, Outcome: Outcome(s.Last), Presumed: s.Presumed,
+			Instance: s.LastID, Started: s.LastStart, Outcome: Outcome(s.Last), Presumed: s.Presumed, Live: s.Live,
 		})
 	}
 	return x

@@ -41,10 +41,14 @@ type Account struct {
 	Outcome  Outcome           `json:"outcome"`
 	// Presumed is set where the outcome is only the likeliest reading of the log.
 	Presumed bool `json:"presumed,omitempty"`
+	// Live is set if it is known to run now.
+	Live bool `json:"live,omitempty"`
 	// Trouble is set for a failure, an owner's death, or processes that could not be ended.
 	Trouble   bool     `json:"trouble"`
 	Headline  string   `json:"headline"`
 	Sentences []string `json:"sentences"`
+	// Stderr is the end of what the instance wrote there, so far or by its end.
+	Stderr string `json:"stderr,omitempty"`
 	// Events are those behind the sentences.
 	Events []events.Event `json:"events"`
 }
@@ -80,11 +84,12 @@ type Tally struct {
 	// Orphans counts processes, and ForcedKills the instances that needed SIGKILL.
 	Orphans     int `json:"orphans"`
 	ForcedKills int `json:"forced_kills"`
-	// Instance, Started, Outcome and Presumed are those of its latest start.
+	// Instance, Started, Outcome, Presumed and Live are those of its latest start.
 	Instance events.InstanceID `json:"instance"`
 	Started  time.Time         `json:"started"`
 	Outcome  Outcome           `json:"outcome"`
 	Presumed bool              `json:"presumed,omitempty"`
+	Live     bool              `json:"live,omitempty"`
 }
 
 // How much of each part the text shows.
@@ -143,12 +148,10 @@ func (t *text) account(label string, a Account) {
 	for _, sentence := range a.Sentences {
 		t.line("  %s", sentence)
 	}
-	for _, e := range a.Events {
-		if lines := words.LastLines(e.Stderr, maxStderrLines); e.Kind == events.Exited && e.Instance == a.Instance && len(lines) > 0 {
-			t.line("  Its last stderr:")
-			for _, line := range lines {
-				t.line("    | %s", plain.Clip(line, 500))
-			}
+	if lines := words.LastLines(a.Stderr, maxStderrLines); len(lines) > 0 {
+		t.line("  Its last stderr:")
+		for _, line := range lines {
+			t.line("    | %s", plain.Clip(line, 500))
 		}
 	}
 	if len(a.Events) > 0 {
@@ -188,6 +191,8 @@ func (t *text) servers(all []Tally) {
 		outcome := story.Outcome(s.Outcome).Words()
 		if s.Presumed {
 			outcome = "presumably " + outcome
+		} else if s.Live {
+			outcome = "running"
 		}
 		rows = append(rows, []string{
 			words.Server(s.Scope, s.Server), strconv.Itoa(s.Starts), strconv.Itoa(s.Failures), strconv.Itoa(s.Orphans),

@@ -3,7 +3,8 @@
 //
 // Every function takes the path of a state directory, which may be live or read-only,
 // or of a copied events.db; one that does not exist yet is an empty history. None
-// changes it, signals anything or looks at this machine's processes. From a damaged
+// changes it, signals anything or looks at this machine's processes: that an owner lives,
+// it knows from the lock that the owner holds. From a damaged
 // log each returns what is readable together with an error that matches
 // [store.ErrDamaged] and says what is missing.
 package replay
@@ -32,6 +33,7 @@ type History struct {
 
 // source is a log being read.
 type source struct {
+	path   string
 	reader *store.Reader // nil if there is no log
 	History
 	shortcut *shortcut // nil to read it all
@@ -45,7 +47,7 @@ func open(path string) (*source, error) {
 	} else if err != nil {
 		return nil, err
 	}
-	s := &source{reader: reader}
+	s := &source{path: path, reader: reader}
 	if s.Last, err = reader.Last(); err != nil {
 		return nil, err
 	}

@@ -134,6 +134,7 @@ func (c *runCall) spec(command []string) engine.Spec {
 		Spare:            c.spare,
 		NoDefaultSpare:   c.noDefaultSpare,
 		NoContainerLabel: c.noContainerLabel,
+		NoStderrLog:      c.noStderrLog,
 		ReadyTimeout:     c.readyTimeout,
 		HangTimeout:      c.hangTimeout,
 		MaxMemory:        c.maxMemory.bytes,

@@ -19,6 +19,7 @@ type runFlags struct {
 	spare            []string
 	noDefaultSpare   bool
 	noContainerLabel bool
+	noStderrLog      bool
 	max              int
 	maxCooldown      time.Duration
 	readyTimeout     time.Duration
@@ -42,6 +43,7 @@ func (f *runFlags) addTo(set *pflag.FlagSet) {
 	f.own.StringArrayVar(&f.spare, "spare", nil, "leave programs that match this `glob` running (repeatable)")
 	f.own.BoolVar(&f.noDefaultSpare, "no-default-spare", false, "also end the browsers, tmux servers, agents and shared back ends that the server started")
 	f.own.BoolVar(&f.noContainerLabel, "no-container-label", false, "do not label the container of a docker or podman command")
+	f.own.BoolVar(&f.noStderrLog, "no-stderr-log", false, "do not keep the server's stderr for 'mcplc logs'")
 	f.own.IntVar(&f.max, "max", 0, "refuse to start when `N` copies of the server run (default no limit)")
 	f.own.DurationVar(&f.maxCooldown, "max-cooldown", launch.Patience, "longest cooldown after repeated failures")
 	f.own.DurationVar(&f.readyTimeout, "ready-timeout", 0, "stop a server that has not replied within this time (default no limit)")

@@ -5,8 +5,10 @@ import (
 	"bytes"
 	"fmt"
 	"io"
+	"regexp"
 	"strconv"
 	"strings"
+	"sync"
 	"unicode"
 	"unicode/utf8"
 )
@@ -98,4 +100,17 @@ func ServerArgs(scope, name string) (args []string) {
 		args = append(args, name)
 	}
 	return args
+}
+
+// controlSequence matches a terminal's codes for colours and the cursor. It is compiled
+// on first use, since every wrapper is this program.
+var controlSequence = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\x1b\[[0-?]*[@-~]`) })
+
+// Unstyled returns a program's output without colour codes, and with spaces for its tabs.
+// It is not yet safe to print.
+func Unstyled(s string) string {
+	if strings.Contains(s, "\x1b") {
+		s = controlSequence().ReplaceAllString(s, "")
+	}
+	return strings.ReplaceAll(s, "\t", "    ")
 }

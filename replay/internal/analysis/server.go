@@ -15,10 +15,10 @@ type Server struct {
 	Key
 	Starts, Failures, Orphans, ForcedKills int
 	// Last is the outcome of the instance that started last.
-	Last      story.Outcome
-	Presumed  bool
-	LastID    events.InstanceID
-	LastStart time.Time
+	Last           story.Outcome
+	Presumed, Live bool
+	LastID         events.InstanceID
+	LastStart      time.Time
 
 	lastSeq  uint64
 	streak   streak
@@ -55,6 +55,7 @@ func (s *Server) add(inst *story.Instance) {
 	}
 	if inst.Seq >= s.lastSeq {
 		s.lastSeq, s.Last, s.Presumed, s.LastID, s.LastStart = inst.Seq, outcome, inst.Presumed(), inst.ID, inst.Start
+		s.Live = inst.Live()
 	}
 	s.followStreak(inst, outcome.Failure())
 	for _, rule := range rules {

@@ -84,9 +84,7 @@ func instanceItem(inst *story.Instance, zone *time.Location) item {
 	if stop := inst.Stop(); stop != nil {
 		it.Cause = stop.Cause
 	}
-	if exit := inst.First(events.Exited); exit != nil {
-		it.Cut = len(exit.Stderr) >= longStderr
-	}
+	it.Cut = len(inst.LastStderr()) >= longStderr
 	crash := inst.OwnerDeath()
 	switch {
 	case len(inst.CountedOrphans()) > 0:

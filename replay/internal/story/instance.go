@@ -28,6 +28,8 @@ type Instance struct {
 	Partial bool
 	// Gap says that damage took events, perhaps its own, while it was open.
 	Gap bool
+	// Noted is set if its owner has not recorded its exit, and left files beside the log.
+	Noted *Noted
 
 	open        bool
 	host        bool // it is a gateway or client under mcplc guard

@@ -26,6 +26,8 @@ type Run struct {
 	Left []*Instance
 	// Starts counts its instances.
 	Starts int
+	// Live is set if its owner is known to run now.
+	Live bool
 
 	open         int  // instances
 	over         bool // it ended or crashed, perhaps before the kept history
@@ -142,6 +144,9 @@ func (r *Run) Headline(zone *time.Location) string {
 	}
 	switch r.Outcome() {
 	case Running:
+		if r.Live {
+			return name + " is running"
+		}
 		return name + " has no end on record"
 	case Stopped:
 		return name + " closed cleanly" + at
@@ -185,6 +190,8 @@ func (r *Run) Sentences(zone *time.Location) []string {
 		w.say("It closed at %s.", w.time(r.Ended.Time))
 	case r.Ended != nil:
 		w.say("It closed at %s, after %s of servers.", w.time(r.Ended.Time), words.Count(r.Starts, "start"))
+	case r.Live:
+		w.say("It is running now.")
 	case !r.over:
 		w.say("It is still running, or it died and no run has noticed yet; 'mcplc ps' on its machine tells which.")
 	case r.Crash == nil:
@@ -202,6 +209,9 @@ func (r *Run) Sentences(zone *time.Location) []string {
 	}
 	for _, inst := range r.Worst() {
 		w.say("%s (%s): %s.", words.Server(inst.Scope, inst.Server), words.ID(inst.ID), inst.cleanupSummary())
+		if len(r.Left) > 1 && inst.Noted != nil { // or its own account follows
+			w.lastSeen(inst)
+		}
 	}
 	if more := len(r.Left) - maxLeft; more > 0 {
 		w.say("And %d more; 'mcplc log --run %s' has them all.", more, words.ID(r.ID))

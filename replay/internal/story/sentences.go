@@ -35,6 +35,9 @@ func (inst *Instance) Headline(zone *time.Location) string {
 	verb := string(outcome)
 	switch outcome {
 	case Running:
+		if inst.Live() {
+			return name + " is running"
+		}
 		return name + " has no end on record"
 	case Stopped, ClosedByClient, Killed:
 		if verb = "was " + outcome.Words(); inst.Presumed() {
@@ -129,6 +132,7 @@ func (w *writer) ending(inst *Instance) {
 		w.stop(inst, stop)
 	case exit != nil && !afterOwner(exit):
 		w.unrequestedExit(inst, exit)
+	case inst.Live():
 	case inst.Outcome() == Running:
 		w.say("It is still running, or its owner died and no run has noticed yet; 'mcplc ps' on its machine tells which.")
 	case inst.OwnerDeath() == nil:
@@ -207,6 +211,9 @@ func (w *writer) ownerDeath(inst *Instance) {
 // stateAtExit tells what the server was doing when it ended.
 func (w *writer) stateAtExit(inst *Instance) {
 	exit := inst.First(events.Exited)
+	if inst.Noted != nil {
+		w.noted(inst)
+	}
 	if exit == nil {
 		return
 	}
@@ -215,6 +222,7 @@ func (w *writer) stateAtExit(inst *Instance) {
 		if inst.Outcome().Failure() {
 			w.say("Its stderr did not pass through mcplc, so look for its last words where that went.")
 		}
+	case inst.Noted != nil:
 	case len(exit.Requests) > 0:
 		w.say("In flight and never answered: %s.", words.List(exit.Requests, func(r events.Request) string {
 			return words.Request(r) + " for " + words.Duration(exit.Time.Sub(r.Since))
@@ -235,10 +243,7 @@ func (w *writer) stateAtExit(inst *Instance) {
 
 // Stderr returns the last n lines that the server wrote to stderr.
 func (inst *Instance) Stderr(n int) []string {
-	if exit := inst.First(events.Exited); exit != nil {
-		return words.LastLines(exit.Stderr, n)
-	}
-	return nil
+	return words.LastLines(inst.LastStderr(), n)
 }
 
 // actor names who did what one of the instance's events tells.

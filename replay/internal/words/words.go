@@ -5,13 +5,12 @@ package words
 import (
 	"cmp"
 	"fmt"
-	"regexp"
 	"strconv"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/internal/plain"
 )
 
 // Duration writes a length of time with about two digits of precision.
@@ -107,16 +106,12 @@ func Request(r events.Request) string {
 	return r.Method + " (" + r.Tool + ")"
 }
 
-// controlSequence matches a terminal's codes for colours and the cursor. It is compiled
-// on first use, since every wrapper is this program.
-var controlSequence = sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(`\x1b\[[0-?]*[@-~]`) })
-
 // LastLines returns up to n lines from the end of text, without colour codes and blank lines.
 func LastLines(text string, n int) []string {
 	var lines []string
-	for line := range strings.Lines(controlSequence().ReplaceAllString(text, "")) {
+	for line := range strings.Lines(plain.Unstyled(text)) {
 		if line = strings.TrimRight(line, " \t\r\n"); line != "" {
-			lines = append(lines, strings.ReplaceAll(line, "\t", "    "))
+			lines = append(lines, line)
 		}
 	}
 	return lines[max(0, len(lines)-n):]

@@ -108,7 +108,7 @@ function showDetails(it) {
     el("ul", "says", ...it.says.map((sentence) => el("li", "", ...marked(sentence)))),
     ...(left.length ? [el("h3", "", "The servers that it left"), el("ul", "", ...left.map((other) => el("li", "", link(other, serverName(other)))))] : []),
     ...(it.stderr ? [el("h3", "", "Last stderr"), el("pre", "", ...marked(it.stderr.join("\n")))] : []),
-    it.cut ? el("p", "ids", "The log keeps only the last 4 KiB, so earlier lines may be missing.") : "",
+    it.cut ? el("p", "ids", `The log keeps only the last 4 KiB, so earlier lines may be missing. "mcplc logs ${it.id.slice(0, 8)}" may have them.`) : "",
     it.events.length ? el("h3", "", "Events") : "",
     el("ol", "events", ...it.events.flatMap((e, i) => [
       i && dateOf(e.t) === dateOf(it.events[i - 1].t) ? "" : el("li", "day", `${dateOf(e.t)} ${zoneAt(e.t).name}`),
