@@ -23,6 +23,9 @@ type Socket struct {
 	// Accepted is set if the socket came from accept. Of TCP, that shows only while
 	// something listens on its port.
 	Accepted bool
+	// Abandoned is set on a Unix socket without a name whose other end was closed. One
+	// that waits to be accepted has no Peer either, but is not shut down.
+	Abandoned bool
 }
 
 // Of lists the sockets that a process holds. It has none if it is gone, or if its
@@ -57,6 +60,7 @@ const (
 	inetRequestSize, inetReplySize = 56, 72
 	showName, showPeer             = 0x1, 0x4
 	attrName, attrPeer             = 0, 2
+	attrShutdown, shutBothWays     = 6, 3
 
 	listening = unix.BPF_TCP_LISTEN
 	// The states in which a process can still use a socket.
@@ -71,6 +75,7 @@ func listUnix(all map[Inode]Socket) error {
 	native.PutUint32(request[4:], inUse)
 	native.PutUint32(request[12:], showName|showPeer)
 	names, peers, listens := map[Inode]string{}, map[Inode]Inode{}, map[string]bool{}
+	shut := map[Inode]bool{}
 	err := dump(request, unixReplySize, func(reply []byte) {
 		inode, attrs := Inode(native.Uint32(reply[4:])), attributes(reply[unixReplySize:])
 		switch {
@@ -78,12 +83,16 @@ func listUnix(all map[Inode]Socket) error {
 			listens[string(attrs[attrName])] = true
 		case reply[1] != unix.SOCK_DGRAM && len(attrs[attrPeer]) == 4:
 			names[inode], peers[inode] = string(attrs[attrName]), Inode(native.Uint32(attrs[attrPeer]))
+			shut[inode] = string(attrs[attrShutdown]) == string(rune(shutBothWays))
 		}
 	})
 	for inode, peer := range peers {
 		// An accepted socket has its listener's name. A client may have one of its own.
 		theirs, seen := names[peer]
-		all[inode] = Socket{Peer: peer, Accepted: names[inode] != "" && (listens[names[inode]] || seen && theirs == "")}
+		all[inode] = Socket{
+			Peer: peer, Accepted: names[inode] != "" && (listens[names[inode]] || seen && theirs == ""),
+			Abandoned: peer == 0 && names[inode] == "" && shut[inode],
+		}
 	}
 	return err
 }

@@ -70,3 +70,28 @@ func TestAnIPv4ClientOfAnIPv6SocketIsItsPeer(t *testing.T) {
 	mapped := net.IPv4(127, 0, 0, 1).To16()
 	assert.Equal(t, endpoint(syscall.AF_INET, append(mapped[12:], make([]byte, 12)...), []byte{1, 2}), endpoint(syscall.AF_INET6, mapped, []byte{1, 2}))
 }
+
+func TestAbandonedMeansClosedAndNotYetToBeAccepted(t *testing.T) {
+	listener, err := net.Listen("unix", filepath.Join(t.TempDir(), "a"))
+	require.NoError(t, err)
+	defer listener.Close()
+	client, err := net.Dial("unix", listener.Addr().String())
+	require.NoError(t, err)
+	defer client.Close()
+	abandoned := func() bool {
+		all, err := List()
+		require.NoError(t, err)
+		if len(all) == 0 {
+			t.Skip("this kernel has no sock_diag")
+		}
+		return all[inodeOf(t, client)].Abandoned
+	}
+	assert.False(t, abandoned(), "before the accept")
+	server, err := listener.Accept()
+	require.NoError(t, err)
+	require.NoError(t, server.(*net.UnixConn).CloseWrite())
+	require.NoError(t, server.(*net.UnixConn).CloseRead())
+	assert.False(t, abandoned(), "shut down, but held")
+	require.NoError(t, server.Close())
+	assert.True(t, abandoned())
+}
