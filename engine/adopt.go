@@ -33,7 +33,7 @@ func (e *Engine) Adopt(ctx context.Context, pid int, spec Spec) (*Server, error)
 	if err != nil || !e.isChild(child) {
 		return nil, fmt.Errorf("pid %d is %w, or has ended", pid, ErrNotChild)
 	}
-	return e.adopt(ctx, child, spec, nil)
+	return e.adopt(ctx, child, spec, nil, "")
 }
 
 func (e *Engine) isChild(p platform.Info) bool {
@@ -41,7 +41,8 @@ func (e *Engine) isChild(p platform.Info) bool {
 	return p.PPID == self.PID && p.Start >= self.Start && !p.Ended
 }
 
-func (e *Engine) adopt(ctx context.Context, child platform.Info, spec Spec, by *tracking) (_ *Server, err error) {
+// adopt takes charge of a child, or on a person's word of a process that is none.
+func (e *Engine) adopt(ctx context.Context, child platform.Info, spec Spec, by *tracking, word string) (_ *Server, err error) {
 	s, _, err := e.register(Spec{Name: spec.Name, Scope: spec.Scope, Grace: spec.Grace, Spare: spec.Spare, NoDefaultSpare: spec.NoDefaultSpare}, nil, by, func(error) {})
 	if err != nil {
 		return nil, err
@@ -59,16 +60,20 @@ func (e *Engine) adopt(ctx context.Context, child platform.Info, spec Spec, by *
 		return nil, err
 	}
 	s.cleanup.PIDOnly = child.PGID == host.PGID || child.SID == host.SID
+	leader := child.Process()
+	if word != "" {
+		leader.Proof, s.cleanup.PIDOnly = events.ProofConfirmed, true // its group may be its old client's
+	}
 	args := e.sys.table().Program(child.PID).Args
 	s.redactor, s.born = redact.New(os.Environ(), args), time.Now()
 	err = s.open(ctx, func() error { return nil }, events.Event{
 		Kind: events.Adopted, Command: abridge(s.redactor.Args(args)), Cleanup: new(s.cleanup),
-		PID: child.PID, PGID: child.PGID, Leader: new(child.Process()), Containment: events.ContainedByNothing,
+		PID: child.PID, PGID: child.PGID, Leader: &leader, Containment: events.ContainedByNothing, Reason: word,
 	})
 	if err != nil {
 		return nil, err
 	}
-	if s.cleanup.PIDOnly && platform.HasSignals {
+	if s.cleanup.PIDOnly && platform.HasSignals && word == "" {
 		e.notices.warn(s.subject, "shares the host's process group or session, and will be signalled by pid only")
 	}
 	watching, stopWatching := context.WithCancel(context.Background())
@@ -155,7 +160,7 @@ func (e *Engine) adoptNewcomers(ctx context.Context, before *platform.Census, op
 	children, err := e.newcomers(before, opts)
 	errs := []error{err}
 	for _, child := range children {
-		if s, err := e.adopt(ctx, child, opts.Spec, by); err == nil {
+		if s, err := e.adopt(ctx, child, opts.Spec, by, ""); err == nil {
 			adopted = append(adopted, s)
 		} else {
 			errs = append(errs, fmt.Errorf("pid %d is not adopted, and still yours to end: %w", child.PID, err))

@@ -29,7 +29,8 @@ const (
 	// SpawnFailed: the command never started; closes the instance. Reason.
 	SpawnFailed Kind = "spawn_failed"
 	// Adopted: the host handed over a child it had started itself. Command, Cleanup,
-	// Leader, PID, PGID, Containment.
+	// Leader, PID, PGID, Containment. For a leak, the Leader has [ProofConfirmed], and
+	// Reason says who confirmed it on what evidence.
 	Adopted Kind = "adopted"
 	// Ready: the server's first JSON-RPC reply. Duration since it was spawned.
 	Ready Kind = "ready"

@@ -61,6 +61,9 @@ const (
 	ProofParent   Proof = "parent"   // its parent is proven, or is the keeper
 	ProofMarker   Proof = "marker"   // it has the marker, and the leader's sid or an adopting parent
 	ProofSession  Proof = "session"  // it shares a sid begun in the tree with a proven process
+
+	// ProofConfirmed is a person's word that an adopted leader has leaked and is to end.
+	ProofConfirmed Proof = "confirmed"
 )
 
 // Sparing is why a member of a tree is left running.

@@ -89,6 +89,9 @@ func (w *writer) beginning(inst *Instance) {
 	switch {
 	case inst.Partial && inst.Command == nil:
 		w.say("Its start is unknown: the first that the log has of it is from %s.", w.time(inst.Start))
+	case inst.First(events.Adopted) != nil && inst.First(events.Adopted).Reason != "":
+		w.say("It had leaked outside mcplc, and was taken over at %s as pid %d: %s", w.time(inst.Start), inst.PID, command)
+		w.say("The proof was a person's word: %s.", plain.Text(inst.First(events.Adopted).Reason))
 	case inst.First(events.Adopted) != nil:
 		w.say("Its host handed it over at %s as pid %d: %s", w.time(inst.Start), inst.PID, command)
 	case inst.PID == 0:
