@@ -69,6 +69,7 @@ type Kind string
 const (
 	BadEntry       Kind = "bad_entry"
 	NoStart        Kind = "no_start"
+	ShortPath      Kind = "short_path"
 	Crashed        Kind = "crashed"
 	BadAnswer      Kind = "bad_answer"
 	DiesOnDiscover Kind = "dies_on_discover"
@@ -80,7 +81,7 @@ const (
 )
 
 func newReport(target Target) Report {
-	return Report{Name: target.Name, File: target.File, Skipped: target.Skip, Tools: []string{}, Leaked: []Process{}, Findings: []Finding{}}
+	return Report{Name: target.Name, File: target.File, Skipped: target.Skip, Tools: []string{}, Leaked: []Process{}, Findings: append([]Finding{}, target.findings...)}
 }
 
 func (r *Report) find(kind Kind, format string, args ...any) {

@@ -2,10 +2,6 @@ package check
 
 import (
 	"cmp"
-	"fmt"
-	"os/exec"
-	"path/filepath"
-	"strings"
 
 	"github.com/mcplc/mcplc/cmd/mcplc/internal/clients"
 	"github.com/mcplc/mcplc/cmd/mcplc/internal/naming"
@@ -19,7 +15,8 @@ type Target struct {
 	Skip    string // why there is nothing to check
 	Problem error  // why the entry cannot be started
 
-	spec engine.Spec
+	spec     engine.Spec
+	findings []Finding // about the entry, though its server can be tried
 }
 
 // Command returns the target for a command line.
@@ -40,6 +37,7 @@ func Entry(file *clients.File, server clients.Server) Target {
 		target.Skip = "disabled"
 	default:
 		target.spec, target.Problem = entrySpec(file, server)
+		target.findings = shortPath(file, server)
 	}
 	return target
 }
@@ -50,31 +48,20 @@ func entrySpec(file *clients.File, server clients.Server) (engine.Spec, error) {
 		return engine.Spec{}, err
 	}
 	name := cmp.Or(launch.Name, naming.Server(append([]string{launch.Command}, launch.Args...)))
-	command, err := locate(launch)
+	command, err := launch.Locate(launch.Command) // the engine looks only on this process's PATH
 	return engine.Spec{Name: name, Command: command, Args: launch.Args, Env: launch.Environ(), Dir: launch.Dir}, err
 }
 
-// locate looks for the command on the entry's own PATH, if it has one, as its client
-// would. The engine looks only on this process's.
-func locate(launch clients.Launch) (string, error) {
-	var dirs []string
-	for _, entry := range launch.Env {
-		if path, ok := strings.CutPrefix(entry, "PATH="); ok {
-			dirs = filepath.SplitList(path)
+// shortPath finds the commands of an entry that start from here, but may not from its client.
+func shortPath(file *clients.File, server clients.Server) (findings []Finding) {
+	launch, err := file.Resolve(server)
+	if err != nil {
+		return nil
+	}
+	for _, command := range []string{launch.Mcplc, launch.Command} {
+		if problem, fix := server.ShortPath(launch, command); problem != "" {
+			findings = append(findings, Finding{ShortPath, problem + "; " + fix})
 		}
 	}
-	if len(dirs) == 0 || filepath.Base(launch.Command) != launch.Command {
-		return launch.Command, nil
-	}
-	for _, dir := range dirs {
-		if !filepath.IsAbs(dir) {
-			dir = filepath.Join(launch.Dir, dir)
-		}
-		if path, err := filepath.Abs(filepath.Join(dir, launch.Command)); err == nil {
-			if found, err := exec.LookPath(path); err == nil {
-				return found, nil
-			}
-		}
-	}
-	return "", fmt.Errorf("%q is not on the PATH that the entry sets; add its folder there, or give its full path", launch.Command)
+	return findings
 }

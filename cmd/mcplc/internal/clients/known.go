@@ -21,6 +21,7 @@ type client struct {
 	folder        string                 // all below it is this client's
 	noWrap        error                  // why these files should not be wrapped
 	splitsCommand bool                   // it splits a command into words as a shell does
+	desktop       bool                   // it may lack the PATH of the user's shell
 }
 
 // place is a pattern below a folder. The folder is taken literally, and is empty if
@@ -62,7 +63,7 @@ func knownClients() []client {
 	editorFiles := []string{"mcp.json", "settings.json", "profiles/*/mcp.json"}
 
 	return []client{{
-		name: "claude-desktop", fileName: "claude_desktop_config.json", effects: claudeDesktopEffects,
+		name: "claude-desktop", fileName: "claude_desktop_config.json", effects: claudeDesktopEffects, desktop: true,
 		user: append(in(settings, "Claude/claude_desktop_config.json", "Claude/Claude Extensions/*/manifest.json"),
 			in(os.Getenv("LOCALAPPDATA"), msix+"claude_desktop_config.json", msix+"Claude Extensions/*/manifest.json")...),
 	}, {
@@ -74,7 +75,7 @@ func knownClients() []client {
 		user: in(claude, "plugins/cache/*/.mcp.json", "plugins/cache/*/*/.mcp.json", "plugins/cache/*/*/*/.mcp.json",
 			"plugins/cache/*/*/*/.claude-plugin/plugin.json"),
 	}, {
-		name: "cursor", variables: commonVariables,
+		name: "cursor", variables: commonVariables, desktop: true,
 		user:    append(in(home, ".cursor/mcp.json"), editor([]string{"Cursor"}, editorFiles...)...),
 		project: []string{".cursor/mcp.json"},
 	}, {
@@ -83,7 +84,7 @@ func knownClients() []client {
 		project: []string{".vscode/mcp.json", ".vscode/settings.json", "*.code-workspace",
 			".devcontainer.json", ".devcontainer/devcontainer.json", ".devcontainer/*/devcontainer.json"},
 	}, {
-		name: "windsurf", variables: commonVariables,
+		name: "windsurf", variables: commonVariables, desktop: true,
 		user: slices.Concat(in(home, ".codeium/windsurf/mcp_config.json"), editor([]string{"Windsurf"}, editorFiles...),
 			in(xdg, "devin/mcp_config.json"), in(settings, "devin/mcp_config.json")),
 		project: []string{".devin/mcp_config.json"},
@@ -157,7 +158,7 @@ func knownClients() []client {
 		name: "antigravity", variables: commonVariables,
 		user: in(home, ".gemini/antigravity/mcp_config.json", ".gemini/config/mcp_config.json"),
 	}, {
-		name: "lm-studio", variables: commonVariables,
+		name: "lm-studio", variables: commonVariables, desktop: true,
 		user: in(home, ".lmstudio/mcp.json"),
 	}}
 }

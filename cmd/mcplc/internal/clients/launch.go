@@ -22,6 +22,7 @@ type Launch struct {
 	Env     []string // KEY=value from the entry's envFile, then from the entry; the last counts
 	Unset   []string // variables that the entry sets to null
 	Dir     string   // empty for the current directory
+	Mcplc   string   // the wrapper, if there is one and its variables have values here
 }
 
 // Environ returns this process's environment with the entry's changes.
@@ -46,6 +47,12 @@ func (f *File) Resolve(s Server) (Launch, error) {
 	e := expander{dialect: s.client.variables, folder: filepath.Dir(path)}
 	if e.workspace, err = filepath.Abs(launch.Dir); err != nil {
 		return Launch{}, err
+	}
+	if mcplc, _ := s.Wrapper(); mcplc != "" {
+		own := e // the server can be tried without it
+		if mcplc = own.expand(mcplc); own.err == nil {
+			launch.Mcplc = mcplc
+		}
 	}
 	launch.Command = e.expand(s.Command)
 	for _, arg := range s.Args {

@@ -51,7 +51,7 @@ func TestResolveGivesTheServersOwnLaunch(t *testing.T) {
 		"cwd": "sub", "envFile": "${workspaceFolder}/.env", "env": {"A": 0.20, "GONE": null}}}}`)
 	require.NoError(t, err)
 	require.Equal(t, Launch{
-		Name: "a", Command: home + "/serve", Args: []string{"8080", project},
+		Name: "a", Mcplc: "mcplc", Command: home + "/serve", Args: []string{"8080", project},
 		Env: []string{"A=file", "B=two words", "A=0.20"}, Unset: []string{"GONE"}, Dir: filepath.Join(project, "sub"),
 	}, launch)
 	require.NotContains(t, launch.Environ(), "GONE=here")
