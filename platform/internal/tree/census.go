@@ -2,6 +2,7 @@ package tree
 
 import (
 	"cmp"
+	"maps"
 	"runtime"
 	"slices"
 	"sync"
@@ -39,6 +40,9 @@ func NewCensus(newest int, all []Info) *Census {
 
 // Children lists the children of a process.
 func (c *Census) Children(pid int) []Info { return c.byParent[pid] }
+
+// All lists every process, in no order.
+func (c *Census) All() []Info { return slices.Concat(slices.Collect(maps.Values(c.byParent))...) }
 
 // marks is what has been read of the markers of one process's children.
 type marks struct {
