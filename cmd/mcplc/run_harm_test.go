@@ -107,7 +107,7 @@ func (w *runWrapper) hearsWhy(cause string) {
 }
 
 func TestRunTellsTheClientWhyItHasNoServer(t *testing.T) {
-	inEachMode(t, func(t *testing.T, s *runSite, mode string) {
+	inEachMode(t, func(_ *testing.T, s *runSite, mode string) {
 		w := s.start(s.command("mcplc", "run", mode, "no-such-program --token=hunter2hunter2"))
 		w.hearsWhy("no-such-program")
 		w.exits(127)

@@ -131,14 +131,14 @@ func (s *Session) pass(p piece) bool {
 	if f.Method == frames.MethodInitialized {
 		s.learnBeside(l)
 	}
-	if refused && !l.unkeep() {
+	if !refused || !l.unkeep() {
 		return true
-	} else if refused && p.first {
+	}
+	if p.first {
 		s.setup.withdraw(f)
 		return false
-	} else if refused {
-		s.refuse(p, cmp.Or(l.failure, "the server ended before it answered"))
 	}
+	s.refuse(p, cmp.Or(l.failure, "the server ended before it answered"))
 	return true
 }
 

@@ -291,7 +291,7 @@ func (s *Session) startNext(why string) (*link, error) {
 			return s.attach(server, restarted), nil
 		case s.stopped.Err() != nil || errors.Is(err, engine.ErrStopped):
 			s.failQueue("the server was stopped")
-			return nil, nil
+			return nil, nil //nolint:nilerr // a stop is no failure
 		case !s.outlives():
 			s.explain(notStarted(err), nil)
 			return nil, err

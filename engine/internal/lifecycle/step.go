@@ -207,11 +207,12 @@ func (m *machine) tick(use Tick) {
 	case Stopping:
 		m.cut()
 	case Checking, Closing:
-		if m.now.Before(m.deadline) {
+		switch {
+		case m.now.Before(m.deadline):
 			m.do(SetTimer{m.deadline})
-		} else if m.Phase == Closing {
+		case m.Phase == Closing:
 			m.finish()
-		} else if !m.release() {
+		case !m.release():
 			m.stop()
 		}
 	}
