@@ -20,6 +20,7 @@ import (
 
 	"github.com/mcplc/mcplc/internal/atomicfile"
 	"github.com/mcplc/mcplc/internal/codec"
+	"github.com/mcplc/mcplc/internal/redact"
 	"github.com/mcplc/mcplc/internal/statedir"
 )
 
@@ -212,8 +213,15 @@ func (c *Catalogue) miss(wanted parts) string {
 	return "its catalogue entry differs in " + strings.Join(nearest, ", ")
 }
 
-// Store writes a client's entry.
+// Store writes a client's entry. One with a secret of the server's can be neither stored
+// nor served with a mask, so that server becomes eager.
 func (c *Catalogue) Store(client Client, entry Entry) error {
+	secrets := redact.New(c.server.Env, slices.Concat([]string{c.server.Command}, c.server.Args))
+	for _, answer := range entry.Answers {
+		if secrets.Repeats(string(answer.Result)) || secrets.Repeats(string(answer.Error)) {
+			return c.StoreEager(client, "its answers repeat a secret of its environment or arguments")
+		}
+	}
 	s, _, here := c.names()
 	return s.write(here+s.hashParts(client.parts()), c.record(s, client, Record{Entry: entry}))
 }

@@ -174,3 +174,23 @@ func TestReadersAmongWritersSeeAWholeEntryOrNone(t *testing.T) {
 	all.Wait()
 	require.Len(t, files(t, dir), 1)
 }
+
+func TestAnAnswerThatRepeatsASecretIsNotKept(t *testing.T) {
+	for description, kept := range map[string]bool{
+		"queries postgresql://app:Zq81xw0LmP@db/shop": false,
+		"signed in with h7Kd92LsQ0":                   false,
+		"queries postgres; pass --token abc123def":    true,
+	} {
+		dir, server := stored(t)
+		server.Args, server.Env = []string{"postgresql://app:Zq81xw0LmP@db/shop"}, []string{"API_KEY=h7Kd92LsQ0", "PGPASSWORD=postgres"}
+		c, tools := open(t, dir, server), fmt.Appendf(nil, `{"tools":[{"name":"query","description":%q}]}`, description)
+		require.NoError(t, c.Store(editor, Entry{Answers: map[string]Answer{Tools.Method: {Result: tools}}}))
+		why, isEager := c.MustStart()
+		assert.Equal(t, !kept, isEager, why)
+		assert.Equal(t, kept, slices.ContainsFunc(files(t, dir), func(path string) bool {
+			data, err := os.ReadFile(path)
+			require.NoError(t, err)
+			return bytes.Contains(data, []byte(description))
+		}), description)
+	}
+}

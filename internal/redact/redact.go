@@ -79,6 +79,12 @@ func (r *Redactor) Text(s string) string {
 	return render(s, 0, throughColours(s, func(s string) []span { return append(inText(s), r.known.in(s)...) }))
 }
 
+// Repeats reports whether s holds a secret that r has learned. Unlike [Redactor.Text] it
+// ignores shapes, and a password that is an everyday word.
+func (r *Redactor) Repeats(s string) bool {
+	return slices.ContainsFunc(r.known.in(s), func(secret span) bool { return opaque(secret.of(s)) })
+}
+
 // Tail returns at most the last limit bytes of s, without secrets. What comes
 // before them serves to recognise a secret that the cut would split. s may
 // itself begin or end in the middle of a secret.
