@@ -31,6 +31,15 @@ type Breach struct {
 type sending struct {
 	to  *process
 	sig events.Signal
+	// retry is set if the log had the process as a survivor before the signal.
+	retry bool
+}
+
+// tells reports whether the log has such an event about a process.
+func (m *Machine) tells(kind events.Kind, sig events.Signal, about *process) bool {
+	return slices.ContainsFunc(m.disk.events, func(e events.Event) bool {
+		return e.Kind == kind && e.Signal == sig && slices.ContainsFunc(e.Processes, func(p events.Process) bool { return about.is(p.Identity) })
+	})
 }
 
 func (m *Machine) breach(promise Promise, format string, args ...any) {
@@ -187,12 +196,9 @@ func (h *Host) JudgeStopped(since time.Duration, id events.InstanceID) {
 func (h *Host) JudgeClosed() {
 	h.act(func() {
 		for _, s := range h.sent {
-			told := slices.ContainsFunc(h.m.disk.events, func(e events.Event) bool {
-				// Another attempt at a known survivor is recorded only if it changes something.
-				return (e.Kind == events.KillSent && e.Signal == s.sig || e.Kind == events.ReapFailed && s.to.stuck) &&
-					slices.ContainsFunc(e.Processes, func(p events.Process) bool { return s.to.is(p.Identity) })
-			})
-			if !told {
+			// Another attempt at a known survivor is recorded only if it changes something.
+			unchanged := s.retry && s.to.stuck
+			if !unchanged && !h.m.tells(events.KillSent, s.sig, s.to) {
 				h.m.breach(LogIsTruth, "%v sent %s to %v, and the log does not say so", h, s.sig, s.to)
 			}
 		}

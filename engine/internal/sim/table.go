@@ -178,7 +178,7 @@ func (h handle) Signal(sig events.Signal) (err error) {
 		default:
 			err = nil
 			if !h.p.ended && sig != events.SIGCONT && sig != sigstop {
-				h.h.sent = append(h.h.sent, sending{h.p, sig})
+				h.h.sent = append(h.h.sent, sending{h.p, sig, h.h.m.tells(events.ReapFailed, "", h.p)})
 			}
 			h.h.send(h.p, sig)
 			h.h.m.intrude()
