@@ -302,7 +302,7 @@ func (r *Reaping) note(step events.Event) {
 				r.Processes = append(r.Processes, p)
 			}
 		}
-	case events.Reaped:
+	case events.Reaped, events.SharedEnded:
 		r.Evidence = step.Evidence
 	case events.ReapFailed:
 		r.Reason, r.Survivors = step.Reason, step.Processes

@@ -46,7 +46,8 @@ func (r *reaper) unchanged(closing events.Event) bool {
 
 // Forget closes an instance that is stuck, or that belongs to another host, on the caller's
 // word that it is no longer mcplc's concern. It signals nothing, and is recorded as
-// unverified. For any other instance it fails with [ErrInvalid].
+// unverified. It also takes a shared back end that no keeper here watches. For any other
+// instance it fails with [ErrInvalid].
 func (e *Engine) Forget(ctx context.Context, id events.InstanceID) (Reaping, error) {
 	if err := e.enter(); err != nil {
 		return Reaping{}, err
@@ -56,14 +57,20 @@ func (e *Engine) Forget(ctx context.Context, id events.InstanceID) (Reaping, err
 	var refusal error
 	err := e.log.Update(ctx, func(emit store.Emit) error {
 		in, open := e.ledgers.Instance(id)
+		kind := events.Reaped
+		if !open {
+			in, open = e.ledgers.Shared(id)
+			kind = events.SharedEnded
+		}
+		run := runOf(e.ledgers, in)
 		switch {
 		case !open:
 			refusal = fmt.Errorf("%w: instance %s is not open", ErrInvalid, id)
-		case in.State != projector.Stuck && liveness(e.sys, runOf(e.ledgers, in)) != Foreign:
+		case !(entry{Instance: in, run: run, owner: liveness(e.sys, run)}).forgettable(e.sys):
 			refusal = fmt.Errorf("%w: %s is %s, not stuck or of another host; stop or reap it instead", ErrInvalid, subjectOf(in).label(), in.State)
 		default:
 			closing := subjectOf(in).about(events.Event{
-				Kind: events.Reaped, Actor: events.ActorOutside, By: e.Run(), Evidence: events.EvidenceUnverified,
+				Kind: kind, Actor: events.ActorOutside, By: e.Run(), Evidence: events.EvidenceUnverified,
 				Reason: "it was forgotten on request, and may still run",
 			})
 			e.recordRun(emit)
@@ -79,6 +86,10 @@ func (e *Engine) Forget(ctx context.Context, id events.InstanceID) (Reaping, err
 		e.dropStuck(id)
 	}
 	return result, refusal
+}
+
+func (in entry) forgettable(sys system) bool {
+	return in.State == projector.Stuck || in.owner == Foreign || in.State == projector.Shared && in.unwatched(sys)
 }
 
 // dropStuck forgets what is known outside the log of an instance that has been closed.

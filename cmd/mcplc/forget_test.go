@@ -18,6 +18,8 @@ func TestForgettingAnotherHostsServer(t *testing.T) {
 		events.Event{Kind: events.RunStarted, Run: "far", Place: &events.Place{Host: "far", Machine: "far", Boot: "far"}},
 		events.Event{Kind: events.SpawnRequested, Run: "far", Instance: "aaaa-1", Server: "notes"},
 		events.Event{Kind: events.SpawnRequested, Run: "far", Instance: "aaaa-2", Server: "notes"},
+		events.Event{Kind: events.SpawnRequested, Run: "far", Instance: "cccc-1", Server: "browser"},
+		events.Event{Kind: events.Reaped, Run: "far", Instance: "cccc-1", Server: "browser", Processes: []events.Process{{Spared: events.SparedShared}}},
 	)
 	mcplc := func(args ...string) (string, int) {
 		cmd := s.command("mcplc", args...)
@@ -28,7 +30,7 @@ func TestForgettingAnotherHostsServer(t *testing.T) {
 		out, status := mcplc("reap", "--forget", id)
 		require.Equal(t, want, status, out)
 	}
-	require.Empty(t, s.events(events.Reaped))
+	require.Len(t, s.events(events.Reaped), 1, "only the one that left a back end")
 
 	out, status := mcplc("reap", "--forget", "aaaa-2")
 	require.Zero(t, status, out)
@@ -38,4 +40,16 @@ func TestForgettingAnotherHostsServer(t *testing.T) {
 	require.NotContains(t, out, "aaaa-2")
 	out, _ = mcplc("explain", "aaaa-2")
 	require.Contains(t, out, "forgotten on request")
+
+	out, status = mcplc("restart", "browser")
+	require.Equal(t, 1, status, out)
+	require.Contains(t, out, "no running server")
+	out, status = mcplc("reap", "--forget", "cccc-1")
+	require.Zero(t, status, out)
+	require.Contains(t, out, "closed unverified")
+	out, _ = mcplc("ps")
+	require.NotContains(t, out, "cccc-1")
+	out, _ = mcplc("log")
+	require.Contains(t, out, "shared_ended")
+	require.NotContains(t, out, "back end is gone")
 }

@@ -25,7 +25,7 @@ the same connection. It works for a wrapper with --lazy, --idle or --restart, al
 the server is dormant, and for a gateway's pool. Any other server is left running.`,
 		Example: "  mcplc restart notes\n  mcplc restart --scope work --reason 'new token'",
 	}
-	var order stopOrder
+	order := stopOrder{noShared: true}
 	order.addTo(cmd, 30*time.Second)
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {

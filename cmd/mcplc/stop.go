@@ -57,6 +57,8 @@ type stopOrder struct {
 	pick.Choice
 	scope   string
 	request engine.StopRequest
+	// noShared leaves out the back ends of servers that have ended.
+	noShared bool
 }
 
 func (o *stopOrder) addTo(cmd *cobra.Command, drain time.Duration) {
@@ -79,6 +81,9 @@ func (o *stopOrder) withChosen(cmd *cobra.Command, args []string, act func(engin
 		return err
 	}
 	return withStatus(cmd, func(status engine.Status) error {
+		if o.noShared {
+			status.Shared = nil
+		}
 		chosen, err := o.From(status)
 		if errors.Is(err, pick.ErrAmbiguous) {
 			return wrongCall(errors.Join(printInstances(cmd.ErrOrStderr(), chosen), err))

@@ -75,7 +75,7 @@ func clauses(e *events.Event, zone *time.Location) []string {
 	case events.Reaped:
 		return []string{Evidence(e.Evidence), labelled("spared ", Spared(e.Processes)), when(e.Actor != events.ActorKeeper || e.Evidence != events.EvidenceKeeper, labelled("closed", by))}
 	case events.SharedEnded:
-		return []string{"its shared back end is gone", Evidence(e.Evidence), labelled("spared ", Spared(e.Processes)), labelled("closed", by)}
+		return []string{when(e.Evidence != events.EvidenceUnverified, "its shared back end is gone"), Evidence(e.Evidence), labelled("spared ", Spared(e.Processes)), labelled("closed", by)}
 	case events.CooldownStarted:
 		return []string{"for " + Duration(e.Duration) + ", until " + Time(e.Until, zone), "failure " + strconv.Itoa(e.Failures) + " in a row"}
 	case events.TaskFailed:
