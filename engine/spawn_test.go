@@ -178,3 +178,16 @@ func TestAHistorySizeIsRememberedForAll(t *testing.T) {
 	_, err = engine.Open(t.Context(), engine.Options{Dir: r.dir})
 	require.ErrorIs(t, err, engine.ErrInvalid)
 }
+
+func TestADormantServersCommandIsAbridgedAndHasNoSecret(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, engine.Options{})
+	args := append([]string{"--token", "h7Kd92LsQ0"}, make([]string, 4000)...)
+	standby, err := r.Standby(engine.Spec{Name: "x", Command: "x", Args: args}, false)
+	require.NoError(t, err)
+	standby.Sleep()
+	require.Eventually(t, func() bool { return len(r.events(events.Dormant)) > 0 }, time.Minute, 10*time.Millisecond)
+	command := r.events(events.Dormant)[0].Command
+	require.Len(t, command, 129)
+	require.Equal(t, []string{"x", "--token", "[redacted]"}, command[:3])
+}

@@ -79,7 +79,7 @@ func (b *Standby) sleep(previous events.InstanceID) func(store.Emit, events.Caus
 	id := events.InstanceID(e.sys.newID())
 	dir, _ := filepath.Abs(b.spec.Dir) // empty if the host's own was deleted
 	redactor := redact.New(slices.Concat(os.Environ(), b.spec.Env), command)
-	dormant := redactor.Event(events.Event{Kind: events.Dormant, Previous: previous, Command: command, Dir: dir})
+	dormant := redactor.Event(events.Event{Kind: events.Dormant, Previous: previous, Command: abridge(redactor.Args(command)), Dir: dir})
 	if b.spec.Host != nil {
 		dormant.Cleanup = &events.Cleanup{Host: true}
 	}
