@@ -1,6 +1,7 @@
 package engine_test
 
 import (
+	"strings"
 	"testing"
 	"time"
 
@@ -72,7 +73,8 @@ func TestADrainTakesNoNewRequestButLetsTheOthersFinish(t *testing.T) {
 	require.ErrorIs(t, write(`od":"ping"}`+"\n"), engine.ErrStopped, "the rest of a line that was refused")
 	require.NoError(t, write(`{"jsonrpc":"2.0","id":7,"result":{"roots":`))
 	require.NoError(t, write("[]}}\n"))
-	require.NoError(t, write(`{"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":1}}`+"\n"))
+	// This ends the drain, and is more than a pipe holds.
+	require.NoError(t, write(`{"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":1,"reason":"`+strings.Repeat("x", 1<<19)+`"}}`+"\n"))
 	require.NoError(t, <-stopped)
 	exit, err := srv.Wait(t.Context())
 	require.NoError(t, err)

@@ -10,6 +10,7 @@ import (
 	"github.com/mcplc/mcplc/engine/internal/lifecycle"
 	"github.com/mcplc/mcplc/internal/frames"
 	"github.com/mcplc/mcplc/internal/stderrlog"
+	"github.com/mcplc/mcplc/internal/wait"
 )
 
 // stdin passes the caller's bytes to the server, and shows them to the tracker.
@@ -23,6 +24,9 @@ type stdin struct {
 }
 
 func (in *stdin) Write(p []byte) (int, error) {
+	if wait.Closed(in.server.stopping) { // a cancellation that ends a drain must not close the pipe on itself
+		defer in.server.frames.Hold()()
+	}
 	if in.pipe == nil || !in.server.frames.Sent(p) {
 		return 0, ErrStopped
 	}
