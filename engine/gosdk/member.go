@@ -128,6 +128,9 @@ func (p *Pool) awaitOlder(scope context.Context, spec engine.Spec, replaced *mem
 			return false, err
 		}
 		m.outdate()
+		if spec.Replace && differs(m.spec, spec) != "" {
+			go p.drain(m, events.CauseReplaced, "") // it may have begun a longer drain, as at the end of its lifetime
+		}
 		cause := m.conn.tracker.StopCause()
 		drains := cause != "" && cause != events.CauseShutdown && !cause.Failure()
 		switch {

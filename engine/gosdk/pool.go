@@ -239,15 +239,18 @@ func (p *Pool) retire(m *member, cause events.Cause, reason string) {
 	go func() {
 		<-m.started
 		if m.askers.Wait(); m.err == nil && !m.stopping() {
-			server := m.conn.config.Server
 			wait.Within(leaseLimit, m.conn.leases.none())
-			go func() { // survivors stay in the engine's ledgers
-				_ = server.StopWith(context.Background(), engine.StopRequest{Cause: cause, Reason: reason, Drain: p.options.Drain})
-			}()
-			<-server.Stopping()
+			go p.drain(m, cause, reason)
+			<-m.conn.config.Server.Stopping()
 		}
 		close(m.retired)
 	}()
+}
+
+// drain stops a member's server after the pool's drain, or cuts a longer one down to that.
+// Survivors stay in the engine's ledgers.
+func (p *Pool) drain(m *member, cause events.Cause, reason string) {
+	_ = m.conn.config.Server.StopWith(context.Background(), engine.StopRequest{Cause: cause, Reason: reason, Drain: p.options.Drain})
 }
 
 func (p *Pool) transport() Transport {

@@ -76,6 +76,21 @@ func TestADrainIsBoundedAndMaxForbidsAnOverlap(t *testing.T) {
 	assert.ErrorContains(t, err, "stopped (replaced)")
 }
 
+func TestANewSecretCutsALongerDrainShort(t *testing.T) {
+	h := newHost(t, engine.Options{})
+	pool := h.pool(gosdk.PoolOptions{Drain: 100 * time.Millisecond})
+	old := ask(t, pool, withSecret("old", true))
+	finish, server := longCall(t, pool, old), pool.ServerOf(old)
+	stopped := make(chan error, 1)
+	go func() { stopped <- server.StopWith(t.Context(), engine.StopRequest{Drain: time.Hour}) }()
+	<-server.Stopping()
+
+	assert.Equal(t, "new", call(t, ask(t, pool, withSecret("new", true)), "secret", ""))
+	require.NoError(t, <-stopped)
+	_, err := finish()
+	assert.ErrorContains(t, err, "stopped (requested)")
+}
+
 func TestCallersWithTwoSpecsEachGetTheirOwn(t *testing.T) {
 	h := newHost(t, engine.Options{})
 	pool := h.pool(gosdk.PoolOptions{})
