@@ -41,6 +41,19 @@ func outlastProbes(t *testing.T, pool *gosdk.Pool) {
 	awaitProbes(t, ask(t, pool, sdkSpec(modern)), 6)
 }
 
+func TestAServerOverItsMemoryLimitFailsItsCallAndComesBack(t *testing.T) {
+	h := newHost(t, engine.Options{})
+	pool, spec := h.pool(gosdk.PoolOptions{}), sdkSpec(legacy)
+	spec.MaxMemory = 150 << 20
+	_, err := try(t.Context(), ask(t, pool, spec), "grow", "")
+	ended, ok := errors.AsType[*gosdk.ExitError](err)
+	require.True(t, ok, err)
+	assert.Equal(t, events.CauseMemory, ended.Exit.Cause)
+	assert.ErrorContains(t, err, "over its memory limit of 150 MiB")
+	assert.Equal(t, "hello", call(t, ask(t, pool, spec), "echo", "hello"))
+	assert.Len(t, h.logged(events.CooldownStarted), 1)
+}
+
 func TestHungServerIsFoundWithItsErasProbe(t *testing.T) {
 	t.Parallel()
 	for tr, method := range map[trait]string{modern: "server/discover", legacy: "ping"} {

@@ -211,6 +211,12 @@ func (p *peer) tools() map[string]func(*mcp.CallToolRequest, string) string {
 		},
 		// freeze answers, and then never reads again.
 		"freeze": func(req, string) string { p.serial.Lock(); return "frozen" },
+		// grow takes 160 MiB, and never answers.
+		"grow": func(req, string) string {
+			held := strings.Repeat("x", 160<<20)
+			time.Sleep(fixture.Patience)
+			return held[:1]
+		},
 		"hang-up": func(req, string) string {
 			fixture.Must(os.Stdout.Close())
 			time.Sleep(fixture.Patience)
