@@ -239,6 +239,7 @@ func TestGuardWaitsOutACooldownUnlessItIsTold(t *testing.T) {
 	g.signal(syscall.SIGTERM)
 	g.diedOf(syscall.SIGTERM)
 	assert.False(t, s.events(events.SpawnRequested)[1].Time.Before(s.events(events.CooldownStarted)[0].Until))
+	assert.NotContains(t, g.stderr.String(), "'mcplc cooldown clear'", "that would lift every server's cooldown")
 }
 
 func TestStopEndsAGuardDuringACooldown(t *testing.T) {

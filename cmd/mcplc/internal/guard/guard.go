@@ -13,6 +13,7 @@ import (
 	"github.com/mcplc/mcplc/engine"
 	"github.com/mcplc/mcplc/events"
 	"github.com/mcplc/mcplc/internal/exitstatus"
+	"github.com/mcplc/mcplc/internal/plain"
 )
 
 // retryPause is the longest that a cooldown goes on after somebody has lifted it.
@@ -104,7 +105,8 @@ func (g *guard) start(why string) (*engine.Server, error) {
 			return host, err
 		}
 		if !told {
-			g.Warn(fmt.Sprintf("%v; waiting, unless 'mcplc cooldown clear' lifts that", err))
+			lift := append([]string{"mcplc", "cooldown", "clear"}, plain.ServerArgs(g.Spec.Scope, g.Spec.Name)...)
+			g.Warn(fmt.Sprintf("%v; waiting, unless '%s' lifts that", err, plain.Command(lift...)))
 		}
 		g.signals.waiting()
 		select {
