@@ -66,7 +66,6 @@ func (c *runCall) run(cmd *cobra.Command, command []string) (status int, err err
 	if launch.IsInit() {
 		return launch.Init()
 	}
-	launch.TuneRuntime()
 	signals, lineage := caller.Signals(), caller.Find()
 	notices := caller.NewNotices(os.Stderr)
 	defer notices.Flush()

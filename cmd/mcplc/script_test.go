@@ -6,6 +6,7 @@ import (
 
 	"github.com/rogpeppe/go-internal/testscript"
 
+	"github.com/mcplc/mcplc/cmd/mcplc/internal/oneproc"
 	"github.com/mcplc/mcplc/internal/fixture"
 )
 
@@ -13,6 +14,7 @@ import (
 var programs = map[string]func(){"mcplc": main}
 
 func TestMain(m *testing.M) {
+	oneproc.Undo()
 	fixture.Main()
 	testscript.Main(m, programs)
 }

@@ -112,6 +112,7 @@ func (l *Launcher) Woken() <-chan struct{} {
 
 // Start starts a copy of the server.
 func (l *Launcher) Start(ctx context.Context, why string) (session.Server, error) {
+	TuneRuntime()
 	server, err := l.spawn(ctx, &l.recorded, l.Options, why)
 	// An exec would wait for the thread that a disk is holding up.
 	if err != nil && (l.started || !canExec || errors.Is(err, os.ErrDeadlineExceeded)) && ctx.Err() == nil && l.fallsBack(err) {

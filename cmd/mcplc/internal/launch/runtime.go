@@ -3,6 +3,7 @@ package launch
 import (
 	"runtime"
 	"runtime/debug"
+	"sync"
 	"time"
 
 	"github.com/mcplc/mcplc/internal/pipes"
@@ -13,15 +14,15 @@ import (
 // log, signals, the poller and both processors.
 const spareThreads = 10
 
-// TuneRuntime tunes the runtime for a process that runs once per server, all day, and is
-// nearly always idle.
-func TuneRuntime() {
+// TuneRuntime tunes the runtime for a process that runs one server, all day, and is nearly
+// always idle. It comes before the first start, which a dormant wrapper may never make.
+var TuneRuntime = sync.OnceFunc(func() {
 	pipes.UseBlockingReads()
 	// Each direction's read occupies a processor. With one, each message would wait for the
 	// runtime to take it back; with dozens, each would cost memory.
 	runtime.GOMAXPROCS(2)
 	threads.Reserve(spareThreads)
-}
+})
 
 // shrinkSoon gives back the memory that served a server which has gone to sleep. The heap is
 // too small for the runtime ever to do that.
