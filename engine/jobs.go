@@ -67,7 +67,9 @@ func (s *Server) tellOfJobs(e events.Event) (told bool) {
 		}
 	}
 	unnamed := func(p events.Process) bool { return !slices.ContainsFunc(s.named, p.Same) }
-	if e.Signal == events.SIGKILL && slices.ContainsFunc(e.Processes, unnamed) {
+	// No grace would have helped a server that hung or kept growing.
+	cause := s.frames.StopCause()
+	if e.Signal == events.SIGKILL && slices.ContainsFunc(e.Processes, unnamed) && cause != events.CauseMemory && cause != events.CauseHung {
 		s.eng.notices.say(slog.LevelWarn, s.label()+" "+killed(e)+"; if it needs more time, raise --grace")
 	}
 	return true

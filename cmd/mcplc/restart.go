@@ -59,7 +59,7 @@ func printRestarts(cmd *cobra.Command, asJSON bool, restarts []engine.Restart) e
 		case r.Reason != "":
 			result = "not restarted"
 		case r.Next == "":
-			result = "stopped; its next use starts it"
+			result = "stopped; its owner starts the next"
 		case !r.Ready:
 			result += "; no reply yet"
 		}

@@ -98,6 +98,7 @@ func TestRunKillsATreeThatGrowsPastItsLimit(t *testing.T) {
 	require.NoError(t, err, "it is back")
 	w.hangUp().exits(0)
 
+	require.NotContains(t, w.stderr.String(), "raise --grace")
 	stop := s.events(events.StopRequested)[0]
 	require.Equal(t, events.CauseMemory, stop.Cause)
 	require.Greater(t, s.events(events.Exited)[0].Memory, uint64(150<<20))
@@ -142,7 +143,8 @@ func TestRunLeavesASlowServerThatIsThere(t *testing.T) {
 		"it reports progress": func(t *testing.T, w *runWrapper) {
 			require.NoError(t, w.greeted().Begin("progress", ""))
 			out := bufio.NewScanner(w.stdout)
-			for out.Scan() && strings.Contains(out.Text(), "notifications/progress") {
+			for range 150 + 1 {
+				require.True(t, out.Scan())
 			}
 			require.Contains(t, out.Text(), "done")
 		},
