@@ -73,6 +73,22 @@ func TestRunIsNoMorePatientThanTheClient(t *testing.T) {
 	}
 }
 
+func TestStopHurriesAStopThatIsUnderWay(t *testing.T) {
+	inEachMode(t, func(t *testing.T, s *runSite, mode string) {
+		w := s.run(patiently(mode), fixture.Deaf).greeted().hangUp()
+		s.await(1, events.StopRequested)
+		out, err := s.command("mcplc", "stop", "fixture").CombinedOutput()
+		require.NoError(t, err, string(out))
+		assert.Contains(t, string(out), "ended by SIGTERM")
+		w.exits(0)
+		signals := s.events(events.KillSent)
+		require.Len(t, signals, 1)
+		assert.Equal(t, events.ActorOwner, signals[0].Actor)
+		assert.Len(t, s.events(events.Spawned), 1)
+		assert.Empty(t, s.events(events.CooldownStarted))
+	})
+}
+
 func TestRunTakesASignalPastItForTheClientsClose(t *testing.T) {
 	inEachMode(t, func(t *testing.T, s *runSite, mode string) {
 		w := s.run([]string{mode}, fixture.Deaf).greeted()

@@ -134,6 +134,7 @@ func TestRunReportsALongCooldownOnlyIfAllowedOne(t *testing.T) {
 	logtest.Write(t, s.dir, tenth)
 
 	w := run("1h")
+	w.hearsWhy("no key; lift that with: mcplc cooldown clear")
 	w.exits(75)
 	assert.Regexp(t, `^mcplc: .* for \d+m.* 10 failures in a row: .*no key; .*\n$`, w.stderr.String())
 	assert.Contains(t, w.stderr.String(), plain.Command("mcplc", "cooldown", "clear", "--dir", s.dir, "fixture")+"\n")
