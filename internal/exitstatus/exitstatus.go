@@ -30,13 +30,13 @@ func Describe(code *int, signal events.Signal) string {
 	return "ended with a status that nobody saw"
 }
 
-// LastLines returns the end of stderr as one line. Indented lines are left out:
-// as a rule they are a stack trace, which would crowd out its message.
+// LastLines returns the end of stderr as one line, without colour codes. Indented lines are
+// left out: as a rule they are a stack trace, which would crowd out its message.
 func LastLines(stderr string) string {
 	const maxLines, maxBytes = 3, 200
 	var lines []string
-	for line := range strings.Lines(stderr) {
-		if text := strings.TrimSpace(line); len(text) > 1 && line[0] != ' ' && line[0] != '\t' {
+	for line := range strings.Lines(plain.Unstyled(stderr)) {
+		if text := strings.TrimSpace(line); len(text) > 1 && line[0] != ' ' {
 			lines = append(lines, plain.Text(plain.Clip(text, maxBytes)))
 		}
 	}
