@@ -41,6 +41,15 @@ func TestAFollowerSeesAPromptOnce(t *testing.T) {
 	assert.Equal(t, []string{"one", "enter WDJB-MJHT: ", "last"}, append(seen, next(t, r)...))
 }
 
+func TestALineThatKeepsGrowingIsShown(t *testing.T) {
+	d := In(t.TempDir())
+	w := &Writer{dir: d, id: "a", stream: redact.New(nil, nil).Stream()}
+	for range maxUnnoted {
+		w.write(queue{pieces: []piece{{time.Now(), []byte(".")}}}, false)
+	}
+	assert.Equal(t, []string{strings.Repeat(".", maxUnnoted)}, next(t, d.NewReader("a")))
+}
+
 func TestAFloodOnAFrozenDiskKeepsItsEnd(t *testing.T) {
 	d := In(t.TempDir())
 	w := &Writer{dir: d, id: "a", isOpen: noneOpen, closing: make(chan struct{}), closed: make(chan struct{}), stream: redact.New(nil, nil).Stream()}

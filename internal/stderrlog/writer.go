@@ -23,6 +23,8 @@ const (
 	maxQueued = partSize / 2
 	// pause follows each round of writes. With maxQueued it bounds the cost of a flood.
 	pause = 50 * time.Millisecond
+	// A line that keeps growing, as a row of dots does, is noted after so many rounds.
+	maxUnnoted = 20
 	// Text that arrives within sameTime shares a time, in pieces of up to pieceSize.
 	sameTime  = 10 * time.Millisecond
 	pieceSize = 16 << 10
@@ -52,6 +54,7 @@ type Writer struct {
 	noted        []byte // what the note's file holds
 	part, size   int
 	untilPruning int
+	unnoted      int  // the rounds since a line ended or the unfinished one was noted
 	lost         bool // text could not be written, and the file does not say so yet
 }
 
@@ -172,7 +175,7 @@ func (w *Writer) write(q queue, last bool) {
 	for _, p := range q.pieces {
 		if lines := w.stream.Lines(p.text); lines != "" {
 			put(p.time, lines)
-			unfinished.Text = ""
+			unfinished.Text, w.unnoted = "", 0
 		}
 		if unfinished.Text == "" {
 			unfinished.Time = p.time
@@ -181,8 +184,8 @@ func (w *Writer) write(q queue, last bool) {
 	if last {
 		put(unfinished.Time, w.stream.Unfinished())
 		unfinished.Text = ""
-	} else if len(q.pieces) == 0 {
-		unfinished.Text = w.stream.Unfinished()
+	} else if w.unnoted++; len(q.pieces) == 0 || w.unnoted >= maxUnnoted {
+		unfinished.Text, w.unnoted = w.stream.Unfinished(), 0
 	}
 	w.append(out)
 	w.writeNote()
