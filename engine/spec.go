@@ -77,7 +77,7 @@ type Spec struct {
 	// the caller's promise to start another when one is needed.
 	Restartable bool
 	// Host, if set, says that the command is no server but a program that runs them.
-	Host *Host
+	Host *Host `json:"-"`
 }
 
 const minHangTimeout = 100 * time.Millisecond

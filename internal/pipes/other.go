@@ -9,6 +9,3 @@ import "os"
 func widen(*os.File) {}
 
 func makeBlocking(f *os.File) End { return Wrap(f) }
-
-// halfClosed adds nothing: the BSDs report a socket that was shut down as POLLHUP.
-const halfClosed = 0
