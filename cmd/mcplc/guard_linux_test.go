@@ -2,6 +2,7 @@ package main
 
 import (
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -53,6 +54,31 @@ func TestAGuardsKeeperSparesWhatAWrapperSpares(t *testing.T) {
 	g.diedOf(syscall.SIGKILL)
 	s.await(2, events.Reaped)
 	assert.Equal(t, []fixture.Process{s.tree.Find(fixture.Child)}, s.tree.Alive())
+}
+
+// Both keepers stay for the back end, and the guard's is the first to find it unused.
+func TestAWrappersKeeperEndsItsSharedBackEndBelowAGuard(t *testing.T) {
+	t.Parallel()
+	s := newRunSite(t)
+	dir, err := os.MkdirTemp("", "mcplc") // short, as a socket's path must be
+	require.NoError(t, err)
+	t.Cleanup(func() { _ = os.RemoveAll(dir) })
+	socket := filepath.Join(dir, "socket")
+	backEnd := s.server(fixture.Deaf, fixture.Listen(socket), fixture.As(fixture.Child))
+	script := `setsid -f '` + strings.Join(backEnd, `' '`) + `' </dev/null >/dev/null 2>&1; exec "$@"`
+	wrapper := []string{"mcplc", "run", "--name=fixture", "--grace=500ms", "--", "sh", "-c", script, "sh"}
+	g := s.guard(nil, append(wrapper, s.server(fixture.Polite)...)...)
+	user, err := fixture.Connect(socket)
+	require.NoError(t, err)
+	s.tree.Await(3)
+
+	g.hangUp().exits(0)
+	require.Equal(t, []fixture.Process{s.tree.Find(fixture.Child)}, s.tree.Alive())
+	require.NoError(t, user.Close())
+	s.await(2, events.SharedEnded)
+	assert.Empty(t, s.tree.Alive())
+	assert.Empty(t, s.eventsOf("gateway", events.KillSent))
+	assert.Len(t, s.eventsOf("fixture", events.KillSent), 1)
 }
 
 func TestGuardDiesOfAFaultQuietly(t *testing.T) {

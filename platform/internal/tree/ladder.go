@@ -88,13 +88,13 @@ func (t *Tree) Told() { t.told.Store(true) }
 func (t *Tree) End(ctx context.Context, ownerDied bool, record Record) events.Event {
 	l := t.newLadder(record)
 	l.ownerDied, l.orphaned = ownerDied, t.told.Load()
-	if t.claim.Cleanup.Host {
-		l.awaitWrappers(ctx)
-	}
 	return l.end(ctx)
 }
 
 func (l *ladder) end(ctx context.Context) events.Event {
+	if l.claim.Cleanup.Host {
+		l.awaitWrappers(ctx)
+	}
 	closing, ok := l.terminate(ctx)
 	if !ok {
 		closing = l.kill(context.WithoutCancel(ctx))
