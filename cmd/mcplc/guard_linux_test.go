@@ -56,14 +56,33 @@ func TestAGuardsKeeperSparesWhatAWrapperSpares(t *testing.T) {
 	assert.Equal(t, []fixture.Process{s.tree.Find(fixture.Child)}, s.tree.Alive())
 }
 
+func shortSocketPath(t *testing.T) string {
+	dir, err := os.MkdirTemp("", "mcplc")
+	require.NoError(t, err)
+	t.Cleanup(func() { _ = os.RemoveAll(dir) })
+	return filepath.Join(dir, "socket")
+}
+
+// Python's SDK starts each server in a session of its own, where a back end would be.
+func TestGuardAwaitsADetachedWrapperWhoseServerHasAVisitor(t *testing.T) {
+	t.Parallel()
+	s, socket := newRunSite(t), shortSocketPath(t)
+	g := s.guard(nil, append([]string{"setsid", "mcplc"}, s.words([]string{"--grace=500ms"}, fixture.Deaf, fixture.Listen(socket))...)...)
+	visitor, err := fixture.Connect(socket)
+	require.NoError(t, err)
+	defer visitor.Close()
+
+	g.send("exit 1\n")
+	g.exits(1)
+	assert.Empty(t, s.tree.Alive())
+	assert.False(t, s.eventsOf("gateway", events.Reaped)[0].Shares())
+}
+
 // Both keepers stay for the back end, and the guard's is the first to find it unused.
 func TestAWrappersKeeperEndsItsSharedBackEndBelowAGuard(t *testing.T) {
 	t.Parallel()
 	s := newRunSite(t)
-	dir, err := os.MkdirTemp("", "mcplc") // short, as a socket's path must be
-	require.NoError(t, err)
-	t.Cleanup(func() { _ = os.RemoveAll(dir) })
-	socket := filepath.Join(dir, "socket")
+	socket := shortSocketPath(t)
 	backEnd := s.server(fixture.Deaf, fixture.Listen(socket), fixture.As(fixture.Child))
 	script := `setsid -f '` + strings.Join(backEnd, `' '`) + `' </dev/null >/dev/null 2>&1; exec "$@"`
 	wrapper := []string{"mcplc", "run", "--name=fixture", "--grace=500ms", "--", "sh", "-c", script, "sh"}

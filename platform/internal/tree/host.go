@@ -111,10 +111,16 @@ func (l *ladder) wrappers() (wrappers, members Members) {
 	}
 	s, _ := l.snapshot(l.scan) // the ladder looks again, and reports what cannot be read
 	members = s.members.targets()
-	return members.where(func(m Member) bool {
+	// A wrapper in a session of its own is marked with a server that has a dashboard open, say,
+	// but ends that all the same. One below a back end has its client still, and a keeper may stay.
+	shared := s.members.shared()
+	leaving := shared.where(func(m Member) bool {
+		return !slices.ContainsFunc(shared, func(parent Member) bool { return parent.PID == m.PPID })
+	})
+	return slices.Concat(members, leaving).where(func(m Member) bool {
 		args := l.table.Program(m.PID).Args
 		return len(args) > 1 && !m.Protected && !m.Same(l.claim.Leader.Identity) &&
-			(args[0] == KeeperName || baseName(args[0]) == "mcplc" && slices.Contains(args, "run"))
+			(args[0] == KeeperName && m.Spared == "" || baseName(args[0]) == "mcplc" && slices.Contains(args, "run"))
 	}), members
 }
 
