@@ -1,6 +1,7 @@
 package main
 
 import (
+	"flag"
 	"path/filepath"
 	"testing"
 
@@ -16,6 +17,7 @@ var programs = map[string]func(){"mcplc": main}
 func TestMain(m *testing.M) {
 	oneproc.Undo()
 	fixture.Main()
+	_ = flag.Set("test.parallel", "6") // the tests mostly wait
 	testscript.Main(m, programs)
 }
 

@@ -41,7 +41,6 @@ var benchmarks = []struct {
 	{"keeper", keeperCost}, {"thousand", thousandServers}, {"cycles", cycles}, {"scaling", scaling},
 	{"listing", listServers},
 	{"big-config", bigConfig},
-	{"redact", redactArguments},
 	{"redact", redactArguments}, {"explain", explainRecent},
 	{"cooldowns", manyCooldowns},
 	{"lazy-list", withNPM(lazyList)}, {"lazy-call", withNPM(lazyCall)}, {"lazy-memory", withNPM(lazyMemory)},

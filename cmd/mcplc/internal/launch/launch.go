@@ -67,6 +67,7 @@ func (l *Launcher) open(ctx context.Context, h *host, opts engine.Options) (err 
 		if h.Engine, err = engine.Open(ctx, opts); err == nil && l.Lasting {
 			h.standby, err = h.Standby(l.Spec, l.Restart)
 		}
+		shrinkIfLarge()
 	}
 	return err
 }

@@ -27,3 +27,13 @@ var TuneRuntime = sync.OnceFunc(func() {
 // shrinkSoon gives back the memory that served a server which has gone to sleep. The heap is
 // too small for the runtime ever to do that.
 func shrinkSoon() { time.AfterFunc(time.Second, debug.FreeOSMemory) }
+
+// shrinkIfLarge gives back what went into reading large ledgers. For small ones a collection
+// would cost more memory than it frees.
+func shrinkIfLarge() {
+	const large = 2 << 20
+	var stats runtime.MemStats
+	if runtime.ReadMemStats(&stats); stats.TotalAlloc > large {
+		shrinkSoon()
+	}
+}
