@@ -110,7 +110,7 @@ func (e *Engine) Shutdown(ctx context.Context) error {
 		scopes[w.scope] = true
 	}
 	e.mu.Unlock()
-	return e.shutdown(ctx, scopes)
+	return e.shutdown(ctx, scopes, "")
 }
 
 // ShutdownScope stops this engine's servers in a scope in parallel, those still
@@ -119,10 +119,10 @@ func (e *Engine) Shutdown(ctx context.Context) error {
 // names each. It takes at most [Options.ShutdownTimeout], and turns to SIGKILL in time
 // for that or when ctx ends.
 func (e *Engine) ShutdownScope(ctx context.Context, scope string) error {
-	return e.shutdown(ctx, map[string]bool{scope: true})
+	return e.shutdown(ctx, map[string]bool{scope: true}, "its scope was shut down")
 }
 
-func (e *Engine) shutdown(ctx context.Context, scopes map[string]bool) error {
+func (e *Engine) shutdown(ctx context.Context, scopes map[string]bool, reason string) error {
 	if err := e.enter(); err != nil {
 		return err
 	}
@@ -144,7 +144,7 @@ func (e *Engine) shutdown(ctx context.Context, scopes map[string]bool) error {
 		_, logErr := e.stopDormant(StopRequest{Cause: events.CauseShutdown}, func(in projector.Instance) bool { return in.Run == e.Run() && scopes[in.Scope] })
 		reaped <- errors.Join(err, logErr)
 	})
-	errs := []error{stopAll(graceCtx, deadline.Done(), e.find(func(s *Server) bool { return scopes[s.scope] }), lifecycle.Stop{Cause: events.CauseShutdown})}
+	errs := []error{stopAll(graceCtx, deadline.Done(), e.find(func(s *Server) bool { return scopes[s.scope] }), lifecycle.Stop{Cause: events.CauseShutdown, Reason: reason})}
 	select {
 	case err := <-reaped:
 		errs = append(errs, err)

@@ -69,6 +69,7 @@ type Engine struct {
 	awaited    []events.InstanceID // the ending copies that the next spawn waits for
 	standbys   []*Standby
 	stuck      []*Server
+	refused    map[subject]time.Time // when a refusal was last recorded
 	scopes     map[string]bool
 	scopesKept int // by the last pruning
 	tracking   map[*tracking]bool
@@ -156,7 +157,8 @@ func (e *Engine) describeRun() events.Event {
 		Kind: events.RunStarted, Time: now, Run: events.RunID(e.sys.newID()), PID: lineage[0].PID,
 		Place: new(e.sys.place()), Owner: new(lineage[0].Process()),
 		Command: abridge(e.redactor.Args(os.Args)), Dir: dir,
-		Zone: now.Format("MST -07:00"), Version: version.String(), Client: e.opts.Client,
+		Zone: now.Format("MST -07:00"), Version: version.String(), Module: version.Host(),
+		Client: e.opts.Client, ClientPID: e.opts.ClientPID,
 	}
 	for _, ancestor := range lineage[1:] {
 		started.Ancestors = append(started.Ancestors, ancestor.Identity)

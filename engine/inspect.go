@@ -10,6 +10,7 @@ import (
 
 	"github.com/mcplc/mcplc/events"
 	"github.com/mcplc/mcplc/internal/statedir"
+	"github.com/mcplc/mcplc/internal/stderrlog"
 	"github.com/mcplc/mcplc/platform"
 	"github.com/mcplc/mcplc/projector"
 	"github.com/mcplc/mcplc/store"
@@ -39,8 +40,9 @@ type RunStatus struct {
 type InstanceStatus struct {
 	projector.Instance
 	// Owner is the liveness of its run, and Client the MCP client that the run serves.
-	Owner  Liveness `json:"owner_liveness"`
-	Client string   `json:"client,omitempty"`
+	Owner     Liveness `json:"owner_liveness"`
+	Client    string   `json:"client,omitempty"`
+	ClientPID int      `json:"client_pid,omitempty"`
 	// Abandoned is set if a reap would take it.
 	Abandoned  bool `json:"abandoned,omitempty"`
 	Unverified bool `json:"unverified,omitempty"`
@@ -49,6 +51,12 @@ type InstanceStatus struct {
 	Memory uint64        `json:"memory_bytes"`
 	CPU    time.Duration `json:"cpu_ns"`
 	Age    time.Duration `json:"age_ns"`
+	// Footprint is the tree's memory with shared pages counted once.
+	Footprint uint64 `json:"footprint_bytes"`
+	// LastUse and Waiting, its oldest calls in flight, are as its owner noted them, up to
+	// 3 s ago. A dormant server has the last use of its previous instance.
+	LastUse time.Time        `json:"last_use,omitzero"`
+	Waiting []events.Request `json:"waiting,omitempty"`
 }
 
 // CooldownStatus is a cooldown and what is left of it. With nothing left, it still
@@ -82,7 +90,16 @@ func Inspect(ctx context.Context, dir string) (Status, error) {
 			return Status{}, err
 		}
 	}
-	return statusOf(sys, ledgers), err
+	status := statusOf(sys, ledgers)
+	for i, in := range status.Active {
+		note, _ := stderrlog.In(dir).Note(in.ID) // it may keep none
+		status.Active[i].LastUse, status.Active[i].Waiting = note.LastUse, note.Waiting
+	}
+	for i, in := range status.Dormant {
+		note, _ := stderrlog.In(dir).Note(in.Previous)
+		status.Dormant[i].LastUse = note.LastUse
+	}
+	return status, err
 }
 
 func statusOf(sys system, ledgers *projector.Ledgers) Status {
@@ -96,7 +113,8 @@ func statusOf(sys system, ledgers *projector.Ledgers) Status {
 		i := slices.IndexFunc(status.Runs, func(run RunStatus) bool { return run.ID == in.Run })
 		if i >= 0 && status.Runs[i].Liveness != Dead {
 			status.Dormant = append(status.Dormant, InstanceStatus{
-				Instance: in, Owner: status.Runs[i].Liveness, Client: status.Runs[i].Client, Age: max(0, time.Since(in.Time)),
+				Instance: in, Owner: status.Runs[i].Liveness, Client: status.Runs[i].Client, ClientPID: status.Runs[i].ClientPID,
+				Age: max(0, time.Since(in.Time)),
 			})
 		}
 	}
@@ -130,12 +148,13 @@ func (in entry) status(sys system) (_ InstanceStatus, err error) {
 		members, err = treeOf(sys, in.run, in.Instance).Members()
 	}
 	s := InstanceStatus{
-		Instance: in.Instance, Owner: in.owner, Client: in.run.Client, Abandoned: in.abandoned(),
+		Instance: in.Instance, Owner: in.owner, Client: in.run.Client, ClientPID: in.run.ClientPID, Abandoned: in.abandoned(),
 		Unverified: err != nil || !visible,
 		Count:      len(members), Age: max(0, time.Since(in.Time)),
 	}
 	s.Processes = members.Processes()
 	s.Memory, s.CPU = members.Usage()
+	s.Footprint = members.Footprint(sys.table())
 	if in.abandoned() && !s.State.Orphan() {
 		s.State = projector.Orphaned
 	}

@@ -127,7 +127,7 @@ func (l *loop) step(in lifecycle.Input) {
 		case lifecycle.SetTimer:
 			l.timer = time.After(time.Until(effect.At))
 		case lifecycle.Record:
-			l.record(effect.Event)
+			l.recordObserved(effect.Event)
 		case lifecycle.RecordExit:
 			l.recordExit(effect)
 		case lifecycle.Climb:
@@ -182,6 +182,7 @@ func (s *Server) sample(ctx context.Context, seen func(platform.Members)) {
 	s.tree.Watch(ctx, func(members platform.Members) {
 		s.eng.checkLog()
 		s.noteUse()
+		s.observe(!wait.Closed(s.stopping))
 		if len(members) == 0 {
 			s.tree.WakeKeeper() // if it is stopped, it is sitting on the leader's exit
 			return
@@ -207,7 +208,7 @@ func (l *loop) recordExit(x lifecycle.RecordExit) {
 		l.signalled.Store(true)
 	}
 	x = l.withHost(x)
-	if !x.Replied && wait.Closed(l.frames.Ready()) { // a reply that is read late was written before the end
+	if refused := l.observe(false); !refused && !x.Replied && wait.Closed(l.frames.Ready()) { // a reply that is read late was written before the end
 		l.record(events.Event{Kind: events.Ready, Time: exited.Time, Duration: exited.Duration})
 	}
 	var mu sync.Mutex

@@ -55,6 +55,8 @@ type Options struct {
 	// that client's name. An exit that the client's own signal may have caused then waits
 	// half a second for a close, and a start gives way to a copy that is ending: see [Exit.Retry].
 	Client string
+	// ClientPID is that client's pid, if it is known.
+	ClientPID int
 }
 
 // Recovery says when an engine reaps what dead runs left. Spawn always reaps the

@@ -51,6 +51,9 @@ func (e *Engine) spawn(ctx context.Context, spec Spec, standby *Standby, why str
 		if errors.Is(err, context.Canceled) && ctx.Err() != nil {
 			err = context.Cause(ctx)
 		}
+		if errors.Is(err, ErrCap) {
+			s.recordRefusal(err)
+		}
 		s.abandon()
 		return nil, err
 	}

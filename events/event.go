@@ -91,6 +91,11 @@ type Event struct {
 	Drain time.Duration `json:"drain_ns,omitempty" cbor:"90,keyasint,omitempty"`
 	// Restartable says that the instance's holder would start another in its place.
 	Restartable bool `json:"restartable,omitempty" cbor:"91,keyasint,omitempty"`
+
+	Handshake Handshake `json:"handshake,omitempty" cbor:"110,keyasint,omitempty"`
+	// Module is the main Go module of a host other than mcplc, with its version.
+	Module    string `json:"module,omitempty" cbor:"111,keyasint,omitempty"`
+	ClientPID int    `json:"client_pid,omitempty" cbor:"112,keyasint,omitempty"`
 }
 
 // Shares reports whether the event closes an instance but leaves a back end running for
@@ -98,6 +103,16 @@ type Event struct {
 func (e *Event) Shares() bool {
 	return e.Kind == Reaped && slices.ContainsFunc(e.Processes, func(p Process) bool { return p.Spared == SparedShared })
 }
+
+// Handshake is how a handshake stands that did not simply succeed.
+type Handshake string
+
+// The states of such a handshake.
+const (
+	HandshakeOverdue Handshake = "overdue" // it has had no answer for 10 s
+	HandshakeRefused Handshake = "refused" // the answer was an error
+	HandshakeDone    Handshake = "done"    // it succeeded after one of those
+)
 
 // Request is a JSON-RPC request that had no answer. Its arguments are never kept.
 type Request struct {

@@ -24,6 +24,8 @@ const (
 	// SpawnRequested: the intent, durable before the command starts. Command, Dir,
 	// Fingerprint, Cleanup, Restartable, and a Reason if the server could have stayed dormant.
 	SpawnRequested Kind = "spawn_requested"
+	// SpawnRefused: a limit on copies refused a start. Scope, Server, Reason, and no Instance.
+	SpawnRefused Kind = "spawn_refused"
 	// Spawned: the command started. Leader, PID, PGID, Containment.
 	Spawned Kind = "spawned"
 	// SpawnFailed: the command never started; closes the instance. Reason.
@@ -34,6 +36,17 @@ const (
 	Adopted Kind = "adopted"
 	// Ready: the server's first JSON-RPC reply. Duration since it was spawned.
 	Ready Kind = "ready"
+	// HandshakeChanged: the handshake went wrong, or succeeded after that. Handshake, and
+	// for a refusal the server's words as Reason.
+	HandshakeChanged Kind = "handshake"
+	// CallsOverdue: the Requests that have long had no answer changed. It has none once
+	// they are all over.
+	CallsOverdue Kind = "calls_overdue"
+	// CallsCancelled: the client gave up on Requests after a long wait.
+	CallsCancelled Kind = "calls_cancelled"
+	// StrayOutput: the server wrote a line to stdout that is not JSON-RPC. Reason is the
+	// beginning of the first.
+	StrayOutput Kind = "stray_output"
 	// DescendantsSeen: the tree's members changed. Processes lists all of them, the
 	// leader and the spared included, but may leave out those that come and go.
 	DescendantsSeen Kind = "descendants_seen"
@@ -89,6 +102,7 @@ func Kinds() []Kind {
 		RunStarted, RunEnded, RunCrashed,
 		Dormant, SpawnRequested, Spawned, SpawnFailed, Adopted, Ready, DescendantsSeen, KeeperLost,
 		RestartRequested, StopRequested, Exited, OrphanDetected, KillSent, KillRefused, ContainersRemoved, ReapFailed, Reaped, SharedEnded,
+		SpawnRefused, HandshakeChanged, CallsOverdue, CallsCancelled, StrayOutput,
 		CooldownStarted, CooldownCleared,
 		TaskFailed, LogDamaged, Lost,
 	}

@@ -29,6 +29,7 @@ type Run struct {
 	Command   []string          `json:"command,omitempty"`
 	Dir       string            `json:"cwd,omitempty"`
 	Client    string            `json:"client,omitempty"`
+	ClientPID int               `json:"client_pid,omitempty"`
 	// LastSeen is the time of the latest event that the run wrote about itself.
 	LastSeen time.Time `json:"last_seen"`
 }

@@ -89,7 +89,7 @@ func (l *Ledgers) startRun(e *events.Event) {
 	run := &Run{
 		ID: e.Run, Seq: e.Seq, Time: e.Time, State: RunOpen, LastSeen: e.Time,
 		PID: owner.PID, Owner: owner, Ancestors: e.Ancestors, Place: valueOf(e.Place),
-		Command: e.Command, Dir: e.Dir, Client: e.Client,
+		Command: e.Command, Dir: e.Dir, Client: e.Client, ClientPID: e.ClientPID,
 	}
 	l.runs[e.Run] = run
 }

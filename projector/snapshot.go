@@ -12,7 +12,7 @@ import (
 
 // Revision names the rules by which events are folded. Raise it whenever they
 // change, so that no version trusts a snapshot folded by another.
-func (*Ledgers) Revision() uint32 { return 4 }
+func (*Ledgers) Revision() uint32 { return 5 }
 
 // Snapshot encodes the ledgers. Equal ledgers give equal bytes. The entries' JSON
 // names are the keys, so a checkpoint stays readable as fields are added.

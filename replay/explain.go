@@ -104,6 +104,7 @@ func (s *source) fold(ctx context.Context, upTo uint64, instance func(*story.Ins
 
 func (rep *report) observe(e *events.Event) {
 	const few = 3
+	rep.analyzer.Event(e)
 	if e.Time.After(rep.ends) {
 		rep.ends = e.Time
 	}
@@ -134,6 +135,9 @@ func (rep *report) explanation() *Explanation {
 			Live: inst.Live(), Stderr: inst.LastStderr(),
 		})
 	}
+	if e := rep.result.Dormant; e != nil {
+		x.Accounts = append(x.Accounts, rep.dormantAccount(e))
+	}
 	for _, h := range analysis.Findings(rep.result.Servers) {
 		x.Patterns = append(x.Patterns, Pattern{
 			Kind: PatternKind(h.Pattern), Scope: h.Server.Scope, Server: h.Server.Server, Count: h.Count,
@@ -141,12 +145,32 @@ func (rep *report) explanation() *Explanation {
 		})
 	}
 	for _, s := range rep.result.Servers {
+		if s.Starts == 0 {
+			continue
+		}
 		x.Servers = append(x.Servers, Tally{
 			Scope: s.Scope, Server: s.Server, Starts: s.Starts, Failures: s.Failures, Orphans: s.Orphans, ForcedKills: s.ForcedKills,
 			Instance: s.LastID, Started: s.LastStart, Outcome: Outcome(s.Last), Presumed: s.Presumed, Live: s.Live,
 		})
 	}
 	return x
+}
+
+// dormantAccount tells of a server that has never had a process.
+func (rep *report) dormantAccount(e *events.Event) Account {
+	run := &story.Run{ID: e.Run}
+	if !rep.result.DormancyOver {
+		beside{path: rep.path}.run(run)
+	}
+	verb, since := " was dormant from ", "No start of it is on record."
+	if run.Live {
+		verb, since = " has been dormant since ", "It has no process, and "+words.Dormancy(e.Cause)+"."
+	}
+	return Account{
+		Run: e.Run, Instance: e.Instance, Scope: e.Scope, Server: e.Server, Outcome: "dormant", Events: []events.Event{*e},
+		Headline:  words.Server(e.Scope, e.Server) + verb + words.Time(e.Time, rep.query.Zone),
+		Sentences: []string{since, "Its command: " + words.Command(e.Command)},
+	}
 }
 
 // cleanupEvents returns the events that cleaned up after a dead run.

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"fmt"
 	"io"
+	"slices"
 	"strconv"
 	"strings"
 	"text/tabwriter"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/mcplc/mcplc/events"
 	"github.com/mcplc/mcplc/internal/plain"
+	"github.com/mcplc/mcplc/replay/internal/analysis"
 	"github.com/mcplc/mcplc/replay/internal/story"
 	"github.com/mcplc/mcplc/replay/internal/words"
 )
@@ -55,7 +57,8 @@ type Account struct {
 
 // Outcome is how an instance or a run ended: "running" (no end is on record),
 // "stopped", "closed_by_client", "exited", "start_failed", "failed", "crashed",
-// "killed", "owner_died" or "unknown".
+// "killed", "handshake_timeout", "handshake_refused", "owner_died", "unknown", or "dormant"
+// for a server that has had no instance.
 type Outcome string
 
 // Pattern is something that a server did and that has a known next step.
@@ -70,7 +73,14 @@ type Pattern struct {
 	Next     string            `json:"next"`
 }
 
-// PatternKind is "stuck", "crash_loop", "out_of_memory", "over_memory_limit", "hangs",
+// withoutAccount reports whether the pattern is trouble that no one instance shows.
+func (p Pattern) withoutAccount() bool {
+	return p.Kind == PatternKind(analysis.RefusedStarts) || p.Kind == PatternKind(analysis.ManyCopies)
+}
+
+// PatternKind is "collides", "refuses_handshake", "slow_handshake", "unanswered_calls",
+// "refused_starts", "many_copies", "stray_output",
+// "stuck", "crash_loop", "out_of_memory", "over_memory_limit", "hangs",
 // "foreign_sigkill", "no_keeper",
 // "ignores_sigterm", "leaves_processes" or "ignores_stdin".
 type PatternKind string
@@ -110,6 +120,7 @@ func (x *Explanation) WriteText(w io.Writer) error {
 	switch {
 	case x.History.Last == 0:
 		t.paragraph("The log is empty.")
+	case len(x.Accounts) == 0 && slices.ContainsFunc(x.Patterns, Pattern.withoutAccount):
 	case len(x.Accounts) == 0 && query.Since.IsZero() && query.Until.IsZero() && !x.History.Begins.IsZero():
 		t.paragraph("No trouble on record since %s.", words.Time(x.History.Begins, t.zone))
 	case len(x.Accounts) == 0:

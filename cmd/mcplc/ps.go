@@ -6,13 +6,16 @@ import (
 	"io"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
 	"github.com/mcplc/mcplc/cmd/mcplc/internal/pick"
+	"github.com/mcplc/mcplc/cmd/mcplc/internal/redraw"
 	"github.com/mcplc/mcplc/engine"
+	"github.com/mcplc/mcplc/events"
 	"github.com/mcplc/mcplc/projector"
 )
 
@@ -20,28 +23,36 @@ func init() { commands = append(commands, newPsCommand) }
 
 func newPsCommand() *cobra.Command {
 	cmd := &cobra.Command{
-		Use:     "ps [NAME] [--scope S]",
+		Use:     "ps [NAME] [--scope S] [--watch]",
 		GroupID: groupServers,
 		Short:   "List running and dormant servers, orphans and cooldowns",
 		Long: `Ps lists every server in the state directory, whichever process runs it. PROCS,
-MEMORY (resident) and CPU (time used) are sums over its whole tree. It changes nothing.`,
+MEMORY (shared pages counted once) and CPU (time used) are sums over its whole tree.
+USED is how long ago it was last used. It changes nothing.`,
 		Example: "  mcplc ps\n  mcplc ps --json | jq '.orphans[].server'",
 	}
 	filter := filterArgs(cmd, pick.Names)
 	asJSON := jsonFlag(cmd)
-	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+	watch := cmd.Flags().BoolP("watch", "w", false, "redraw the list every two seconds")
+	show := func(w io.Writer) error {
 		return withStatus(cmd, func(whole engine.Status) error {
 			status := pick.Narrow(whole, filter())
 			status.Cooldowns = slices.DeleteFunc(status.Cooldowns, func(c engine.CooldownStatus) bool { return c.Left == 0 })
 			if *asJSON {
-				return printJSON(cmd.OutOrStdout(), status)
+				return printJSON(w, status)
 			}
-			nothing := "No servers are running, and nothing was left behind."
+			nothing := "No servers are running under mcplc, and none of its own is left behind.\nIt does not see those that a client starts directly; 'mcplc servers' shows which are wrapped."
 			if filter() != (engine.Filter{}) {
 				nothing = noMatch(filter(), "No such server is running", pick.Names(whole))
 			}
-			return printStatus(cmd.OutOrStdout(), status, filter(), nothing)
+			return printStatus(w, status, filter(), nothing)
 		})
+	}
+	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
+		if *watch {
+			return redraw.Every(cmd.Context(), 2*time.Second, cmd.OutOrStdout(), show)
+		}
+		return show(cmd.OutOrStdout())
 	}
 	return cmd
 }
@@ -79,16 +90,73 @@ func printInstances(w io.Writer, all []engine.InstanceStatus) error {
 		if in.PID != 0 {
 			pid = strconv.Itoa(in.PID)
 		}
-		usage := []string{strconv.Itoa(in.Count), humanize.IBytes(in.Memory), brief(in.CPU)}
+		client := cmp.Or(in.Client, "-")
+		if in.ClientPID != 0 {
+			client += "[" + strconv.Itoa(in.ClientPID) + "]"
+		}
+		usage := []string{strconv.Itoa(in.Count), humanize.IBytes(in.Footprint), brief(in.CPU)}
 		if in.Unverified {
 			usage = []string{"?", "?", "?"}
 		}
 		rows = append(rows, slices.Concat(
 			[]string{pick.ShortID(in.ID), in.Server, cmp.Or(in.Scope, "-"), state, pid},
-			usage, []string{brief(in.Age.Truncate(time.Second)), cmp.Or(in.Client, "-"), cmp.Or(in.Dir, "-")},
+			usage, []string{brief(in.Age.Truncate(time.Second)), ago(in.LastUse), client, cmp.Or(in.Dir, "-"), remark(in)},
 		))
 	}
-	return printTable(w, []string{"ID", "SERVER", "SCOPE", "STATE", "PID", "PROCS", "MEMORY", "CPU", "AGE", "CLIENT", "DIRECTORY"}, rows)
+	if err := printTable(w, []string{"ID", "SERVER", "SCOPE", "STATE", "PID", "PROCS", "MEMORY", "CPU", "AGE", "USED", "CLIENT", "DIRECTORY", "NOTE"}, rows); err != nil {
+		return err
+	}
+	_, err := fmt.Fprintf(w, "\n%s\n", totals(all))
+	return err
+}
+
+func totals(all []engine.InstanceStatus) string {
+	var dormant, unseen, processes int
+	var memory uint64
+	for _, in := range all {
+		processes, memory = processes+in.Count, memory+in.Footprint
+		if in.State == projector.Dormant {
+			dormant++
+		} else if in.Unverified {
+			unseen++
+		}
+	}
+	line := "Total: " + count(len(all), "server", "servers")
+	if dormant > 0 {
+		line += fmt.Sprintf(" (%d dormant)", dormant)
+	}
+	line += ", " + count(processes, "process", "processes") + ", " + humanize.IBytes(memory)
+	if unseen > 0 {
+		line += fmt.Sprintf(", not counting %d that cannot be seen from here", unseen)
+	}
+	return line + "."
+}
+
+func ago(t time.Time) string {
+	if t.IsZero() {
+		return "-"
+	}
+	return brief(max(0, time.Since(t)).Truncate(time.Second))
+}
+
+var dormancies = map[events.Cause]string{
+	events.CauseUnused: "not needed yet", events.CauseIdle: "stopped as idle",
+	events.CauseCooldown: "failed; to be started again", events.CauseRestart: "to be restarted",
+}
+
+// remark names the call that has waited longest, and says why a server is dormant or was started.
+func remark(in engine.InstanceStatus) string {
+	var parts []string
+	if len(in.Waiting) > 0 {
+		call := in.Waiting[0]
+		parts = append(parts, strings.TrimSpace(call.Method+" "+call.Tool)+" has waited "+ago(call.Since))
+	}
+	if in.State == projector.Dormant {
+		parts = append(parts, cmp.Or(dormancies[in.Cause], string(in.Cause)))
+	} else if in.StartedFor != "" {
+		parts = append(parts, "started because "+in.StartedFor)
+	}
+	return cmp.Or(strings.Join(parts, "; "), "-")
 }
 
 // brief writes a duration in its two largest units.

@@ -71,14 +71,15 @@ func (c *runCall) run(cmd *cobra.Command, command []string) (status int, err err
 	defer notices.Flush()
 	launcher := &launch.Launcher{
 		Options: engine.Options{
-			Dir:      cmd.Flag("dir").Value.String(),
-			Grace:    c.grace,
-			NoKeeper: c.noKeeper,
-			NoCgroup: c.noCgroup,
-			Logger:   newLogger(notices),
-			Cooldown: engine.CooldownPolicy{Max: cmp.Or(c.maxCooldown, launch.Patience)},
-			Recovery: engine.RecoverInBackground,
-			Client:   cmp.Or(lineage.Name(), "unknown"),
+			Dir:       cmd.Flag("dir").Value.String(),
+			Grace:     c.grace,
+			NoKeeper:  c.noKeeper,
+			NoCgroup:  c.noCgroup,
+			Logger:    newLogger(notices),
+			Cooldown:  engine.CooldownPolicy{Max: cmp.Or(c.maxCooldown, launch.Patience)},
+			Recovery:  engine.RecoverInBackground,
+			Client:    cmp.Or(lineage.Name(), "unknown"),
+			ClientPID: lineage.PID(),
 		},
 		Spec:   c.spec(command),
 		OrExec: c.orExec, Lasting: c.lazy || c.restart || c.idle > 0, Restart: c.restart,

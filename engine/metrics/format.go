@@ -16,9 +16,9 @@ type health struct{ damaged, saved bool }
 
 // gauges is one server as it is now.
 type gauges struct {
-	states            map[projector.State]int
-	processes, memory uint64
-	cooldown          float64
+	states                       map[projector.State]int
+	processes, memory, footprint uint64
+	cooldown                     float64
 }
 
 // foreign is the state of an instance on another host that shares the directory.
@@ -47,6 +47,7 @@ func present(t *totals, status engine.Status) map[labels]gauges {
 			g.states[in.State]++
 			g.processes += uint64(in.Count)
 			g.memory += in.Memory
+			g.footprint += in.Footprint
 		})
 	}
 	for _, c := range status.Cooldowns {
@@ -129,6 +130,7 @@ func format(t *totals, status engine.Status, h health) []byte {
 	})
 	x.family("processes", "gauge", "Processes in a server's trees now.", func(s labels) { sample(x, "", s, now[s].processes) })
 	x.family("resident_memory_bytes", "gauge", "Resident memory of those processes, summed.", func(s labels) { sample(x, "", s, now[s].memory) })
+	x.family("memory_bytes", "gauge", "Their memory with shared pages counted once.", func(s labels) { sample(x, "", s, now[s].footprint) })
 	x.family("cooldown_seconds", "gauge", "What is left of a server's longest cooldown.", func(s labels) { sample(x, "", s, now[s].cooldown) })
 
 	x.begin("missed_events_total", "counter", "Events that retention or damage took before they were counted.")

@@ -134,6 +134,8 @@ func orphans(cause events.Cause, actor events.Actor, pids ...int) events.Event {
 
 var (
 	ready   = events.Event{Kind: events.Ready, Duration: 500 * time.Millisecond}
+	overdue = events.Event{Kind: events.HandshakeChanged, Handshake: events.HandshakeOverdue}
+	refused = events.Event{Kind: events.HandshakeChanged, Handshake: events.HandshakeRefused}
 	sigkill = events.Event{Kind: events.KillSent, Signal: events.SIGKILL}
 	killed  = events.Event{Kind: events.Exited, Signal: events.SIGKILL}
 	cooling = events.Event{Kind: events.CooldownStarted}
@@ -142,27 +144,35 @@ var (
 
 func everyEnding(h *history) {
 	for server, life := range map[string][]events.Event{
-		"missing":  {{Kind: events.SpawnFailed}, cooling},
-		"done":     {ready, exit(0), reaped},
-		"too soon": {exit(0), cooling, reaped},
-		"crash":    {ready, exit(1), stop(events.CauseShutdown), cooling, reaped},
-		"busy":     {{Kind: events.Exited, Requests: []events.Request{{Method: "ping"}}}, reaped},
-		"shot":     {killed, orphans(events.CauseLeaderExited, "", 1, 2), orphans(events.CauseLeaderExited, "", 2, 3), reaped},
-		"slow":     {stop(events.CauseNotReady), exit(1), cooling, reaped},
-		"stubborn": {ready, stop(events.CauseIdle), stop(events.CauseFailed), sigkill, sigkill, killed, reaped},
-		"hung":     {stop("hung"), sigkill, killed, reaped},
-		"large":    {stop("memory"), exit(0), reaped},
-		"evicted":  {stop("evicted"), exit(0), reaped},
-		"again":    {stop("restart"), exit(1), reaped},
+		"missing":          {{Kind: events.SpawnFailed}, cooling},
+		"done":             {ready, exit(0), reaped},
+		"too soon":         {exit(0), cooling, reaped},
+		"crash":            {ready, exit(1), stop(events.CauseShutdown), cooling, reaped},
+		"busy":             {{Kind: events.Exited, Requests: []events.Request{{Method: "ping"}}}, reaped},
+		"shot":             {killed, orphans(events.CauseLeaderExited, "", 1, 2), orphans(events.CauseLeaderExited, "", 2, 3), reaped},
+		"slow":             {stop(events.CauseNotReady), exit(1), cooling, reaped},
+		"stubborn":         {ready, stop(events.CauseIdle), stop(events.CauseFailed), sigkill, sigkill, killed, reaped},
+		"hung":             {stop("hung"), sigkill, killed, reaped},
+		"large":            {stop("memory"), exit(0), reaped},
+		"evicted":          {stop("evicted"), exit(0), reaped},
+		"silent":           {overdue, stop(events.CauseClientClosed), exit(0), reaped},
+		"late":             {overdue, {Kind: events.HandshakeChanged, Handshake: events.HandshakeDone}, stop(events.CauseClientClosed), exit(0), reaped},
+		"unasked":          {overdue, stop(events.CauseShutdown), exit(0), reaped},
+		"refuses":          {refused, stop(events.CauseReplaced), exit(0), reaped},
+		"refuses late":     {stop(events.CauseClientClosed), refused, exit(0), reaped},
+		"refuses and dies": {refused, exit(1), reaped},
+		"again":            {stop("restart"), exit(1), reaped},
 	} {
 		h.begin("", server)(life...)
 	}
 	for _, client := range []string{"", "claude"} {
 		h.startRun(client)
-		then := h.begin("", "left by "+client)
+		then, waiting := h.begin("", "left by "+client), h.begin("", "given up by "+client)
+		waiting(overdue)
 		h.add(events.Event{Kind: events.RunCrashed, Actor: events.ActorKeeper})
 		then(orphans(events.CauseOwnerDied, events.ActorKeeper, 1), events.Event{Kind: events.Exited, Signal: events.SIGTERM, Actor: events.ActorKeeper},
 			events.Event{Kind: events.Reaped, Actor: events.ActorKeeper})
+		waiting(orphans(events.CauseOwnerDied, events.ActorKeeper, 2), events.Event{Kind: events.Reaped, Actor: events.ActorKeeper})
 	}
 }
 
@@ -177,7 +187,7 @@ func TestTheCountsAreThoseOfExplain(t *testing.T) {
 	samples := h.scrape()
 	x, err := replay.Explain(t.Context(), h.dir, replay.Query{})
 	require.NoError(t, err)
-	require.Len(t, x.Servers, 14)
+	require.Len(t, x.Servers, 22)
 	for _, s := range x.Servers {
 		of := fmt.Sprintf(`{scope="",server=%q`, s.Server)
 		assert.Equal(t, []int{s.Starts, s.Failures, s.Orphans, s.ForcedKills},
@@ -211,6 +221,7 @@ func TestALiveServerShowsItsStateAndMemory(t *testing.T) {
 	assert.Equal(t, 1, sum(samples, "servers"))
 	assert.Equal(t, 1, sum(samples, "processes"+of))
 	assert.Greater(t, sum(samples, "resident_memory_bytes"+of), 1<<20)
+	assert.Positive(t, sum(samples, "memory_bytes"+of))
 
 	require.NoError(t, server.Stop(r.Context()))
 	r.Await(server.ID(), events.Reaped)

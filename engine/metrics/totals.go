@@ -47,9 +47,14 @@ const (
 	failed
 	crashed
 	killed
+	handshakeTimeout
+	handshakeRefused
 )
 
-var outcomes = [...]string{startFailed: "start_failed", failed: "failed", crashed: "crashed", killed: "killed"}
+var outcomes = [...]string{
+	startFailed: "start_failed", failed: "failed", crashed: "crashed", killed: "killed",
+	handshakeTimeout: "handshake_timeout", handshakeRefused: "handshake_refused",
+}
 
 // readyBounds are the histogram's upper bounds, in seconds: from a small binary to a download by npx.
 var readyBounds = [...]float64{0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 60}
@@ -72,6 +77,9 @@ type instance struct {
 	Exited  bool `json:"exited,omitempty"`
 	Failed  bool `json:"failed,omitempty"`
 	Killed  bool `json:"killed,omitempty"`
+	// Left is set once its client has given it up.
+	Left      bool             `json:"left,omitempty"`
+	Handshake events.Handshake `json:"handshake,omitempty"`
 	// Orphans is a set; a process is often found twice.
 	Orphans []events.Identity `json:"orphans,omitempty"`
 }
@@ -228,7 +236,10 @@ func (in *instance) count(e *events.Event, c *counts) {
 		}
 	}
 	ownerDied := e.Actor == events.ActorKeeper || e.Actor == events.ActorRecovery
+	in.Left = in.Left || ownerDied && in.Wrapped && !in.Stopped && !in.Exited
 	switch e.Kind {
+	case events.HandshakeChanged:
+		in.Handshake = e.Handshake
 	case events.SpawnRequested, events.Adopted:
 		c.Starts++
 	case events.SpawnFailed:
@@ -250,6 +261,7 @@ func (in *instance) count(e *events.Event, c *counts) {
 		if e.Cause.Failure() {
 			fail(failed)
 		}
+		in.Left = slices.Contains([]events.Cause{"", events.CauseRequested, events.CauseClientClosed, events.CauseClientDied}, e.Cause)
 	case events.Exited:
 		switch in.Exited = true; {
 		case in.Stopped || ownerDied:
@@ -272,6 +284,11 @@ func (in *instance) count(e *events.Event, c *counts) {
 		if !in.Wrapped || e.Cause != events.CauseOwnerDied || e.Actor != events.ActorKeeper {
 			c.Orphans += in.addOrphans(e.Processes)
 		}
+	}
+	if in.Handshake == events.HandshakeRefused && (in.Left || in.Stopped) {
+		fail(handshakeRefused)
+	} else if in.Handshake == events.HandshakeOverdue && in.Left {
+		fail(handshakeTimeout)
 	}
 }
 

@@ -94,6 +94,7 @@ type message struct {
 
 	id, requestID              ID
 	method, name, task, status string
+	errorText                  string
 	needsInput, url, urlError  bool
 }
 

@@ -21,6 +21,10 @@ type Scanner struct {
 	member  member // whose value is being read
 	token   []byte // the start of the current key, or of a value that matters
 	message message
+
+	framed bool   // the line has had a message
+	head   []byte // the start of a line that has had none
+	stray  string // that of the first line to end so
 }
 
 // state is what the scanner expects next.
@@ -67,20 +71,38 @@ const (
 	memberResultType
 	memberMode
 	memberCode
+	memberMessage
 )
 
 // Scan reads the next bytes of the stream and calls found for each message that they complete.
 func (s *Scanner) Scan(p []byte, found func(Frame)) {
 	for len(p) > 0 {
 		line, rest, ended := bytes.Cut(p, []byte{'\n'})
-		for len(line) > 0 {
-			line = s.step(line, found)
+		for left := line; len(left) > 0; {
+			left = s.step(left, found)
+		}
+		if !s.framed && s.stray == "" {
+			s.noteStray(line, ended)
 		}
 		if ended {
-			*s = Scanner{token: s.token[:0]}
+			*s = Scanner{token: s.token[:0], head: s.head[:0], stray: s.stray}
 		}
 		p = rest
 	}
+}
+
+// noteStray takes a piece of a line that has had no message. Of a broken message, or one
+// that follows a banner on its line, it keeps nothing: that may be a tool's result.
+func (s *Scanner) noteStray(piece []byte, ended bool) {
+	s.head = append(s.head, piece[:min(len(piece), maxToken-len(s.head))]...)
+	if !ended {
+		return
+	}
+	line := bytes.TrimSpace(s.head)
+	if brace := bytes.IndexByte(line, '{'); brace >= 0 && (bytes.Contains(line, []byte(`"jsonrpc"`)) || bytes.Contains(line, []byte(`"result"`))) {
+		line = append(line[:brace], "{...}"...)
+	}
+	s.stray = string(line)
 }
 
 // Partial reports whether the stream stands in the middle of what may be a message.
@@ -184,6 +206,10 @@ func (s *Scanner) endValue() {
 		m.needsInput = string(s.token) == `"input_required"`
 	case memberMode:
 		m.url = string(s.token) == `"url"`
+	case memberMessage:
+		if m.hasError {
+			m.errorText = text(s.token)
+		}
 	case memberCode:
 		m.urlError = string(s.token) == urlElicitationRequired
 	}
@@ -200,6 +226,7 @@ func (s *Scanner) endObject(found func(Frame)) {
 		s.state = atLineEnd
 	}
 	if f, ok := s.message.frame(); ok {
+		s.framed = true
 		found(f)
 	}
 }
@@ -231,6 +258,8 @@ func memberOf(l level, key []byte) member {
 			return memberResultType
 		case l == inReply && key == "code":
 			return memberCode
+		case l == inReply && key == "message":
+			return memberMessage
 		}
 		return memberOther
 	}

@@ -30,6 +30,8 @@ type Tracker struct {
 	lastRequest time.Time
 	work        work
 	roots       roots
+	health      Health
+	strayTold   bool
 	used        bool
 	served      bool
 	greeted     bool
@@ -188,6 +190,7 @@ func (t *Tracker) fromClient(f Frame) {
 		}
 		return // the server's request counted, unless it was a ping
 	case f.Method == MethodCancelled:
+		t.noteCancel(f.Cancels)
 		t.finish(f.Cancels)
 		return
 	case f.ID != "" && f.Method != MethodListen:
@@ -234,6 +237,7 @@ func (t *Tracker) fromServer(f Frame) {
 	t.served = t.served || call.Call()
 	t.greeted = t.greeted || !call.Probe() || call.Method == MethodDiscover && f.Kind == Result
 	if t.work.fromServer(f, call); call.Method == MethodInitialize {
+		t.noteHandshake(f)
 		t.legacy = t.legacy || f.Kind == Result
 		// Some older servers never answer server/discover, and the client has fallen back.
 		t.calls = slices.DeleteFunc(t.calls, func(c request) bool { return c.Method == MethodDiscover })
@@ -277,7 +281,7 @@ func (t *Tracker) InFlight() []events.Request {
 	defer t.mu.Unlock()
 	var requests []events.Request
 	for _, c := range t.calls {
-		requests = append(requests, events.Request{Method: c.Method, Tool: c.Tool, Since: c.since})
+		requests = append(requests, c.event())
 	}
 	return requests
 }

@@ -46,7 +46,7 @@ func New(env, args []string) *Redactor {
 // scope, the server's name and the Cleanup, by which things are found again.
 func (r *Redactor) Event(e events.Event) events.Event {
 	e.Command, e.Requests, e.Processes = r.Args(e.Command), slices.Clone(e.Requests), slices.Clone(e.Processes)
-	texts := []*string{&e.Reason, &e.Dir, &e.Stderr, &e.Client, &e.Task}
+	texts := []*string{&e.Reason, &e.Dir, &e.Stderr, &e.Client, &e.Module, &e.Task}
 	for i := range e.Requests {
 		texts = append(texts, &e.Requests[i].Method, &e.Requests[i].Tool)
 	}

@@ -22,3 +22,12 @@ func String() string {
 	}
 	return "devel"
 }
+
+// Host returns the program's main module and its version, or "" if that is mcplc or unknown.
+func Host() string {
+	info, ok := debug.ReadBuildInfo()
+	if !ok || info.Main.Path == module || info.Main.Path == "" {
+		return ""
+	}
+	return info.Main.Path + " " + info.Main.Version
+}

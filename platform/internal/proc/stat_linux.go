@@ -5,8 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"path/filepath"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -112,7 +114,7 @@ func parseStat(pid int, line []byte) (tree.Info, error) {
 		PPID:     int(number(fieldPPID)),
 		PGID:     int(number(fieldPGID)),
 		SID:      int(number(fieldSID)),
-		Name:     string(line[begin+1 : end]),
+		Name:     programName(pid, string(line[begin+1:end])),
 		Ended:    ended,
 		Exiting:  ended || state != "Z" && number(fieldFlags)&flagExiting != 0,
 		Memory:   uint64(number(fieldResident)) * uint64(os.Getpagesize()),
@@ -120,4 +122,17 @@ func parseStat(pid int, line []byte) (tree.Info, error) {
 		// Waiting adds a child's page faults to this, and no forked process runs without one.
 		Waited: uint64(number(fieldChildFaults)),
 	}, nil
+}
+
+// programName mends the name of a program that has named its first thread, as Node does
+// since version 24: Linux takes that for the name of the process.
+func programName(pid int, name string) string {
+	if !strings.HasSuffix(name, "MainThread") {
+		return name
+	}
+	path, err := os.Readlink(procPath(pid, "exe"))
+	if err != nil {
+		return name
+	}
+	return filepath.Base(strings.TrimSuffix(path, " (deleted)"))
 }

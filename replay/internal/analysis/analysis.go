@@ -32,6 +32,9 @@ type Analyzer struct {
 
 	trouble, unclean, named, namedTrouble candidate
 
+	dormant *events.Event // the subject's latest dormancy
+	woken   bool          // that is over
+
 	ids    []candidate // the first few that begin with the subject
 	idsAll int
 	hosted map[Key]bool // servers of the runs that begin with the subject
@@ -62,10 +65,7 @@ func (an *Analyzer) Instance(inst *story.Instance) {
 	if !an.Covers(inst) {
 		return
 	}
-	if an.servers[key] == nil {
-		an.servers[key] = &Server{Key: key}
-	}
-	an.servers[key].add(inst)
+	an.server(key).add(inst)
 
 	p := candidate{Instance: inst, time: troubleTime(inst)}
 	switch {
@@ -73,7 +73,8 @@ func (an *Analyzer) Instance(inst *story.Instance) {
 		an.trouble.offer(candidate{Run: inst.Run, time: p.time})
 	case inst.Trouble():
 		an.trouble.offer(p)
-	case inst.Outcome() != story.ClosedByClient && (inst.LeftProcesses() || inst.Kill(events.SIGKILL) != nil):
+	case inst.First(events.StrayOutput, events.CallsCancelled) != nil,
+		inst.Outcome() != story.ClosedByClient && (inst.LeftProcesses() || inst.Kill(events.SIGKILL) != nil):
 		an.unclean.offer(p)
 	}
 	if an.isSubject(key) {
@@ -90,6 +91,33 @@ func (an *Analyzer) Instance(inst *story.Instance) {
 	}
 }
 
+func (an *Analyzer) server(key Key) *Server {
+	if an.servers[key] == nil {
+		an.servers[key] = &Server{Key: key}
+	}
+	return an.servers[key]
+}
+
+// Event takes what belongs to no instance: a refused start, and a server that is dormant.
+func (an *Analyzer) Event(e *events.Event) {
+	key, inScope := Key{e.Scope, e.Server}, an.q.Scope == nil || *an.q.Scope == e.Scope
+	switch {
+	case e.Kind == events.SpawnRefused:
+		if an.names[key] = true; inScope && an.overlaps(e.Time, e) {
+			f := an.server(key).finding(RefusedStarts)
+			f.Count, f.seq, f.Time, f.note = f.Count+1, e.Seq, e.Time, e.Reason
+		}
+	case e.Kind == events.Dormant:
+		if an.names[key] = true; inScope && an.overlaps(e.Time, nil) && (an.isSubject(key) || an.beginsWithSubject(string(e.Instance))) {
+			an.dormant, an.woken = new(*e), false
+		}
+	case an.dormant == nil:
+	case e.Kind == events.StopRequested && e.Instance == an.dormant.Instance,
+		(e.Kind == events.RunEnded || e.Kind == events.RunCrashed) && e.Run == an.dormant.Run:
+		an.woken = true
+	}
+}
+
 // troubleTime is when an instance's trouble came to light. An idle owner may have been
 // last seen long before it died.
 func troubleTime(inst *story.Instance) time.Time {
@@ -98,6 +126,11 @@ func troubleTime(inst *story.Instance) time.Time {
 		return slices.MaxFunc(inst.All(events.ReapFailed), story.BySeq).Time
 	case crash != nil && inst.Outcome() == story.OwnerDied:
 		return crash.Time
+	case inst.End().IsZero():
+		if e := cmp.Or(inst.Last(events.CallsOverdue), inst.Last(events.HandshakeChanged), inst.Last(events.CallsCancelled)); e != nil {
+			return e.Time
+		}
+		return inst.Start
 	}
 	return inst.End()
 }
@@ -156,6 +189,9 @@ type Result struct {
 	// Run and Lives are those to tell of, in that order. Either may be missing.
 	Run       *story.Run
 	Instances []*story.Instance
+	// Dormant is set for a server that has had no instance, and DormancyOver once it is gone.
+	Dormant      *events.Event
+	DormancyOver bool
 	// Servers are those that the question is about.
 	Servers []*Server
 }
@@ -184,6 +220,8 @@ func (an *Analyzer) Result() (Result, error) {
 			a.Instances = append(a.Instances, an.named.Instance)
 		}
 		return a, nil
+	case len(an.sorted(an.isSubject)) > 0 || an.dormant != nil && (an.idsAll == 0 || an.isSubject(Key{an.dormant.Scope, an.dormant.Server})):
+		return Result{Dormant: an.dormant, DormancyOver: an.woken, Servers: an.sorted(an.isSubject)}, nil
 	case an.idsAll == 1 && an.ids[0].Instance != nil:
 		inst := an.ids[0].Instance
 		return an.result(an.ids[0], func(k Key) bool { return k == Key{inst.Scope, inst.Server} }), nil

@@ -18,16 +18,23 @@ type Pattern string
 
 // The patterns.
 const (
-	Stuck           Pattern = "stuck"
-	CrashLoop       Pattern = "crash_loop"
-	OutOfMemory     Pattern = "out_of_memory"
-	OverMemory      Pattern = "over_memory_limit"
-	Hangs           Pattern = "hangs"
-	ForeignSIGKILL  Pattern = "foreign_sigkill"
-	Unguarded       Pattern = "no_keeper"
-	IgnoresSIGTERM  Pattern = "ignores_sigterm"
-	LeavesProcesses Pattern = "leaves_processes"
-	IgnoresStdin    Pattern = "ignores_stdin"
+	Stuck            Pattern = "stuck"
+	CrashLoop        Pattern = "crash_loop"
+	OutOfMemory      Pattern = "out_of_memory"
+	OverMemory       Pattern = "over_memory_limit"
+	Hangs            Pattern = "hangs"
+	ForeignSIGKILL   Pattern = "foreign_sigkill"
+	Unguarded        Pattern = "no_keeper"
+	IgnoresSIGTERM   Pattern = "ignores_sigterm"
+	LeavesProcesses  Pattern = "leaves_processes"
+	Collides         Pattern = "collides"
+	RefusesHandshake Pattern = "refuses_handshake"
+	SlowHandshake    Pattern = "slow_handshake"
+	UnansweredCalls  Pattern = "unanswered_calls"
+	RefusedStarts    Pattern = "refused_starts"
+	ManyCopies       Pattern = "many_copies"
+	StrayOutput      Pattern = "stray_output"
+	IgnoresStdin     Pattern = "ignores_stdin"
 )
 
 type rule struct {
@@ -64,6 +71,34 @@ var rules = []rule{
 		"Look in the system's log (journalctl -k, dmesg) at that time for the out-of-memory killer, then for a supervisor or a kill -9.",
 	},
 	{
+		Collides, (*story.Instance).Collided, "failed to start while another copy of it ran",
+		"The copies may need the same port, lock or profile. Find the other with 'mcplc ps' and close its client or 'mcplc stop ID' it, or give each its own.",
+	},
+	{
+		RefusesHandshake, func(inst *story.Instance) bool { return inst.Handshake() == events.HandshakeRefused }, "answered the handshake with an error",
+		"Its message, and 'mcplc logs ID', may name a missing setting or a protocol version. Mend its entry or update it; 'mcplc check' tries it.",
+	},
+	{
+		SlowHandshake, slowHandshake, "kept its client waiting for the handshake",
+		"See what it waits for with 'mcplc logs ID': a download, a login or a service. Install it or log in beforehand, or raise the client's start-up timeout.",
+	},
+	{
+		UnansweredCalls, func(inst *story.Instance) bool { return len(inst.Unanswered()) > 0 }, "left a call unanswered for a long time",
+		"See what it was doing with 'mcplc logs ID'. If it is stuck, 'mcplc restart ID' or reconnect it in the client; --hang-timeout stops a hung server by itself.",
+	},
+	{
+		RefusedStarts, nil, "was refused a start by a limit on copies",
+		"See the copies with 'mcplc ps' and end one that nobody uses with 'mcplc stop ID', or raise --max.",
+	},
+	{
+		ManyCopies, nil, "has many copies running",
+		"'mcplc ps' shows each one's client and last use. Close those clients or 'mcplc stop ID' the copies; with --lazy and --idle an unused one has no process.",
+	},
+	{
+		StrayOutput, func(inst *story.Instance) bool { return inst.First(events.StrayOutput) != nil }, "writes other text than JSON-RPC to stdout",
+		"Some clients drop the connection for that. Look for a quiet or stdio option of the server or its launcher, or update it: such text belongs on stderr.",
+	},
+	{
 		Unguarded, (*story.Instance).Unguarded, "ran on after its owner died, until another run found it",
 		"It had no keeper, or that was killed too. Leave keepers on, or run 'mcplc reap' whenever the owner exits.",
 	},
@@ -83,6 +118,10 @@ var rules = []rule{
 
 func stoppedFor(cause events.Cause) func(*story.Instance) bool {
 	return func(inst *story.Instance) bool { return inst.Stop() != nil && inst.Stop().Cause == cause }
+}
+
+func slowHandshake(inst *story.Instance) bool {
+	return inst.Handshake() == events.HandshakeOverdue && inst.Trouble()
 }
 
 func outOfMemory(inst *story.Instance) bool {
@@ -106,6 +145,8 @@ type Finding struct {
 	span      time.Duration
 	mixed     bool
 	processes string
+	// note is evidence that is not about starts.
+	note string
 }
 
 func (f *Finding) setLatest(inst *story.Instance) {
@@ -118,6 +159,10 @@ func (f *Finding) setLatest(inst *story.Instance) {
 		f.processes = words.Processes(inst.Kill(events.SIGKILL).Processes)
 	case LeavesProcesses:
 		f.processes = words.Processes(inst.Orphans())
+	case UnansweredCalls:
+		f.processes = words.List(inst.Unanswered(), words.Request)
+	case Collides:
+		f.processes = "the copy " + words.ID(inst.Beside)
 	case Stuck:
 		f.processes = words.Processes(inst.First(events.ReapFailed).Processes)
 	}
@@ -140,6 +185,10 @@ func (f *Finding) Summary() string {
 func (f *Finding) Evidence(zone *time.Location) string {
 	often := fmt.Sprintf("%d of %d starts, latest", f.Count, f.Server.Starts)
 	switch {
+	case f.Pattern == RefusedStarts:
+		return fmt.Sprintf("%s on record, latest at %s (%s)", words.Count(f.Count, "refusal"), words.Time(f.Time, zone), f.note)
+	case f.Pattern == ManyCopies:
+		often = f.note + ", latest"
 	case f.mixed:
 		often = fmt.Sprintf("%d failures within %s, with a command or environment that changed between them, latest", f.Count, words.Duration(f.span))
 	case f.Pattern == CrashLoop:

@@ -1,10 +1,14 @@
 package analysis
 
 import (
+	"cmp"
+	"fmt"
+	"slices"
 	"time"
 
 	"github.com/mcplc/mcplc/events"
 	"github.com/mcplc/mcplc/replay/internal/story"
+	"github.com/mcplc/mcplc/replay/internal/words"
 )
 
 // Key names a server.
@@ -20,9 +24,10 @@ type Server struct {
 	LastID         events.InstanceID
 	LastStart      time.Time
 
-	lastSeq  uint64
-	streak   streak
-	findings []*Finding
+	lastSeq       uint64
+	streak        streak
+	alive, unused int
+	findings      []*Finding
 }
 
 // streak is a row of failures, each of a start that followed the failure before.
@@ -58,6 +63,9 @@ func (s *Server) add(inst *story.Instance) {
 		s.Live = inst.Live()
 	}
 	s.followStreak(inst, outcome.Failure())
+	if inst.Live() {
+		s.countCopy(inst)
+	}
 	for _, rule := range rules {
 		if rule.shows != nil && rule.shows(inst) {
 			f := s.finding(rule.pattern)
@@ -102,4 +110,22 @@ func (s *Server) finding(p Pattern) *Finding {
 	}
 	s.findings = append(s.findings, &Finding{Pattern: p, Server: s})
 	return s.findings[len(s.findings)-1]
+}
+
+// So many copies are too many, and half as many if most have been unused for longUnused.
+const (
+	manyCopies = 10
+	longUnused = 30 * time.Minute
+)
+
+func (s *Server) countCopy(inst *story.Instance) {
+	if s.alive++; inst.Noted != nil && len(inst.Noted.Waiting) == 0 && time.Since(cmp.Or(inst.Noted.LastUse, inst.Start)) >= longUnused {
+		s.unused++
+	}
+	s.findings = slices.DeleteFunc(s.findings, func(f *Finding) bool { return f.Pattern == ManyCopies })
+	if s.alive >= manyCopies || s.alive >= manyCopies/2 && s.unused > s.alive/2 {
+		f := s.finding(ManyCopies)
+		f.Count, f.note = s.alive, fmt.Sprintf("%d now, %d of them unused for %s or more", s.alive, s.unused, words.Duration(longUnused))
+		f.setLatest(inst)
+	}
 }

@@ -25,15 +25,18 @@ type Folder struct {
 	// cooling holds the instance whose failure began each cooldown, until it is emitted.
 	dormant map[events.InstanceID]events.RunID
 	cooling map[projector.CooldownKey]*Instance
-	closed  []func() // each emits one; oldest first
-	gapEnd  uint64   // the last seq known to be missing
+	copies  map[serverKey][]*Instance // the open instances
+	closed  []func()                  // each emits one; oldest first
+	gapEnd  uint64                    // the last seq known to be missing
 	next    uint64
 }
+
+type serverKey struct{ scope, server string }
 
 // NewFolder returns a folder for the events that follow a checkpoint.
 func NewFolder(checkpoint projector.View, onInstance func(*Instance), onRun func(*Run)) *Folder {
 	f := &Folder{
-		onInstance: onInstance, onRun: onRun,
+		onInstance: onInstance, onRun: onRun, copies: map[serverKey][]*Instance{},
 		instances: map[events.InstanceID]*Instance{}, runs: map[events.RunID]*Run{}, dormant: map[events.InstanceID]events.RunID{}, cooling: map[projector.CooldownKey]*Instance{},
 	}
 	for _, r := range checkpoint.Runs {
@@ -138,7 +141,19 @@ func (f *Folder) applyToInstance(e *events.Event) {
 	if e.Kind == events.CooldownStarted {
 		f.cooling[cooldownKey(e)] = inst
 	}
+	key := serverKey{inst.Scope, inst.Server}
+	if e.Kind == events.Exited && !inst.Served() {
+		running := func(other *Instance) bool {
+			return other.Seq < inst.Seq && other.Served() && other.First(events.Exited) == nil
+		}
+		if i := slices.IndexFunc(f.copies[key], running); i >= 0 {
+			inst.Beside = f.copies[key][i].ID
+		}
+	}
 	if inst.open && (e.Kind == events.Reaped || e.Kind == events.SpawnFailed) {
+		if f.copies[key] = slices.DeleteFunc(f.copies[key], func(other *Instance) bool { return other == inst }); len(f.copies[key]) == 0 {
+			delete(f.copies, key)
+		}
 		inst.open, inst.Gap = false, f.gapEnd >= inst.Seq
 		f.closed = append(f.closed, func() { f.emit(inst) })
 		inst.Run.open--
@@ -161,6 +176,8 @@ func cooldownKey(e *events.Event) projector.CooldownKey {
 func (f *Folder) begin(e *events.Event) *Instance {
 	inst := &Instance{ID: e.Instance, Scope: e.Scope, Server: e.Server, Run: f.run(e.Run), Seq: e.Seq, Start: e.Time, Partial: true, open: true}
 	f.instances[inst.ID] = inst
+	key := serverKey{e.Scope, e.Server}
+	f.copies[key] = append(f.copies[key], inst)
 	inst.Run.open++
 	inst.Run.Starts++
 	inst.Run.clientClosed = false

@@ -28,6 +28,8 @@ type Instance struct {
 	Partial bool
 	// Gap says that damage took events, perhaps its own, while it was open.
 	Gap bool
+	// Beside is an earlier copy that was running when this one ended without a handshake.
+	Beside events.InstanceID
 	// Noted is set if its owner has not recorded its exit, and left files beside the log.
 	Noted *Noted
 

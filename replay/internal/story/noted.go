@@ -37,7 +37,7 @@ func (inst *Instance) LastStderr() string {
 
 // noted tells of the calls that the owner last saw waiting.
 func (w *writer) noted(inst *Instance) {
-	calls := words.List(inst.Noted.Waiting, func(r events.Request) string { return words.Request(r) + " since " + w.time(r.Since) })
+	calls := w.calls(inst.Noted.Waiting)
 	switch {
 	case calls != "" && inst.Live():
 		w.say("Waiting for an answer: %s.", calls)

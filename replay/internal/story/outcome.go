@@ -13,16 +13,18 @@ type Outcome string
 
 // The outcomes.
 const (
-	Running        Outcome = "running"          // no end is on record
-	Stopped        Outcome = "stopped"          // somebody asked for its end
-	ClosedByClient Outcome = "closed_by_client" // its wrapper's client left, or presumably ended the wrapper
-	Exited         Outcome = "exited"           // it ended by itself, and nothing speaks of a failure
-	StartFailed    Outcome = "start_failed"     // its command never started
-	Failed         Outcome = "failed"           // it was stopped as broken, hung, over its memory limit, or not ready in time
-	Crashed        Outcome = "crashed"          // it ended unasked, and badly or too soon
-	Killed         Outcome = "killed"           // it ended unasked by a SIGKILL
-	OwnerDied      Outcome = "owner_died"       // its owner crashed under it
-	Unknown        Outcome = "unknown"          // it is closed, and the log does not say how it ended
+	Running          Outcome = "running"           // no end is on record
+	Stopped          Outcome = "stopped"           // somebody asked for its end
+	ClosedByClient   Outcome = "closed_by_client"  // its wrapper's client left, or presumably ended the wrapper
+	Exited           Outcome = "exited"            // it ended by itself, and nothing speaks of a failure
+	StartFailed      Outcome = "start_failed"      // its command never started
+	Failed           Outcome = "failed"            // it was stopped as broken, hung, over its memory limit, or not ready in time
+	Crashed          Outcome = "crashed"           // it ended unasked, and badly or too soon
+	Killed           Outcome = "killed"            // it ended unasked by a SIGKILL
+	HandshakeTimeout Outcome = "handshake_timeout" // its client gave up after a long wait for the handshake
+	HandshakeRefused Outcome = "handshake_refused" // it answered the handshake with an error
+	OwnerDied        Outcome = "owner_died"        // its owner crashed under it
+	Unknown          Outcome = "unknown"           // it is closed, and the log does not say how it ended
 )
 
 // Words names the outcome for people.
@@ -32,6 +34,10 @@ func (o Outcome) Words() string {
 		return "closed by the client"
 	case StartFailed:
 		return "could not start"
+	case HandshakeTimeout:
+		return "did not answer the handshake"
+	case HandshakeRefused:
+		return "refused the handshake"
 	case OwnerDied:
 		return "owner died"
 	case Running:
@@ -42,11 +48,25 @@ func (o Outcome) Words() string {
 
 // Failure reports whether the server itself failed.
 func (o Outcome) Failure() bool {
-	return o == StartFailed || o == Failed || o == Crashed || o == Killed
+	return o == StartFailed || o == Failed || o == Crashed || o == Killed || o == HandshakeTimeout || o == HandshakeRefused
 }
 
-// Outcome judges how the instance ended, by whatever came first.
+// Outcome judges how the instance ended. An end that would be no fault of the server's
+// is one if its handshake had failed.
 func (inst *Instance) Outcome() Outcome {
+	ending, cause := inst.ending(), inst.cause()
+	left := ending == ClosedByClient || ending == OwnerDied && inst.Run.Client != ""
+	switch handshake := inst.Handshake(); {
+	case handshake == events.HandshakeRefused && (left || ending == Stopped):
+		return HandshakeRefused
+	case handshake == events.HandshakeOverdue && (left || cause == events.CauseRequested):
+		return HandshakeTimeout
+	}
+	return ending
+}
+
+// ending goes by whatever came first.
+func (inst *Instance) ending() Outcome {
 	exit, cause := inst.First(events.Exited), inst.cause()
 	ownerDied := inst.OwnerDeath() != nil || inst.Run.crashed && inst.Run.Crash == nil
 	switch {
@@ -151,7 +171,8 @@ func (inst *Instance) Stuck() bool {
 // Trouble reports whether the instance ended in a way that nobody intended.
 func (inst *Instance) Trouble() bool {
 	o := inst.Outcome()
-	return o.Failure() || o == OwnerDied || inst.Stuck()
+	return o.Failure() || o == OwnerDied || inst.Stuck() || inst.Handshake() == events.HandshakeRefused ||
+		o == Running && inst.Handshake() == events.HandshakeOverdue || len(inst.Overdue()) > 0
 }
 
 func later(a, b time.Time) time.Time {
@@ -241,7 +262,7 @@ func (inst *Instance) Unguarded() bool {
 // CountedOrphans returns the orphans worth counting. The tree of a wrapper that its client
 // killed is only being closed, unless it had to wait for another run.
 func (inst *Instance) CountedOrphans() []events.Process {
-	if inst.Outcome() == ClosedByClient && !inst.LeftProcesses() && !inst.Unguarded() {
+	if inst.ending() == ClosedByClient && !inst.LeftProcesses() && !inst.Unguarded() {
 		return nil
 	}
 	return inst.Orphans()

@@ -115,6 +115,9 @@ func (r *Run) name() string {
 	if r.PID != 0 {
 		name = words.Process(events.Process{Identity: events.Identity{PID: r.PID}, Name: r.Program()}) + ", " + name
 	}
+	if r.Started != nil && r.Started.Module != "" {
+		name += ", built from " + r.Started.Module
+	}
 	if r.Client != "" {
 		name += ", for " + words.Client(r.Client)
 	}
@@ -181,6 +184,9 @@ func (r *Run) Sentences(zone *time.Location) []string {
 		w.say("Its start is unknown.")
 	} else {
 		w.say("It started at %s as pid %d on %s: %s", w.time(r.Start), r.PID, cmp.Or(r.Host, "an unknown host"), cmp.Or(words.Command(r.Command), "command unknown"))
+	}
+	if r.Started != nil && r.Started.Module != "" {
+		w.say("It was built from %s, with mcplc %s.", r.Started.Module, r.Started.Version)
 	}
 	if offset := r.Start.In(zone).Format("-07:00"); r.Zone != "" && !strings.HasSuffix(r.Zone, offset) {
 		w.say("Its own time zone was %s.", r.Zone)

@@ -36,13 +36,15 @@ func (inst *Instance) Headline(zone *time.Location) string {
 	switch outcome {
 	case Running:
 		if inst.Live() {
-			return name + " is running"
+			return name + " is running" + inst.ailment()
 		}
 		return name + " has no end on record"
 	case Stopped, ClosedByClient, Killed:
 		if verb = "was " + outcome.Words(); inst.Presumed() {
 			verb = "was presumably " + outcome.Words()
 		}
+	case HandshakeTimeout, HandshakeRefused:
+		verb = outcome.Words() + ", and was given up"
 	case StartFailed:
 		verb = outcome.Words()
 	case OwnerDied:
@@ -63,6 +65,7 @@ func (inst *Instance) Headline(zone *time.Location) string {
 func (inst *Instance) Sentences(zone *time.Location) []string {
 	w := &writer{zone: zone}
 	w.beginning(inst)
+	w.connection(inst)
 	w.ending(inst)
 	if inst.Outcome().Failure() { // then its last moments are the point
 		w.stateAtExit(inst)
@@ -105,6 +108,7 @@ func (w *writer) beginning(inst *Instance) {
 		w.say("It was started because %s.", plain.Text(intent.Reason))
 	}
 	switch ready, exit := inst.First(events.Ready), inst.First(events.Exited); {
+	case inst.Handshake() == events.HandshakeRefused:
 	case ready != nil && exit != nil && exit.Time.Before(ready.Time): // its reply was read after its end
 		w.say("It answered a request before it ended.")
 	case ready != nil:
@@ -239,7 +243,7 @@ func (w *writer) stateAtExit(inst *Instance) {
 	case inst.Trouble() && inst.First(events.Adopted) == nil:
 		w.say("No request was in flight.")
 	}
-	if exit.Memory > 0 && inst.Trouble() {
+	if exit.Memory > 0 && (inst.Trouble() || inst.Outcome() == Stopped) {
 		w.say("Its tree held %s of memory at the last sample.", humanize.IBytes(exit.Memory))
 	}
 }

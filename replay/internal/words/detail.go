@@ -40,7 +40,7 @@ func clauses(e *events.Event, zone *time.Location) []string {
 	}
 	switch e.Kind {
 	case events.RunStarted:
-		return []string{Command(e.Command), owner(e), labelled("for ", Client(e.Client)), labelled("in ", e.Dir)}
+		return []string{Command(e.Command), owner(e), labelled("built from ", e.Module), labelled("for ", Client(e.Client)), labelled("in ", e.Dir)}
 	case events.RunCrashed:
 		return []string{"found dead" + by, when(!e.LastSeen.IsZero() && e.LastSeen.Before(e.Time), "last seen alive "+Time(e.LastSeen, zone))}
 	case events.Dormant:
@@ -51,6 +51,10 @@ func clauses(e *events.Event, zone *time.Location) []string {
 		return []string{"pid " + strconv.Itoa(e.PID), labelled("containment ", string(e.Containment)), Command(e.Command)}
 	case events.Ready:
 		return []string{"first reply after " + Duration(e.Duration)}
+	case events.HandshakeChanged:
+		return []string{string(e.Handshake)}
+	case events.CallsOverdue, events.CallsCancelled:
+		return []string{cmp.Or(List(e.Requests, Request), "none any more")}
 	case events.DescendantsSeen:
 		return []string{cmp.Or(Spared(e.Processes), "none")}
 	case events.KeeperLost:

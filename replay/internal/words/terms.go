@@ -71,7 +71,7 @@ func Why(stop *events.Event) string {
 		return Cause(stop.Cause)
 	case stop.Cause.Failure() && stop.Cause != events.CauseFailed && strings.HasPrefix(stop.Reason, "it "):
 		return stop.Reason
-	case strings.HasPrefix(stop.Reason, "the client"), stop.Cause == events.CauseClientClosed && stop.Signal != "":
+	case stop.Cause == events.CauseShutdown, strings.HasPrefix(stop.Reason, "the client"), stop.Cause == events.CauseClientClosed && stop.Signal != "":
 		return stop.Reason
 	}
 	return Cause(stop.Cause) + " (" + stop.Reason + ")"

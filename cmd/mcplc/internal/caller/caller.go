@@ -102,6 +102,14 @@ func (l Lineage) Name() string {
 	return cmp.Or(naming.Program(words), client.Name)
 }
 
+// PID is the client's, or 0 if there is none to see.
+func (l Lineage) PID() int {
+	if len(l) == 0 {
+		return 0
+	}
+	return l[len(l)-1].PID
+}
+
 // Departures reports the end of each of the processes, until ctx ends.
 func (l Lineage) Departures(ctx context.Context) <-chan relay.Departure {
 	departures := make(chan relay.Departure, len(l))

@@ -61,7 +61,8 @@ function showSummary() {
     cell(s.starts), cell(s.failures, "bad"), cell(s.orphans), cell(s.kills)));
 }
 
-const OUTCOMES = { running: "no end on record", closed_by_client: "closed by the client", start_failed: "could not start", owner_died: "owner died" };
+const OUTCOMES = { running: "no end on record", closed_by_client: "closed by the client", start_failed: "could not start", owner_died: "owner died",
+  handshake_timeout: "did not answer the handshake", handshake_refused: "refused the handshake" };
 
 // showFilter says what the filter lets through, and what the lanes have no room for.
 function showFilter() {
