@@ -67,7 +67,6 @@ func (l *Launcher) open(ctx context.Context, h *host, opts engine.Options) (err 
 		if h.Engine, err = engine.Open(ctx, opts); err == nil && l.Lasting {
 			h.standby, err = h.Standby(l.Spec, l.Restart)
 		}
-		shrinkIfLarge()
 	}
 	return err
 }
@@ -125,6 +124,7 @@ func (l *Launcher) Start(ctx context.Context, why string) (session.Server, error
 		return nil, err
 	}
 	l.started = true
+	shrinkIfLarge()
 	return warning{server, l}, nil
 }
 

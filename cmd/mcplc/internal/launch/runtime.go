@@ -3,6 +3,7 @@ package launch
 import (
 	"runtime"
 	"runtime/debug"
+	"runtime/metrics"
 	"sync"
 	"time"
 
@@ -30,10 +31,10 @@ func shrinkSoon() { time.AfterFunc(time.Second, debug.FreeOSMemory) }
 
 // shrinkIfLarge gives back what went into reading large ledgers. For small ones a collection
 // would cost more memory than it frees.
-func shrinkIfLarge() {
+var shrinkIfLarge = sync.OnceFunc(func() {
 	const large = 2 << 20
-	var stats runtime.MemStats
-	if runtime.ReadMemStats(&stats); stats.TotalAlloc > large {
+	allocated := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}} // ReadMemStats would itself cost 450 KiB
+	if metrics.Read(allocated); allocated[0].Value.Uint64() > large {
 		shrinkSoon()
 	}
-}
+})
