@@ -40,6 +40,7 @@ func (in *stdin) Write(p []byte) (int, error) {
 
 func (in *stdin) Close() error {
 	if in.pipe != nil {
+		in.server.frames.HangUp()
 		in.server.send(lifecycle.StdinClosed{Exiting: in.server.exiting()})
 		in.closePipe()
 	}

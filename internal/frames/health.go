@@ -58,8 +58,21 @@ func (r request) event() events.Request {
 	return events.Request{Method: r.Method, Tool: r.Tool, Since: r.since}
 }
 
+// HangUp says that the client has closed its end. If it had waited long for the handshake
+// by then, it has given up, and a later answer mends nothing.
+func (t *Tracker) HangUp() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if slices.ContainsFunc(t.calls, func(c request) bool { return c.Method == MethodInitialize && time.Since(c.since) >= LongWait }) {
+		t.health.Handshake, t.givenUp = events.HandshakeOverdue, true
+	}
+}
+
 // noteHandshake takes the answer to initialize, while the scanner still has its message.
 func (t *Tracker) noteHandshake(reply Frame) {
+	if t.givenUp {
+		return
+	}
 	if reply.Kind == Result {
 		t.health.Handshake, t.health.Refusal = "", ""
 	} else if !t.legacy && !t.served { // else it is in use already

@@ -31,6 +31,20 @@ func TestTheHealthOfAHandshake(t *testing.T) {
 	})
 }
 
+func TestAnAnswerAfterTheClientGaveUpMendsNothing(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		for waited, want := range map[time.Duration]events.Handshake{LongWait - 1: "", LongWait: events.HandshakeOverdue} {
+			tr := NewTracker()
+			tr.Sent(line(`"id":1,"method":"initialize"`))
+			time.Sleep(waited)
+			tr.HangUp()
+			time.Sleep(LongWait)
+			tr.Received(line(`"id":1,"result":{}`))
+			assert.Equal(t, want, tr.TakeHealth().Handshake)
+		}
+	})
+}
+
 func TestACallIsOverdueWithoutASignOfWork(t *testing.T) {
 	synctest.Test(t, func(t *testing.T) {
 		tr := NewTracker()

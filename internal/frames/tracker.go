@@ -31,6 +31,7 @@ type Tracker struct {
 	work        work
 	roots       roots
 	health      Health
+	givenUp     bool
 	strayTold   bool
 	used        bool
 	served      bool
