@@ -26,6 +26,8 @@ func AsClientsRun(words []string) []string {
 // signalNumber knows what Go makes of Windows's console events, and its one way to kill.
 func signalNumber(signal events.Signal) int {
 	switch signal {
+	case events.SIGHUP:
+		return int(syscall.SIGHUP)
 	case events.SIGINT:
 		return int(syscall.SIGINT)
 	case events.SIGTERM:
