@@ -8,7 +8,7 @@ import (
 )
 
 const (
-	// To give up after LongWait is trouble. Sooner, it is a change of mind.
+	// LongWait is the wait after which to give up is trouble. Sooner, it is a change of mind.
 	LongWait = 10 * time.Second
 	// A call that still waits is overdue later, since many are slow.
 	overdueAfter = 30 * time.Second

@@ -18,7 +18,7 @@ func TestTheHealthOfAHandshake(t *testing.T) {
 		tr.Sent(line(`"id":2,"method":"initialize"`))
 		time.Sleep(LongWait - 1)
 		assert.Zero(t, tr.TakeHealth())
-		time.Sleep(1)
+		time.Sleep(time.Nanosecond)
 		assert.Equal(t, Health{Handshake: events.HandshakeOverdue}, tr.TakeHealth())
 		tr.Sent(line(`"method":"notifications/cancelled","params":{"requestId":2}`))
 		assert.Equal(t, Health{Handshake: events.HandshakeOverdue}, tr.TakeHealth())
