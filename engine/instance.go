@@ -221,6 +221,9 @@ func (l *loop) recordExit(x lifecycle.RecordExit) {
 		if verdict = x.Judge(exited, in.Cause); verdict.Unrecorded != "" {
 			l.emit(emit, events.Event{Kind: events.StopRequested, Time: exited.Time, Actor: events.ActorOwner, Cause: verdict.Cause, Reason: verdict.Unrecorded})
 		}
+		if exited.Cause = ""; verdict.Retry {
+			exited.Cause = events.CauseReplaced
+		}
 		if l.emit(emit, exited); verdict.Failure != "" {
 			l.coolDown(emit, verdict.Failure)
 		} else if verdict.Retry {

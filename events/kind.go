@@ -61,6 +61,7 @@ const (
 	StopRequested Kind = "stop_requested"
 	// Exited: the leader ended. ExitCode or Signal, or neither if nobody saw its
 	// status. Duration it ran, Stderr, Requests left unanswered, Memory, OOM, Actor.
+	// Cause is CauseReplaced if it met an earlier copy, and its wrapper tries once more.
 	Exited Kind = "exited"
 	// OrphanDetected: Processes outlived the leader or the owner. Cause, Actor, By.
 	OrphanDetected Kind = "orphan_detected"

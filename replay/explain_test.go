@@ -72,7 +72,7 @@ func TestHowAnInstanceEnded(t *testing.T) {
 		"out of memory": {outcome: "killed", trouble: true, patterns: []PatternKind{"out_of_memory"}, says: "held 2.0 GiB", then: func(in *instance) {
 			in.emit(events.Event{Kind: events.Exited, Signal: events.SIGKILL, OOM: true, Memory: 2 << 30}).reap()
 		}},
-		"a crash in a call": {outcome: "crashed", trouble: true, says: "never answered: tools/call (query) for 1m", then: func(in *instance) {
+		"a crash in a call": {outcome: "crashed", trouble: true, patterns: []PatternKind{"unanswered_calls"}, says: "never answered: tools/call (query) for 1m", then: func(in *instance) {
 			in.emit(events.Event{Kind: events.Exited, Signal: "SIGSEGV", Requests: call}).reap()
 		}},
 		"a stop that came after the crash": {outcome: "crashed", trouble: true, says: "status 3. Nobody had asked", then: func(in *instance) {

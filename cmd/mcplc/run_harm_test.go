@@ -49,6 +49,10 @@ func TestRunReconnectsOnceTheOldCopyLetsGo(t *testing.T) {
 		assert.Len(t, s.events(events.Spawned), 3)
 		assert.Empty(t, s.events(events.CooldownStarted))
 		assert.NotContains(t, w.stderr.String(), "mcplc:")
+		story, err := s.command("mcplc", "explain", string(s.events(events.Exited)[0].Instance)).Output()
+		require.NoError(t, err)
+		assert.Contains(t, string(story), "tried once more")
+		assert.NotContains(t, string(story), "crashed")
 	})
 }
 

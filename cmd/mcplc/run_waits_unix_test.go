@@ -101,7 +101,8 @@ func TestADeadDiskHoldsUpNothing(t *testing.T) {
 	}
 	for name, check := range map[string]func(*runSite){
 		"stop": func(s *runSite) {
-			s.run(nil, fixture.Stubborn).greeted()
+			w := s.run(nil, fixture.Stubborn).greeted()
+			s.t.Cleanup(func() { _ = w.cmd.Wait() }) // it writes once the asker has let go of the log
 			s.onADeadDisk("stop", "fixture")
 			s.tree.AwaitGone()
 		},

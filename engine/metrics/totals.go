@@ -264,7 +264,7 @@ func (in *instance) count(e *events.Event, c *counts) {
 		in.Left = slices.Contains([]events.Cause{"", events.CauseRequested, events.CauseClientClosed, events.CauseClientDied}, e.Cause)
 	case events.Exited:
 		switch in.Exited = true; {
-		case in.Stopped || ownerDied:
+		case in.Stopped || ownerDied || e.Cause == events.CauseReplaced:
 		case e.Signal == events.SIGKILL || e.OOM:
 			fail(killed)
 		case e.Signal != "" || e.ExitCode != nil && *e.ExitCode != 0 || len(e.Requests) > 0:

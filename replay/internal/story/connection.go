@@ -64,6 +64,9 @@ func (inst *Instance) Collided() bool { return inst.Beside != "" && inst.Outcome
 
 // connection tells what went wrong between the server and its client.
 func (w *writer) connection(inst *Instance) {
+	if exit := inst.First(events.Exited); exit != nil && exit.Cause == events.CauseReplaced {
+		w.say("An earlier copy was still ending, so its wrapper waited for that one and tried once more.")
+	}
 	if stray := inst.First(events.StrayOutput); stray != nil {
 		w.say("It wrote to stdout, where only JSON-RPC belongs: %s", stray.Reason)
 	}

@@ -102,6 +102,8 @@ func (inst *Instance) Presumed() bool {
 func (inst *Instance) unrequestedOutcome(exit *events.Event) Outcome {
 	cooled := inst.First(events.CooldownStarted) != nil
 	switch {
+	case exit.Cause == events.CauseReplaced:
+		return Exited // the second try decides
 	case inst.Gap && !cooled && !exit.OOM:
 		return Unknown // a stop may have been asked for in the events that were lost
 	case exit.Signal == events.SIGKILL || exit.OOM:
