@@ -20,6 +20,7 @@ func TestAStreamHidesSecretsHoweverTheyAreSplit(t *testing.T) {
 		"known on two lines": {"have first half\nsecond half", []string{"first", "second"}},
 		"token":              {"using ghp_" + "Zq8xLw3Tn5Yb7Kd2Mf9Rs4Vh", []string{"Zq8", "Rs4Vh"}},
 		"named":              {"password=hunter2222", []string{"hunt"}},
+		"named a line above": {"{\"api_key\":\n  \"hunter2222\"}", []string{"hunt"}},
 		"coloured":           {"\x1b[1mpassword\x1b[0m=hunter2222", []string{"hunt"}},
 		"url":                {"postgres://me:hunter2222@db/x", []string{"hunt"}},
 		"key":                {key(""), []string{"MIIE", "Us8cKj", "Zq8"}},

@@ -51,6 +51,14 @@ func valueAfter(s string, word span) span {
 	closed := run(s, word.to, func(c byte) bool { return c == '\\' || c == ']' || quote(c) })
 	sign := run(s, closed, blank)
 	next := run(s, sign+1, blank)
+	// After a quoted name, a quoted value may stand on the next line.
+	var below, opening int
+	if closed > word.to && among(at(s, sign), ":=,") {
+		below = run(s, next, func(c byte) bool { return blank(c) || among(c, "\r\n") })
+		if opening, _ = opens(s, below); opening > below {
+			next = below
+		}
+	}
 	switch c := at(s, sign); {
 	case c == '=' && at(s, sign+1) == '>', c == ':' && at(s, sign+1) == '=':
 		return labelled(s, name, run(s, sign+2, blank))
@@ -61,11 +69,10 @@ func valueAfter(s string, word span) span {
 	case c == '>' && before == '<' && judge(name) == secret:
 		return span{next, run(s, next, noneOf("<\n"))}
 	case c == ',' && closed > word.to: // a list of arguments, or of names and values
-		from := run(s, next, func(c byte) bool { return blank(c) || among(c, "\r\n") })
-		if opening, _ := opens(s, from); opening > from && name[0] != '-' {
-			return labelled(s, name, from)
-		} else if opening > from && takesSecret(name) && at(s, opening) != '-' {
-			return valueAt(s, from, "")
+		if opening > below && name[0] != '-' {
+			return labelled(s, name, below)
+		} else if opening > below && takesSecret(name) && at(s, opening) != '-' {
+			return valueAt(s, below, "")
 		}
 	case sign > closed && takesSecret(name) && (c != '-' || random(s[sign:run(s, sign, inToken)])):
 		if value := valueAt(s, sign, ""); !prose(value.of(s)) {
