@@ -31,14 +31,14 @@ func npm(name string, args ...string) npmServer {
 }
 
 // request returns the reply, and gives the roots meanwhile.
-func (p *peer) request(line string) string {
+func (p *peer) request(line string) {
 	must(io.WriteString(p.in, line))
 	for {
 		got := must(p.out.ReadString('\n'))
 		if strings.Contains(got, `"method":"roots/list"`) { // its first request has the id 0
 			must(fmt.Fprintf(p.in, `{"jsonrpc":"2.0","id":0,"result":{"roots":[{"uri":%q}]}}`+"\n", "file://"+scratch))
 		} else if strings.Contains(got, `"result":`) || strings.Contains(got, `"error":`) {
-			return got
+			return
 		}
 	}
 }
