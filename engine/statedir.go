@@ -66,7 +66,7 @@ func (d stateDir) lock(ctx context.Context, name string) (func(remove bool), err
 	if strings.HasPrefix(name, reapPrefix) {
 		limit = diskWait
 	}
-	taken, gaveUp := make(chan *filelock.Lock, 1), make(chan bool, 1)
+	taken := make(chan *filelock.Lock, 1)
 	err := withTimeout(limit, func() error {
 		lock, err := filelock.TryLock(path)
 		if errors.Is(err, fs.ErrNotExist) {
@@ -77,16 +77,16 @@ func (d stateDir) lock(ctx context.Context, name string) (func(remove bool), err
 		if err == nil && strings.HasPrefix(name, runPrefix) {
 			_ = lock.Stamp() // on a full disk it still locks
 		}
-		if taken <- lock; err == nil {
-			go func() {
-				if <-gaveUp { // a run's lock that is free would pass for its death
-					_, _ = os.Remove(path), lock.Unlock()
-				}
-			}()
-		}
+		taken <- lock
 		return err
 	})
-	gaveUp <- err != nil
+	if errors.Is(err, os.ErrDeadlineExceeded) {
+		go func() {
+			if late := <-taken; late != nil { // a run's lock that is free would pass for its death
+				_, _ = os.Remove(path), late.Unlock()
+			}
+		}()
+	}
 	var lock *filelock.Lock
 	if err == nil {
 		lock = <-taken

@@ -87,11 +87,15 @@ func (s *runSite) withSyncsOf(delay string, args ...string) *runWrapper {
 	}, args...)...)
 	cmd.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	w := s.start(cmd)
-	s.t.Cleanup(func() {
-		_ = syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) // it has not been waited for, so the group is ours
-		_ = cmd.Wait()
-	})
+	s.t.Cleanup(w.killGroup)
 	return w
+}
+
+func (w *runWrapper) killGroup() {
+	if w.cmd.ProcessState == nil { // it has not been waited for, so the group is ours
+		_ = syscall.Kill(-w.cmd.Process.Pid, syscall.SIGKILL)
+		_ = w.cmd.Wait()
+	}
 }
 
 func TestADeadDiskHoldsUpNothing(t *testing.T) {
@@ -102,9 +106,10 @@ func TestADeadDiskHoldsUpNothing(t *testing.T) {
 	for name, check := range map[string]func(*runSite){
 		"stop": func(s *runSite) {
 			w := s.run(nil, fixture.Stubborn).greeted()
-			s.t.Cleanup(func() { _ = w.cmd.Wait() }) // it writes once the asker has let go of the log
-			s.onADeadDisk("stop", "fixture")
+			asker := s.onADeadDisk("stop", "fixture")
 			s.tree.AwaitGone()
+			asker.killGroup()
+			_ = w.cmd.Wait() // it writes once the asker has let go of the log
 		},
 		"a stop that is recorded late is no crash": func(s *runSite) {
 			w := s.run([]string{"--restart"}, fixture.Deaf).greeted()

@@ -30,7 +30,7 @@ func npm(name string, args ...string) npmServer {
 	return npmServer{command: words("node", append([]string{script}, args...))}
 }
 
-// request returns the reply, and gives the roots meanwhile.
+// request waits for the reply, and gives the roots meanwhile.
 func (p *peer) request(line string) {
 	must(io.WriteString(p.in, line))
 	for {
