@@ -26,23 +26,37 @@ func clockOf(sys system) events.Clock {
 
 // fingerprintOf is keyed, because what it hashes may hold a guessable secret.
 func (e *Engine) fingerprintOf(ctx context.Context, args []string, dir string, env []string) (events.Fingerprint, error) {
-	e.mu.Lock()
-	key := e.key
-	e.mu.Unlock()
-	if key == nil {
-		ctx, cancel := context.WithTimeout(ctx, e.opts.LockTimeout)
-		defer cancel()
-		var err error
-		if key, err = e.sys.key(ctx); err != nil {
-			return "", err
-		}
-		e.mu.Lock()
-		e.key = key
-		e.mu.Unlock()
+	key, err := e.fingerprintKey(ctx)
+	if err != nil {
+		return "", err
 	}
 	mac := hmac.New(sha256.New, key)
 	fmt.Fprintf(mac, "%q %q %q", args, dir, env)
 	return events.Fingerprint(hex.EncodeToString(mac.Sum(nil)[:8])), nil
+}
+
+// fingerprintKey has one spawn fetch the key for all. A thousand that queued for its lock
+// would not get through in time.
+func (e *Engine) fingerprintKey(ctx context.Context) ([]byte, error) {
+	if key := e.key.Load(); key != nil {
+		return *key, nil
+	}
+	ctx, cancel := context.WithTimeout(ctx, max(e.opts.LockTimeout, minDiskLimit))
+	defer cancel()
+	select {
+	case e.keyTurn <- struct{}{}:
+		defer func() { <-e.keyTurn }()
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+	if key := e.key.Load(); key != nil {
+		return *key, nil
+	}
+	key, err := e.sys.key(ctx)
+	if err == nil {
+		e.key.Store(&key)
+	}
+	return key, err
 }
 
 func (s *Server) cooldown() (projector.Cooldown, bool) {

@@ -49,6 +49,8 @@ type Engine struct {
 	// startSlots bounds the keepers that are starting at once, so that each of a
 	// thousand still says hello in time.
 	startSlots chan struct{}
+	key        atomic.Pointer[[]byte]
+	keyTurn    chan struct{}
 	// roomTurn holds a token while a spawn is first in line for a place under MaxServers.
 	roomTurn chan struct{}
 
@@ -64,7 +66,6 @@ type Engine struct {
 
 	mu         sync.Mutex
 	closed     bool
-	key        []byte
 	servers    map[events.InstanceID]*Server
 	awaited    []events.InstanceID // the ending copies that the next spawn waits for
 	standbys   []*Standby
@@ -121,7 +122,7 @@ func open(ctx context.Context, opts Options, sys system, openLog func(*projector
 	}
 	e := &Engine{
 		opts: opts, sys: sys, ledgers: &projector.Ledgers{}, redactor: redact.New(os.Environ(), os.Args),
-		startSlots: make(chan struct{}, 32), roomTurn: make(chan struct{}, 1),
+		startSlots: make(chan struct{}, 32), keyTurn: make(chan struct{}, 1), roomTurn: make(chan struct{}, 1),
 		servers: map[events.InstanceID]*Server{}, scopes: map[string]bool{}, tracking: map[*tracking]bool{},
 		tasks: map[*task]bool{}, subs: map[*Subscription]bool{}, waiters: map[*waiter]bool{},
 	}
