@@ -10,6 +10,7 @@ import (
 	"github.com/mcplc/mcplc/engine"
 	"github.com/mcplc/mcplc/events"
 	"github.com/mcplc/mcplc/internal/fixture"
+	"github.com/mcplc/mcplc/internal/wait"
 )
 
 func TestAMissedReadyTimeoutIsAFailure(t *testing.T) {
@@ -55,6 +56,29 @@ func TestIdleAndLifetimeWaitForARequest(t *testing.T) {
 		require.NoError(t, err)
 		require.Equal(t, cause, exit.Cause)
 		require.Empty(t, r.events(events.CooldownStarted))
+	}
+}
+
+func TestATouchLeavesAWholeIdleTimeoutAhead(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, engine.Options{})
+	for limit := 200 * time.Millisecond; ; limit *= 2 {
+		spec, _ := r.spec(engine.Spec{IdleTimeout: limit}, fixture.Polite)
+		srv, err := r.Spawn(t.Context(), spec)
+		require.NoError(t, err)
+		time.Sleep(limit / 2)
+		touched := time.Now()
+		srv.Touch()
+		if wait.Closed(srv.Stopping()) {
+			continue // on a busy machine the limit may beat the touch
+		}
+
+		<-srv.Stopping()
+		require.GreaterOrEqual(t, time.Since(touched), limit)
+		exit, err := srv.Wait(t.Context())
+		require.NoError(t, err)
+		require.Equal(t, events.CauseIdle, exit.Cause)
+		return
 	}
 }
 

@@ -219,6 +219,22 @@ func TestDoctorLeavesWhatIsInDoubt(t *testing.T) {
 		"it holds the other end of its socket": {ownEnd((*clinic).sockets), "other end"},
 		"it listens on a port":                 {listening("tcp", func(*clinic) string { return "127.0.0.1:0" }), "may serve others"},
 		"it listens on a name":                 {listening("unix", func(*clinic) string { return fmt.Sprint("@mcplc-doctor-", os.Getpid()) }), "may serve others"},
+		"it has accepted a connection": {func(c *clinic) {
+			listener, err := net.ListenUnix("unix", &net.UnixAddr{Name: fmt.Sprint("@mcplc-accepted-", os.Getpid())})
+			require.NoError(c.t, err)
+			defer listener.Close()
+			user, err := net.Dial("unix", listener.Addr().String())
+			require.NoError(c.t, err)
+			c.t.Cleanup(func() { _ = user.Close() })
+			accepted, err := listener.AcceptUnix()
+			require.NoError(c.t, err)
+			defer accepted.Close()
+			socket, err := accepted.File()
+			require.NoError(c.t, err)
+			stdin, stdout := c.pipes()
+			c.serve(stdin, stdout, socket)
+			hangUp(stdin, stdout)
+		}, "may serve others"},
 		"no process shows the other end": {func(c *clinic) {
 			stdin, stdout := c.pipes()
 			c.serve(stdin, stdout)

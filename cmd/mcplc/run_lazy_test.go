@@ -1,10 +1,12 @@
 package main
 
 import (
+	"bufio"
 	"encoding/json"
 	"net"
 	"os"
 	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/require"
@@ -71,6 +73,35 @@ func TestADormantServerIsListedAndHasNoKeeper(t *testing.T) {
 	require.Equal(t, id, status.Active[0].ID)
 	require.Equal(t, "the client sent tools/call echo", status.Active[0].StartedFor)
 	w.hangUp().exits(0)
+}
+
+// Some servers refuse initialize once they have answered server/discover.
+func TestAPlainHandshakeIsNotReplayedAfterDiscover(t *testing.T) {
+	t.Parallel()
+	s := newRunSite(t)
+	run := func() *runWrapper { return s.run(patiently("--lazy"), fixture.Polite, fixture.Discover) }
+	discover := func() *runWrapper {
+		w := run()
+		w.send(`{"jsonrpc":"2.0","id":"d","method":"server/discover","params":{"_meta":{"io.modelcontextprotocol/protocolVersion":"2026-07-28"}}}` + "\n")
+		reply, err := bufio.NewReader(w.stdout).ReadString('\n')
+		require.NoError(t, err)
+		require.Contains(t, reply, "supportedVersions")
+		return w
+	}
+	learn := func(w *runWrapper, entries int) {
+		require.True(t, fixture.Eventually(func() bool { return strings.Count(s.output("catalogue"), "fixture") == entries }))
+		w.hangUp().exits(0)
+	}
+	plain := run().greeted()
+	plain.send(initializedLine)
+	learn(plain, 1)
+	learn(discover(), 2)
+
+	run().greeted().hangUp().exits(0)
+	discover().hangUp().exits(0)
+	require.Len(t, s.events(events.SpawnRequested), 2, "each alone is answered from the catalogue")
+	discover().greeted().hangUp().exits(0)
+	require.Len(t, s.events(events.SpawnRequested), 3, "only the server knows its answer to both")
 }
 
 func TestAStopEndsADormantServerForGood(t *testing.T) {

@@ -120,6 +120,26 @@ func TestAnUnchangedSpecRestartsNothing(t *testing.T) {
 	assert.NotSame(t, session, ask(t, pool, spec))
 }
 
+func TestASpecThatIsChangedInPlaceIsAnotherSpec(t *testing.T) {
+	t.Parallel()
+	for field, change := range map[string]func(engine.Spec){
+		"Args":     func(spec engine.Spec) { spec.Args[1] = string(modern) },
+		"Env":      func(spec engine.Spec) { spec.Env[0] = "SECRET=new" },
+		"Spare":    func(spec engine.Spec) { spec.Spare[0] = "new" },
+		"AllowEnv": func(spec engine.Spec) { spec.AllowEnv[0] = "NEW" },
+	} {
+		t.Run(field, func(t *testing.T) {
+			pool, spec := newHost(t, engine.Options{}).pool(gosdk.PoolOptions{}), sdkSpec(legacy)
+			spec.Env, spec.Spare, spec.AllowEnv = []string{"SECRET=old"}, []string{"old"}, []string{"OLD", "*"}
+			spec.Replace = true
+			old := ask(t, pool, spec)
+			change(spec)
+			require.NotSame(t, old, ask(t, pool, spec))
+			assert.ErrorContains(t, old.Wait(), "its "+field+" has changed")
+		})
+	}
+}
+
 func TestWithoutReplaceAnotherSpecIsWarnedOfOnce(t *testing.T) {
 	var warnings bytes.Buffer
 	h := newHost(t, engine.Options{Logger: slog.New(slog.NewTextHandler(&warnings, nil))})
