@@ -103,24 +103,55 @@ func (l *ladder) awaitWrappers(ctx context.Context) {
 	}
 }
 
-// wrappers recognises mcplc run and keepers by their arguments. That proves nothing, but all
-// that it earns them is time.
+// role is a member's part in mcplc. Most have none.
+type role byte
+
+const (
+	noRole role = iota
+	wrapperRole
+	keeperRole
+)
+
+// roleOf recognises mcplc run and keepers by their arguments. That proves nothing, but all
+// that it earns them is time. A process shows no arguments while it execs or exits. It then
+// keeps its role, or is judged by its name.
+func roleOf(m Member, args []string) role {
+	switch {
+	case len(args) == 0 && m.Name == KeeperName:
+		return keeperRole
+	case len(args) == 0 && baseName(m.Name) == "mcplc":
+		return wrapperRole
+	case len(args) == 0:
+		return m.role
+	case len(args) > 1 && args[0] == KeeperName:
+		return keeperRole
+	case baseName(args[0]) == "mcplc" && slices.Contains(args, "run"):
+		return wrapperRole
+	}
+	return noRole
+}
+
+// wrappers returns the wrappers and keepers to wait for, and all members that must end.
 func (l *ladder) wrappers() (wrappers, members Members) {
 	if wait.Closed(l.emptied) {
 		return nil, nil
 	}
+	l.entrusted = map[events.Identity]bool{}
 	s, _ := l.snapshot(l.scan) // the ladder looks again, and reports what cannot be read
 	members = s.members.targets()
 	// A wrapper in a session of its own is marked with a server that has a dashboard open, say,
 	// but ends that all the same. One below a back end has its client still, and a keeper may stay.
 	shared := s.members.shared()
+	if slices.ContainsFunc(shared, func(m Member) bool { return m.role == keeperRole }) {
+		for _, m := range shared {
+			l.entrusted[m.Identity] = true
+		}
+	}
 	leaving := shared.where(func(m Member) bool {
 		return !slices.ContainsFunc(shared, func(parent Member) bool { return parent.PID == m.PPID })
 	})
 	return slices.Concat(members, leaving).where(func(m Member) bool {
-		args := l.table.Program(m.PID).Args
-		return len(args) > 1 && !m.Protected && !m.Same(l.claim.Leader.Identity) &&
-			(args[0] == KeeperName && m.Spared == "" || baseName(args[0]) == "mcplc" && slices.Contains(args, "run"))
+		return !m.Protected && (m.role == keeperRole && m.Spared == "" || m.role == wrapperRole)
 	}), members
 }
 
@@ -158,6 +189,8 @@ func (l *ladder) snapshot(list func(*snapshot) (*Census, error)) (*snapshot, err
 	for i, m := range s.members {
 		if l.only != nil && !l.only[m.Identity] {
 			s.members[i].Spared = sparedForNow
+		} else if l.entrusted[m.Identity] && !m.Ended && m.Spared == "" {
+			s.members[i].Spared = events.SparedShared
 		}
 	}
 	return s, err

@@ -35,6 +35,9 @@ type ladder struct {
 	faults    map[events.Identity]error // why the last signal was not sent
 	// only, if not nil, is the part of the tree that is to end for now.
 	only map[events.Identity]bool
+	// entrusted were shared, with a wrapper's keeper among them, when the wrappers were last
+	// looked for. They stay so for this ladder, or a user's leaving would take it past that keeper.
+	entrusted map[events.Identity]bool
 }
 
 func (t *Tree) newLadder(record Record) *ladder {

@@ -22,13 +22,15 @@ func (s *snapshot) markSpared() {
 		// daemon that outlived it, and is judged like any member.
 		leader := m.Same(s.claim.Leader.Identity)
 		if !leader && !m.Ended && m.Spared != events.SparedDescendant {
-			if program := s.table.Program(m.PID); len(program.Args) > 0 {
+			program := s.table.Program(m.PID)
+			m.role = roleOf(m, program.Args)
+			if len(program.Args) > 0 {
 				// The program was read by pid, so it may be a successor's.
 				if why := s.sparing(m.Info, program); why != m.Spared && !s.gone(m.Info) {
 					m.Spared = why
-					s.known[m.PID] = m
 				}
 			}
+			s.known[m.PID] = m
 		}
 		browsing = browsing || m.Spared == events.SparedBrowser
 		multiplexing = multiplexing || m.Spared == events.SparedMultiplexer

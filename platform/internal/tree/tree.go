@@ -33,6 +33,7 @@ type Member struct {
 	// hidden is set if the table does not show it. Its parent, if that is visible, then lists it.
 	hidden bool
 	parent events.Identity
+	role   role
 }
 
 // Process returns the member as events list it.
