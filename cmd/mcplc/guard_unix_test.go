@@ -87,7 +87,7 @@ func (g *guarded) flush(guard int) {
 func (g *guarded) diedOf(sig syscall.Signal) {
 	g.t.Helper()
 	_ = g.cmd.Wait()
-	assert.Equal(g.t, "signal: "+sig.String(), g.cmd.ProcessState.String(), &g.stderr)
+	require.Equal(g.t, "signal: "+sig.String(), g.cmd.ProcessState.String(), &g.stderr)
 }
 
 func TestGuardOnATerminal(t *testing.T) {
