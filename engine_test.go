@@ -1,6 +1,6 @@
 // Package mcplc_test holds the two central promises as black-box tests on real
 // processes: the next run cleans up after a crash, and no shape of server outlives any
-// kind of ending. The other failures that users meet are in internal/scenarios.
+// kind of ending. The other failures that users meet are in internal/test/scenarios.
 package mcplc_test
 
 import (
@@ -16,8 +16,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mcplc/mcplc/events"
-	"github.com/mcplc/mcplc/internal/fixture"
-	"github.com/mcplc/mcplc/internal/fixture/rig"
+	"github.com/mcplc/mcplc/internal/test/fixture"
+	"github.com/mcplc/mcplc/internal/test/fixture/rig"
 )
 
 func TestMain(m *testing.M) { rig.Main(m) }

@@ -4,16 +4,13 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"log/slog"
 	"maps"
-	"runtime/debug"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/mcplc/mcplc/engine/internal/lifecycle"
 	"github.com/mcplc/mcplc/events"
-	"github.com/mcplc/mcplc/internal/plain"
 	"github.com/mcplc/mcplc/internal/wait"
 	"github.com/mcplc/mcplc/platform"
 	"github.com/mcplc/mcplc/projector"
@@ -207,49 +204,6 @@ func (e *Engine) shutdownClock(ctx context.Context) (graceCtx, deadline context.
 	graceCtx, cancelGrace := context.WithTimeout(ctx, limit-min(limit/3, platform.KillLimit))
 	deadline, cancelDeadline := context.WithTimeout(context.Background(), limit)
 	return graceCtx, deadline, func() { cancelGrace(); cancelDeadline() }
-}
-
-type task struct {
-	name string
-	done chan struct{}
-}
-
-// Go runs a task that the engine owns, such as a server's reconnect loop. Its context
-// ends when Close begins, and the log stays open until it returns or 3 s have passed.
-// Its error or panic goes to the log and the logger, and harms nothing else.
-func (e *Engine) Go(name string, run func(context.Context) error) error {
-	if name == "" || run == nil {
-		return fmt.Errorf("%w: a task needs a name and a function", ErrInvalid)
-	}
-	t := &task{name, make(chan struct{})}
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	if e.closed {
-		return ErrClosed
-	}
-	e.tasks[t] = true
-	go func() {
-		defer func() {
-			if p := recover(); p != nil {
-				e.taskFailed(name, fmt.Sprint("panicked: ", p), slog.String("stack", string(debug.Stack())))
-			}
-			e.mu.Lock()
-			defer e.mu.Unlock()
-			delete(e.tasks, t)
-			close(t.done)
-		}()
-		if err := run(e.life); err != nil && (e.life.Err() == nil || !errors.Is(err, context.Canceled) && !errors.Is(err, ErrClosed)) {
-			e.taskFailed(name, "failed: "+err.Error())
-		}
-	}()
-	return nil
-}
-
-func (e *Engine) taskFailed(name, what string, attrs ...slog.Attr) {
-	what = plain.Clip(e.redactor.Text(what), 1024)
-	e.notices.say(slog.LevelError, fmt.Sprintf("task %q %s", name, what), attrs...)
-	failed := events.Event{Kind: events.TaskFailed, Time: time.Now(), Run: e.Run(), Task: name, Reason: what}
-	e.log.Post(func(emit store.Emit) { emit(failed) })
 }
 
 func (e *Engine) drainTasks() error {

@@ -10,10 +10,13 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"os"
+	"runtime/debug"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -22,6 +25,7 @@ import (
 	"github.com/mcplc/mcplc/events"
 	"github.com/mcplc/mcplc/internal/redact"
 	"github.com/mcplc/mcplc/internal/statedir"
+	"github.com/mcplc/mcplc/internal/text"
 	"github.com/mcplc/mcplc/internal/version"
 	"github.com/mcplc/mcplc/internal/wait"
 	"github.com/mcplc/mcplc/platform"
@@ -283,3 +287,59 @@ func (e *Engine) stuckServers() []*Server {
 }
 
 func everyServer(*Server) bool { return true }
+
+// runs reports whether the server has had a leader.
+func (s *Server) runs() bool { return wait.Closed(s.started) && s.leader != nil }
+
+// Servers returns this engine's servers that have started and are not yet gone, by scope,
+// name and age. It reads neither the log nor the process table.
+func (e *Engine) Servers() []*Server {
+	servers := e.find((*Server).runs)
+	slices.SortFunc(servers, func(a, b *Server) int {
+		return cmp.Or(cmp.Compare(a.scope, b.scope), cmp.Compare(a.name, b.name), a.born.Compare(b.born))
+	})
+	return servers
+}
+
+type task struct {
+	name string
+	done chan struct{}
+}
+
+// Go runs a task that the engine owns, such as a server's reconnect loop. Its context
+// ends when Close begins, and the log stays open until it returns or 3 s have passed.
+// Its error or panic goes to the log and the logger, and harms nothing else.
+func (e *Engine) Go(name string, run func(context.Context) error) error {
+	if name == "" || run == nil {
+		return fmt.Errorf("%w: a task needs a name and a function", ErrInvalid)
+	}
+	t := &task{name, make(chan struct{})}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.closed {
+		return ErrClosed
+	}
+	e.tasks[t] = true
+	go func() {
+		defer func() {
+			if p := recover(); p != nil {
+				e.taskFailed(name, fmt.Sprint("panicked: ", p), slog.String("stack", string(debug.Stack())))
+			}
+			e.mu.Lock()
+			defer e.mu.Unlock()
+			delete(e.tasks, t)
+			close(t.done)
+		}()
+		if err := run(e.life); err != nil && (e.life.Err() == nil || !errors.Is(err, context.Canceled) && !errors.Is(err, ErrClosed)) {
+			e.taskFailed(name, "failed: "+err.Error())
+		}
+	}()
+	return nil
+}
+
+func (e *Engine) taskFailed(name, what string, attrs ...slog.Attr) {
+	what = text.Clip(e.redactor.Text(what), 1024)
+	e.notices.say(slog.LevelError, fmt.Sprintf("task %q %s", name, what), attrs...)
+	failed := events.Event{Kind: events.TaskFailed, Time: time.Now(), Run: e.Run(), Task: name, Reason: what}
+	e.log.Post(func(emit store.Emit) { emit(failed) })
+}

@@ -9,8 +9,8 @@ import (
 
 	"github.com/mcplc/mcplc/engine/internal/lifecycle"
 	"github.com/mcplc/mcplc/events"
-	"github.com/mcplc/mcplc/internal/exitstatus"
 	"github.com/mcplc/mcplc/internal/frames"
+	"github.com/mcplc/mcplc/internal/text"
 	"github.com/mcplc/mcplc/internal/wait"
 	"github.com/mcplc/mcplc/platform"
 	"github.com/mcplc/mcplc/store"
@@ -176,28 +176,6 @@ func (s *Server) exiting() bool {
 	return errors.Is(err, platform.ErrGone) || p.Ended || p.Exiting
 }
 
-// sample records the tree's members as they change, for a recovery to go by.
-func (s *Server) sample(ctx context.Context, seen func(platform.Members)) {
-	roster := newRoster(s.leader.Process(), time.Now())
-	s.tree.Watch(ctx, func(members platform.Members) {
-		s.eng.checkLog()
-		s.noteUse()
-		s.observe(!wait.Closed(s.stopping))
-		if len(members) == 0 {
-			s.tree.WakeKeeper() // if it is stopped, it is sitting on the leader's exit
-			return
-		}
-		s.noteDetached(members)
-		memory, _ := members.Usage()
-		s.memory.Store(memory)
-		seen(members)
-		s.sampled.Store(new(members.Roster()))
-		if now := roster.update(members, time.Now()); now != nil {
-			s.record(events.Event{Kind: events.DescendantsSeen, Processes: now})
-		}
-	})
-}
-
 // recordExit posts the exit with its verdict. The ladder goes on at once; Wait returns
 // when the log has answered, since only it knows of a stop by another process.
 func (l *loop) recordExit(x lifecycle.RecordExit) {
@@ -267,7 +245,7 @@ func (s *Server) exitEvent(status lifecycle.LeaderExited, at time.Time) events.E
 		Kind: events.Exited, Time: at, Actor: events.ActorOwner, PID: s.leader.PID,
 		ExitCode: status.Code, Signal: status.Signal, Duration: at.Sub(s.born),
 		Stderr: s.redactor.Tail(s.stderr.text(), tailStored), Requests: unanswered, Memory: s.memory.Load(),
-		OOM: exitstatus.Killed(status.Code, status.Signal) && s.tree.OOM(),
+		OOM: text.Killed(status.Code, status.Signal) && s.tree.OOM(),
 	}
 }
 

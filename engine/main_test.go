@@ -11,9 +11,9 @@ import (
 
 	"github.com/mcplc/mcplc/engine"
 	"github.com/mcplc/mcplc/events"
-	"github.com/mcplc/mcplc/internal/fixture"
-	"github.com/mcplc/mcplc/internal/fixture/owner"
-	"github.com/mcplc/mcplc/internal/logtest"
+	"github.com/mcplc/mcplc/internal/test/fixture"
+	"github.com/mcplc/mcplc/internal/test/fixture/owner"
+	"github.com/mcplc/mcplc/internal/test/logtest"
 )
 
 func TestMain(m *testing.M) {

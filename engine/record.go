@@ -1,19 +1,21 @@
 package engine
 
 import (
+	"cmp"
 	"context"
-	"errors"
 	"fmt"
-	"os"
+	"math"
 	"slices"
-	"syscall"
+	"strings"
+	"sync"
 	"time"
 
 	"github.com/mcplc/mcplc/events"
-	"github.com/mcplc/mcplc/internal/plain"
 	"github.com/mcplc/mcplc/internal/redact"
+	"github.com/mcplc/mcplc/internal/stderrlog"
+	"github.com/mcplc/mcplc/internal/sys"
+	"github.com/mcplc/mcplc/internal/text"
 	"github.com/mcplc/mcplc/internal/wait"
-	"github.com/mcplc/mcplc/platform"
 	"github.com/mcplc/mcplc/projector"
 	"github.com/mcplc/mcplc/store"
 )
@@ -148,7 +150,7 @@ func abridge(words []string) []string {
 	const maxWords, maxWord = 128, 1024
 	short := slices.Clone(words[:min(len(words), maxWords)])
 	for i, word := range short {
-		short[i] = plain.Clip(word, maxWord)
+		short[i] = text.Clip(word, maxWord)
 	}
 	if len(words) > maxWords {
 		short = append(short, "…")
@@ -207,76 +209,136 @@ func (e *Engine) restate(emit store.Emit) {
 	}
 }
 
-// A keeper that has ended its dead owner's tree comes here to record that. It is not
-// the host, though it runs the host's executable, and must never reach main.
-func init() {
-	if account, ok := platform.KeeperAccount(); ok {
-		if recordAccount(account) != nil {
-			syscall.Exit(1) // the next run closes the record
-		}
-		syscall.Exit(0)
-	}
+// gate is the log as the engine writes to it. Every event loses its secrets here, and
+// none closes an instance without a word about a container that nobody could see.
+type gate struct {
+	journal
+	ledgers  *projector.Ledgers
+	redactor *redact.Redactor
+	// clients are the unlabelled container clients that were seen in open instances. The
+	// log runs one decision at a time, so they need no lock.
+	clients map[events.InstanceID]string
 }
 
-func recordAccount(account platform.Account) error {
-	if _, err := os.Stat(account.Filing.StateDir); err != nil {
-		return err // somebody wanted it gone
-	}
-	sys, err := newLocal(account.Filing.StateDir)
-	if err != nil {
-		return err
-	}
-	history, _ := sys.history(0) // a bad setting would have kept the owner from opening
-	ledgers := &projector.Ledgers{}
-	log, err := store.Open(account.Filing.StateDir, ledgers, store.Options{History: history})
-	if err != nil {
-		return err
-	}
-	defer log.Close()
-	return appendAccount(sys, newGate(log, ledgers, redact.New(os.Environ(), nil)), ledgers, account)
+func newGate(log journal, ledgers *projector.Ledgers, redactor *redact.Redactor) *gate {
+	return &gate{log, ledgers, redactor, map[events.InstanceID]string{}}
 }
 
-func appendAccount(sys system, log journal, ledgers *projector.Ledgers, account platform.Account) error {
-	steps, closing, err := decodeSteps(account.Events)
-	if err != nil {
-		return err
-	}
-	signalled := slices.ContainsFunc(steps, func(e events.Event) bool { return e.Signal != "" })
-	closing = removeRemains(sys, account.Instance, account.Cleanup, signalled, closing, func(e events.Event) { steps = append(steps, e) })
-	steps = append(steps, closing)
+func (g *gate) Update(ctx context.Context, decide func(store.Emit) error) error {
+	return g.journal.Update(ctx, func(emit store.Emit) error { return decide(g.before(emit)) })
+}
 
-	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
-	defer cancel()
-	err = log.Update(ctx, func(emit store.Emit) error {
-		if run, _ := ledgers.Run(account.Filing.Run); run.State == projector.RunOpen && !account.Died.IsZero() {
-			emit(events.Event{Kind: events.RunCrashed, Time: account.Died, Run: run.ID, PID: run.PID, LastSeen: account.Died, Actor: events.ActorKeeper})
-		}
-		for _, e := range steps {
-			e = subject{account.Filing.Run, account.Instance, account.Filing.Scope, account.Filing.Server}.about(e)
-			if e.Actor = events.ActorKeeper; isNew(ledgers, e) {
-				emit(e)
+func (g *gate) Post(decide func(store.Emit)) <-chan error {
+	return g.journal.Post(func(emit store.Emit) { decide(g.before(emit)) })
+}
+
+func (g *gate) before(emit store.Emit) store.Emit {
+	return func(e events.Event) {
+		if in, open := g.ledgers.Instance(e.Instance); open && in.Cleanup.Containers == nil {
+			client := cmp.Or(g.clients[in.ID], sys.ContainerClient(in.Processes...), sys.ContainerClientIn(&e))
+			if client != "" && e.Kind == events.Reaped {
+				e.Reason = cmp.Or(e.Reason, sys.UnlabelledReason(client))
+				delete(g.clients, in.ID)
+			} else if client != "" {
+				g.clients[in.ID] = client
 			}
 		}
-		return nil
-	})
-	if err == nil && !account.Died.IsZero() {
-		sys.removeLock(runLock(account.Filing.Run))
+		emit(g.redactor.Event(e))
 	}
-	return err
 }
 
-// decodeSteps reads what a keeper did, in the order of time.
-func decodeSteps(encoded [][]byte) (steps []events.Event, closing events.Event, err error) {
-	if len(encoded) == 0 {
-		return nil, closing, errors.New("the keeper gave no account")
+const (
+	// A call is noted once it has waited for noteAfter, if it is among the maxNoted oldest.
+	noteAfter = time.Second
+	maxNoted  = 8
+)
+
+// keepStderr begins the server's files beside the log, unless it is to have none.
+func (l *launch) keepStderr() {
+	e := l.eng
+	if e.opts.Dir == "" || l.spec.NoStderrLog || l.leader.Stderr == nil {
+		return
 	}
-	steps = make([]events.Event, len(encoded))
-	for i, data := range encoded {
-		if err := events.Decode(data, &steps[i]); err != nil {
-			return nil, closing, err
+	l.files = stderrlog.In(e.opts.Dir).NewWriter(l.id, l.scope, l.name, l.redactor, func(id events.InstanceID) (open bool) {
+		e.log.Peek(func() { _, open = e.ledgers.Instance(id) })
+		return open
+	})
+}
+
+// told is what the log has of the server's connection.
+type told struct {
+	sync.Mutex
+	handshake events.Handshake
+	overdue   []events.Request
+	// unready is set while a reply that was a refusal has kept Ready from the log.
+	unready bool
+}
+
+// observe records what has gone wrong on the connection since it last looked, and reports
+// whether the handshake stands refused. Once the end has begun, running is false: what the
+// client was waiting for then stays on record as it was.
+func (s *Server) observe(running bool) (refused bool) {
+	s.told.Lock()
+	defer s.told.Unlock()
+	now, was := s.frames.TakeHealth(), s.told.handshake
+	if now.Handshake == "" && was != "" {
+		now.Handshake = events.HandshakeDone
+	}
+	if now.Handshake != was && (running || was == "" && now.Handshake == events.HandshakeRefused) {
+		s.told.handshake = now.Handshake
+		s.record(events.Event{Kind: events.HandshakeChanged, Handshake: now.Handshake, Reason: s.excerpt(now.Refusal)})
+	}
+	if s.told.unready && s.told.handshake == events.HandshakeDone {
+		s.told.unready = false
+		s.record(events.Event{Kind: events.Ready, Duration: time.Since(s.born)})
+	}
+	if running && !slices.Equal(now.Overdue, s.told.overdue) {
+		s.told.overdue = now.Overdue
+		s.record(events.Event{Kind: events.CallsOverdue, Requests: now.Overdue})
+	}
+	if len(now.Cancelled) > 0 {
+		s.record(events.Event{Kind: events.CallsCancelled, Requests: now.Cancelled})
+	}
+	if now.Stray != "" {
+		s.record(events.Event{Kind: events.StrayOutput, Reason: s.excerpt(now.Stray)})
+	}
+	return now.Handshake == events.HandshakeRefused
+}
+
+// excerpt shortens a text that may itself have been cut within a secret.
+func (s *Server) excerpt(raw string) string {
+	return text.Clip(strings.ToValidUTF8(s.redactor.Tail(raw, math.MaxInt), "\uFFFD"), 200)
+}
+
+// recordObserved records an event of the lifecycle after all that led to it. A refusal
+// is a reply, but does not make the server ready.
+func (s *Server) recordObserved(e events.Event) {
+	if refused := s.observe(e.Kind == events.StopRequested || !wait.Closed(s.stopping)); !refused || e.Kind != events.Ready {
+		s.record(e)
+		return
+	}
+	s.told.Lock()
+	defer s.told.Unlock()
+	s.told.unready = true
+}
+
+// refusalPause keeps a caller that retries in a loop from filling the log.
+const refusalPause = time.Minute
+
+// recordRefusal records that a limit on copies kept the server from starting.
+func (s *Server) recordRefusal(cause error) {
+	e, server := s.eng, subject{run: s.run, scope: s.scope, name: s.name}
+	e.mu.Lock()
+	lately := time.Since(e.refused[server]) < refusalPause
+	if !lately {
+		if e.refused == nil || len(e.refused) > 1000 {
+			e.refused = map[subject]time.Time{}
 		}
+		e.refused[server] = time.Now()
 	}
-	steps, closing = steps[:len(steps)-1], steps[len(steps)-1]
-	slices.SortStableFunc(steps, func(a, b events.Event) int { return a.Time.Compare(b.Time) })
-	return steps, closing, nil
+	e.mu.Unlock()
+	if !lately {
+		refusal := server.about(events.Event{Kind: events.SpawnRefused, Reason: cause.Error()})
+		e.log.Post(func(emit store.Emit) { e.recordRun(emit); emit(refusal) })
+	}
 }

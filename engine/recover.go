@@ -3,12 +3,14 @@ package engine
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"os"
 	"slices"
 	"sync"
 	"time"
 
+	"github.com/mcplc/mcplc/engine/internal/lifecycle"
 	"github.com/mcplc/mcplc/events"
 	"github.com/mcplc/mcplc/internal/redact"
 	"github.com/mcplc/mcplc/platform"
@@ -415,4 +417,166 @@ func removeRemains(sys system, id events.InstanceID, cleanup events.Cleanup, cut
 	}
 	closing.Time = time.Now()
 	return closing
+}
+
+// A closed instance that has left a back end running for its users is in the shared
+// ledger. Its keeper stays to end it, and only if that is gone does it fall to a reap.
+
+// unwatched reports whether a shared back end has no keeper that will end it.
+func (in entry) unwatched(sys system) bool {
+	if in.owner == Foreign {
+		return false
+	} else if !in.run.Place.SamePIDs(sys.place()) {
+		return true
+	}
+	keeper, err := platform.Reread(sys.table(), in.Cleanup.Keeper)
+	return err != nil || keeper.Ended
+}
+
+// forsaken reports whether these processes of a shared back end have neither keeper nor user.
+func (in entry) forsaken(sys system, processes []events.Process) bool {
+	return in.unwatched(sys) && !slices.ContainsFunc(processes, func(p events.Process) bool { return p.Spared == events.SparedShared })
+}
+
+// unused lists the shared back ends that a reap is to end.
+func (r *listing) unused(sys system, filter Filter) (found []entry) {
+	for _, in := range r.shared {
+		if filter.matches(in.Scope, in.Server) && in.unwatched(sys) {
+			status, _ := in.status(sys) // what cannot be read is not abandoned
+			if in.unused = status.Abandoned; in.unused {
+				found = append(found, in)
+			}
+		}
+	}
+	return found
+}
+
+// endShared ends a shared back end. A stop does so under its users; a reap leaves what has any.
+func (r *reaper) endShared(ctx context.Context) (Reaping, error) {
+	if r.owner == Foreign {
+		return r.stopOthers(ctx, StopRequest{}) // which refuses
+	}
+	if why := whyUnseen(r.run.Place, r.eng.sys.place()); why != "" {
+		return r.closeShared(events.Event{Kind: events.Reaped, Evidence: events.EvidenceUnverified, Reason: why})
+	}
+	tree := treeOf(r.eng.sys, r.run, r.Instance)
+	if !r.unused {
+		r.actor = events.ActorOutside
+		tree.IgnoreUsers()
+	}
+	return r.closeShared(tree.End(ctx, false, func(step events.Event) {
+		if step.Kind == events.KillSent {
+			r.record(step)
+		}
+	}))
+}
+
+func (r *reaper) closeShared(closing events.Event) (Reaping, error) {
+	if r.result.note(closing); closing.Kind == events.ReapFailed {
+		return r.result, survivorsError(r.Scope, r.Server, closing.Reason)
+	}
+	if !closing.Shares() {
+		closing.Kind = events.SharedEnded
+		_ = r.eng.waitDurable(r.post(closing)) // the log keeps trying
+	}
+	return r.result, nil
+}
+
+// awaitKeeper waits for the end of an abandoned instance's keeper, or for its account:
+// one that has left a back end running stays on.
+func (r *reaper) awaitKeeper(ctx context.Context, tree *platform.Tree) error {
+	for {
+		moment, cancel := context.WithTimeout(ctx, 250*time.Millisecond)
+		err := tree.AwaitKeeper(moment)
+		timedOut := moment.Err() != nil
+		cancel()
+		if err == nil || !timedOut || ctx.Err() != nil || !r.stillOpen(ctx) {
+			return err
+		}
+	}
+}
+
+// claimRetry reports whether an instance is worth a reap that nobody asked for. All who share
+// the state directory go by one note of when a stuck one last had such a reap.
+func (in entry) claimRetry(sys system) bool {
+	if in.State != projector.Stuck {
+		return true
+	}
+	if lifecycle.RetryDue(in.StuckSince, sys.lastTry(retryNote(in.ID)), time.Now()) {
+		sys.noteTry(retryNote(in.ID))
+		return true
+	}
+	// Somebody may have ended what we could not. Of a container, only its engine can tell.
+	survives := func(p events.Process) bool {
+		now, err := platform.Reread(sys.table(), p.Identity)
+		return p.Spared == "" && !errors.Is(err, platform.ErrGone) && !now.Ended
+	}
+	return len(in.Survivors) > 0 && in.run.Place.SamePIDs(sys.place()) && !slices.ContainsFunc(in.Survivors, survives)
+}
+
+// unchanged reports whether another attempt at a stuck instance found what the last did.
+func (r *reaper) unchanged(closing events.Event) bool {
+	same := func(a, b events.Process) bool { return a.Same(b.Identity) }
+	ended := func(p events.Process) bool {
+		return !slices.ContainsFunc(closing.Processes, func(survivor events.Process) bool { return same(p, survivor) })
+	}
+	return closing.Kind == events.ReapFailed && closing.Reason == r.Reason && slices.EqualFunc(closing.Processes, r.Survivors, same) &&
+		!slices.ContainsFunc(r.heldBack, func(step events.Event) bool {
+			return step.Kind == events.ContainersRemoved || step.Kind == events.KillSent && slices.ContainsFunc(step.Processes, ended)
+		})
+}
+
+// Forget closes an instance that is stuck, or that belongs to another host, on the caller's
+// word that it is no longer mcplc's concern. It signals nothing, and is recorded as
+// unverified. It also takes a shared back end that no keeper here watches. For any other
+// instance it fails with [ErrInvalid].
+func (e *Engine) Forget(ctx context.Context, id events.InstanceID) (Reaping, error) {
+	if err := e.enter(); err != nil {
+		return Reaping{}, err
+	}
+	defer e.calls.Done()
+	var result Reaping
+	var refusal error
+	err := e.log.Update(ctx, func(emit store.Emit) error {
+		in, open := e.ledgers.Instance(id)
+		kind := events.Reaped
+		if !open {
+			in, open = e.ledgers.Shared(id)
+			kind = events.SharedEnded
+		}
+		run := runOf(e.ledgers, in)
+		switch {
+		case !open:
+			refusal = fmt.Errorf("%w: instance %s is not open", ErrInvalid, id)
+		case !(entry{Instance: in, run: run, owner: liveness(e.sys, run)}).forgettable(e.sys):
+			refusal = fmt.Errorf("%w: %s is %s, not stuck or of another host; stop or reap it instead", ErrInvalid, subjectOf(in).label(), in.State)
+		default:
+			closing := subjectOf(in).about(events.Event{
+				Kind: kind, Actor: events.ActorOutside, By: e.Run(), Evidence: events.EvidenceUnverified,
+				Reason: "it was forgotten on request, and may still run",
+			})
+			e.recordRun(emit)
+			emit(closing)
+			result = reapingOf(in)
+			result.note(closing)
+		}
+		return nil
+	})
+	if err != nil {
+		return Reaping{}, logError(err)
+	} else if refusal == nil {
+		e.dropStuck(id)
+	}
+	return result, refusal
+}
+
+func (in entry) forgettable(sys system) bool {
+	return in.State == projector.Stuck || in.owner == Foreign || in.State == projector.Shared && in.unwatched(sys)
+}
+
+// dropStuck forgets what is known outside the log of an instance that has been closed.
+func (e *Engine) dropStuck(id events.InstanceID) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.stuck = slices.DeleteFunc(e.stuck, func(s *Server) bool { return s.id == id })
 }

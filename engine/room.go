@@ -1,17 +1,14 @@
 package engine
 
 import (
-	"cmp"
 	"context"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/mcplc/mcplc/engine/internal/lifecycle"
 	"github.com/mcplc/mcplc/events"
 	"github.com/mcplc/mcplc/internal/frames"
 	"github.com/mcplc/mcplc/internal/wait"
-	"github.com/mcplc/mcplc/platform"
 )
 
 const (
@@ -100,39 +97,4 @@ func (l *launch) takePlace() (evicted *Server, ok bool) {
 		evicted.placed = false
 	}
 	return evicted, true
-}
-
-// runs reports whether the server has had a leader.
-func (s *Server) runs() bool { return wait.Closed(s.started) && s.leader != nil }
-
-// Servers returns this engine's servers that have started and are not yet gone, by scope,
-// name and age. It reads neither the log nor the process table.
-func (e *Engine) Servers() []*Server {
-	servers := e.find((*Server).runs)
-	slices.SortFunc(servers, func(a, b *Server) int {
-		return cmp.Or(cmp.Compare(a.scope, b.scope), cmp.Compare(a.name, b.name), a.born.Compare(b.born))
-	})
-	return servers
-}
-
-// Name returns [Spec.Name].
-func (s *Server) Name() string { return s.name }
-
-// Scope returns [Spec.Scope].
-func (s *Server) Scope() string { return s.scope }
-
-// Usage returns the resident memory of the server's tree in bytes, and the processor time that
-// its live processes have used. It reads only those of the tree's last sample, so it is
-// cheap, and may miss a process of the last two seconds.
-func (s *Server) Usage() (memory uint64, cpu time.Duration) {
-	members := []events.Process{s.leader.Process()}
-	if sampled := s.sampled.Load(); sampled != nil {
-		members = *sampled
-	}
-	for _, member := range members {
-		if p, err := platform.Reread(s.eng.sys.table(), member.Identity); err == nil { // else it has ended
-			memory, cpu = memory+p.Memory, cpu+p.CPU
-		}
-	}
-	return memory, cpu
 }

@@ -14,9 +14,9 @@ import (
 	"github.com/mcplc/mcplc/engine/internal/lifecycle"
 	"github.com/mcplc/mcplc/events"
 	"github.com/mcplc/mcplc/internal/frames"
-	"github.com/mcplc/mcplc/internal/plain"
 	"github.com/mcplc/mcplc/internal/redact"
 	"github.com/mcplc/mcplc/internal/stderrlog"
+	"github.com/mcplc/mcplc/internal/text"
 	"github.com/mcplc/mcplc/internal/wait"
 	"github.com/mcplc/mcplc/platform"
 	"github.com/mcplc/mcplc/store"
@@ -222,7 +222,7 @@ func (s *Server) Fail(ctx context.Context, cause error) error {
 	return err
 }
 
-func (s *Server) safeReason(reason string) string { return plain.Clip(s.redactor.Text(reason), 1024) }
+func (s *Server) safeReason(reason string) string { return text.Clip(s.redactor.Text(reason), 1024) }
 
 // stopAll stops servers in parallel, those still starting too. The end of ctx hurries
 // them, and the deadline, if there is one, ends the wait.
@@ -244,4 +244,26 @@ func stopAll(ctx context.Context, deadline <-chan struct{}, servers []*Server, s
 		}
 	}
 	return errors.Join(errs...)
+}
+
+// Name returns [Spec.Name].
+func (s *Server) Name() string { return s.name }
+
+// Scope returns [Spec.Scope].
+func (s *Server) Scope() string { return s.scope }
+
+// Usage returns the resident memory of the server's tree in bytes, and the processor time that
+// its live processes have used. It reads only those of the tree's last sample, so it is
+// cheap, and may miss a process of the last two seconds.
+func (s *Server) Usage() (memory uint64, cpu time.Duration) {
+	members := []events.Process{s.leader.Process()}
+	if sampled := s.sampled.Load(); sampled != nil {
+		members = *sampled
+	}
+	for _, member := range members {
+		if p, err := platform.Reread(s.eng.sys.table(), member.Identity); err == nil { // else it has ended
+			memory, cpu = memory+p.Memory, cpu+p.CPU
+		}
+	}
+	return memory, cpu
 }

@@ -13,8 +13,8 @@ import (
 
 	"github.com/mcplc/mcplc/engine"
 	"github.com/mcplc/mcplc/events"
-	"github.com/mcplc/mcplc/internal/fixture"
-	"github.com/mcplc/mcplc/internal/logtest"
+	"github.com/mcplc/mcplc/internal/test/fixture"
+	"github.com/mcplc/mcplc/internal/test/logtest"
 )
 
 var longCooldowns = engine.CooldownPolicy{Base: forever, Max: forever, Stable: forever}

@@ -17,9 +17,6 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/mcplc/mcplc/events"
-	"github.com/mcplc/mcplc/internal/atomicfile"
-	"github.com/mcplc/mcplc/internal/bell"
-	"github.com/mcplc/mcplc/internal/filelock"
 	"github.com/mcplc/mcplc/internal/statedir"
 	"github.com/mcplc/mcplc/platform"
 )
@@ -66,12 +63,12 @@ func (d stateDir) lock(ctx context.Context, name string) (func(remove bool), err
 	if strings.HasPrefix(name, reapPrefix) {
 		limit = diskWait
 	}
-	taken := make(chan *filelock.Lock, 1)
+	taken := make(chan *statedir.Lock, 1)
 	err := withTimeout(limit, func() error {
-		lock, err := filelock.TryLock(path)
+		lock, err := statedir.TryLock(path)
 		if errors.Is(err, fs.ErrNotExist) {
 			if err = os.Mkdir(filepath.Dir(path), 0o700); err == nil || errors.Is(err, fs.ErrExist) {
-				lock, err = filelock.TryLock(path)
+				lock, err = statedir.TryLock(path)
 			}
 		}
 		if err == nil && strings.HasPrefix(name, runPrefix) {
@@ -87,11 +84,11 @@ func (d stateDir) lock(ctx context.Context, name string) (func(remove bool), err
 			}
 		}()
 	}
-	var lock *filelock.Lock
+	var lock *statedir.Lock
 	if err == nil {
 		lock = <-taken
-	} else if errors.Is(err, filelock.ErrHeld) {
-		lock, err = filelock.Acquire(ctx, path)
+	} else if errors.Is(err, statedir.ErrLockHeld) {
+		lock, err = statedir.AcquireLock(ctx, path)
 	}
 	if err != nil {
 		return nil, err
@@ -116,15 +113,15 @@ func (d stateDir) lastTry(name string) time.Time {
 }
 
 func (d stateDir) listen(run events.RunID, rung func()) (func(), error) {
-	return bell.Listen(d.path, run, rung)
+	return statedir.ListenBell(d.path, run, rung)
 }
 
-func (d stateDir) ring(run events.RunID) bool { return bell.Ring(d.path, run) }
+func (d stateDir) ring(run events.RunID) bool { return statedir.RingBell(d.path, run) }
 
 // held takes a lock that was copied or restored with its directory for missing.
 func (d stateDir) held(name string) (bool, error) {
-	held, err := filelock.Held(d.lockPath(name))
-	if err == nil && !held && filelock.Copied(d.lockPath(name)) {
+	held, err := statedir.LockHeld(d.lockPath(name))
+	if err == nil && !held && statedir.LockCopied(d.lockPath(name)) {
 		return false, fs.ErrNotExist
 	}
 	return held, err
@@ -149,7 +146,7 @@ func (d stateDir) key(ctx context.Context) ([]byte, error) {
 	}
 	key := make([]byte, keySize)
 	rand.Read(key)
-	return key, withTimeout(d.limit, func() error { return atomicfile.Write(path, key) })
+	return key, withTimeout(d.limit, func() error { return statedir.WriteFile(path, key) })
 }
 
 func (d stateDir) keepBox(id events.InstanceID, box string) {
@@ -163,14 +160,14 @@ func (d stateDir) tidy(inUse map[string]bool) {
 		name := entry.Name()
 		if strings.HasPrefix(name, boxPrefix) {
 			d.tidyBox(name)
-		} else if run, ok := strings.CutPrefix(name, bell.Prefix); ok && !d.ring(events.RunID(run)) {
+		} else if run, ok := strings.CutPrefix(name, statedir.BellPrefix); ok && !d.ring(events.RunID(run)) {
 			d.removeLock(name)
 		} else if !inUse[name] && (strings.HasPrefix(name, runPrefix) || strings.HasPrefix(name, reapPrefix)) {
 			info, err := entry.Info()
 			if err != nil || time.Since(info.ModTime()) < staleAfter {
 				continue
 			}
-			if held, err := filelock.Held(d.lockPath(name)); err == nil && !held {
+			if held, err := statedir.LockHeld(d.lockPath(name)); err == nil && !held {
 				d.removeLock(name)
 			}
 		}
@@ -207,7 +204,7 @@ func (d stateDir) history(chosen int64) (int64, error) {
 		return max(0, remembered), nil
 	}
 	if chosen != remembered { // this process heeds it in any case
-		_ = withTimeout(diskWait, func() error { return atomicfile.Write(path, fmt.Appendln(nil, chosen)) })
+		_ = withTimeout(diskWait, func() error { return statedir.WriteFile(path, fmt.Appendln(nil, chosen)) })
 	}
 	return chosen, nil
 }

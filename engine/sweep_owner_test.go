@@ -13,7 +13,7 @@ import (
 	"time"
 
 	"github.com/mcplc/mcplc/events"
-	"github.com/mcplc/mcplc/internal/fixture"
+	"github.com/mcplc/mcplc/internal/test/fixture"
 	"github.com/mcplc/mcplc/projector"
 	"github.com/mcplc/mcplc/store"
 )

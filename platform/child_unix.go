@@ -9,7 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/mcplc/mcplc/events"
-	"github.com/mcplc/mcplc/internal/pipes"
+	"github.com/mcplc/mcplc/internal/sys"
 	"github.com/mcplc/mcplc/platform/internal/proc"
 )
 
@@ -89,8 +89,8 @@ func (c *child) Start(ctx context.Context, order Order) (*Leader, error) {
 		return nil, err
 	}
 	if c.ours != nil {
-		leader.Stdin = pipes.Wrap(c.ours[0])
-		leader.Stdout, leader.Stderr = &output{pipe: pipes.Stdout(c.ours[1])}, &output{pipe: pipes.Wrap(c.ours[2])}
+		leader.Stdin = sys.WrapPipe(c.ours[0])
+		leader.Stdout, leader.Stderr = &output{pipe: sys.WrapStdout(c.ours[1])}, &output{pipe: sys.WrapPipe(c.ours[2])}
 	}
 	c.ours = nil
 	closeAll(&c.theirs)

@@ -7,7 +7,7 @@ import (
 	"golang.org/x/sys/windows"
 
 	"github.com/mcplc/mcplc/events"
-	"github.com/mcplc/mcplc/internal/pipes"
+	"github.com/mcplc/mcplc/internal/sys"
 	"github.com/mcplc/mcplc/platform/internal/proc"
 )
 
@@ -68,7 +68,7 @@ func (c *child) Start(ctx context.Context, order Order) (*Leader, error) {
 	go func() { exited <- started.Wait() }()
 	leader := &Leader{Info: started.Info, Containment: events.ContainedByJob, Exited: exited}
 	if c.ours != nil {
-		leader.Stdin, leader.Stdout, leader.Stderr = c.ours[0], &output{pipe: pipes.Stdout(c.ours[1])}, &output{pipe: pipes.Wrap(c.ours[2])}
+		leader.Stdin, leader.Stdout, leader.Stderr = c.ours[0], &output{pipe: sys.WrapStdout(c.ours[1])}, &output{pipe: sys.WrapPipe(c.ours[2])}
 	}
 	c.started, c.ours = started, nil
 	return leader, nil

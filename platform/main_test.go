@@ -3,7 +3,7 @@ package platform_test
 import (
 	"testing"
 
-	"github.com/mcplc/mcplc/internal/fixture"
+	"github.com/mcplc/mcplc/internal/test/fixture"
 )
 
 func TestMain(m *testing.M) {

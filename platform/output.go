@@ -6,12 +6,12 @@ import (
 	"os"
 	"sync"
 
-	"github.com/mcplc/mcplc/internal/pipes"
+	"github.com/mcplc/mcplc/internal/sys"
 )
 
 // output is an [Output] on a pipe.
 type output struct {
-	pipe pipes.End
+	pipe sys.Pipe
 	// wake happens once, so that a second Finish does not interrupt the draining.
 	wake sync.Once
 

@@ -11,11 +11,11 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
-	"github.com/mcplc/mcplc/internal/pipes"
+	"github.com/mcplc/mcplc/internal/sys"
 )
 
 // heldOutput is a pipe whose writer, like a spared process, never lets go.
-func heldOutput(t *testing.T, as func(*os.File) pipes.End) (Output, *os.File) {
+func heldOutput(t *testing.T, as func(*os.File) sys.Pipe) (Output, *os.File) {
 	r, w, err := os.Pipe()
 	require.NoError(t, err)
 	out := &output{pipe: as(r)}
@@ -24,8 +24,8 @@ func heldOutput(t *testing.T, as func(*os.File) pipes.End) (Output, *os.File) {
 }
 
 func TestFinish(t *testing.T) {
-	pipes.UseBlockingReads()
-	for kind, as := range map[string]func(*os.File) pipes.End{"polled": pipes.Wrap, "attended": pipes.Stdout} {
+	sys.UseBlockingReads()
+	for kind, as := range map[string]func(*os.File) sys.Pipe{"polled": sys.WrapPipe, "attended": sys.WrapStdout} {
 		for name, test := range map[string]func(*testing.T, Output, *os.File){
 			"keeps what was in the pipe":              finishKeepsWhatWasInThePipe,
 			"ends a read under way":                   finishEndsAReadUnderWay,

@@ -5,7 +5,7 @@ package platform
 import (
 	"golang.org/x/sys/unix"
 
-	"github.com/mcplc/mcplc/internal/sigaction"
+	"github.com/mcplc/mcplc/internal/sys"
 	"github.com/mcplc/mcplc/internal/wait"
 	"github.com/mcplc/mcplc/platform/internal/keeper"
 )
@@ -32,7 +32,7 @@ func (s *suspensions) follow(r keeper.Report) {
 		if wait.Closed(over) {
 			return
 		}
-		restore, same := sigaction.Default(unix.SignalNum(string(r.Stopped)))
+		restore, same := sys.DefaultSignal(unix.SignalNum(string(r.Stopped)))
 		defer restore()
 		instruction := keeper.Suspend
 		if same {

@@ -84,7 +84,7 @@ func (s *source) checkPoint(at Point) error {
 
 // WriteText writes the moment as `mcplc replay` does, safe for a terminal and with local times.
 func (m *Moment) WriteText(w io.Writer) error {
-	t := &text{zone: time.Local}
+	t := &textWriter{zone: time.Local}
 	if m.History.Last == 0 {
 		t.line("The log is empty.")
 	} else {
@@ -112,7 +112,7 @@ func (m *Moment) WriteText(w io.Writer) error {
 	return err
 }
 
-func (t *text) runs(all []projector.Run) {
+func (t *textWriter) runs(all []projector.Run) {
 	if len(all) == 0 {
 		return
 	}
@@ -126,7 +126,7 @@ func (t *text) runs(all []projector.Run) {
 	t.table(rows)
 }
 
-func (t *text) instances(ledger string, all []projector.Instance) {
+func (t *textWriter) instances(ledger string, all []projector.Instance) {
 	if len(all) == 0 {
 		return
 	}
@@ -140,7 +140,7 @@ func (t *text) instances(ledger string, all []projector.Instance) {
 	t.table(rows)
 }
 
-func (t *text) cooldowns(all []projector.Cooldown, now time.Time) {
+func (t *textWriter) cooldowns(all []projector.Cooldown, now time.Time) {
 	if len(all) == 0 {
 		return
 	}

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/mcplc/mcplc/events"
-	"github.com/mcplc/mcplc/internal/plain"
+	"github.com/mcplc/mcplc/internal/text"
 	"github.com/mcplc/mcplc/replay/internal/analysis"
 	"github.com/mcplc/mcplc/replay/internal/story"
 	"github.com/mcplc/mcplc/replay/internal/words"
@@ -204,7 +204,7 @@ func (rep *report) notes() []string {
 		if e.Kind == events.TaskFailed {
 			what = "A task of run " + words.ID(e.Run) + " failed"
 		}
-		notes = append(notes, fmt.Sprintf("%s at %s: %s", what, words.Time(e.Time, zone), plain.Clip(words.Detail(&e, zone), 300)))
+		notes = append(notes, fmt.Sprintf("%s at %s: %s", what, words.Time(e.Time, zone), text.Clip(words.Detail(&e, zone), 300)))
 	}
 	if errors.Is(rep.damage, store.ErrDropped) {
 		notes = append(notes, "Some events were dropped from the history as it was read, so this tells only of the others.")

@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/mcplc/mcplc/events"
-	"github.com/mcplc/mcplc/internal/plain"
+	"github.com/mcplc/mcplc/internal/text"
 	"github.com/mcplc/mcplc/replay/internal/analysis"
 	"github.com/mcplc/mcplc/replay/internal/story"
 	"github.com/mcplc/mcplc/replay/internal/words"
@@ -116,7 +116,7 @@ func (x *Explanation) WriteText(w io.Writer) error {
 	if x.report != nil {
 		query = x.report.query
 	}
-	t := &text{zone: query.Zone}
+	t := &textWriter{zone: query.Zone}
 	switch {
 	case x.History.Last == 0:
 		t.paragraph("The log is empty.")
@@ -150,7 +150,7 @@ func (x *Explanation) label(i int, query Query) string {
 	return ""
 }
 
-func (t *text) account(label string, a Account) {
+func (t *textWriter) account(label string, a Account) {
 	id := "instance " + words.ID(a.Instance)
 	if a.Instance == "" {
 		id = "run " + words.ID(a.Run)
@@ -162,7 +162,7 @@ func (t *text) account(label string, a Account) {
 	if lines := words.LastLines(a.Stderr, maxStderrLines); len(lines) > 0 {
 		t.line("  Its last stderr:")
 		for _, line := range lines {
-			t.line("    | %s", plain.Clip(line, 500))
+			t.line("    | %s", text.Clip(line, 500))
 		}
 	}
 	if len(a.Events) > 0 {
@@ -174,7 +174,7 @@ func (t *text) account(label string, a Account) {
 	t.more(len(a.Events) - maxEvents)
 }
 
-func (t *text) patterns(all []Pattern) {
+func (t *textWriter) patterns(all []Pattern) {
 	if len(all) == 0 {
 		return
 	}
@@ -193,7 +193,7 @@ func (t *text) patterns(all []Pattern) {
 	}
 }
 
-func (t *text) servers(all []Tally) {
+func (t *textWriter) servers(all []Tally) {
 	if len(all) == 0 {
 		return
 	}
@@ -214,35 +214,35 @@ func (t *text) servers(all []Tally) {
 	t.more(len(all) - maxServers)
 }
 
-func (t *text) more(n int) {
+func (t *textWriter) more(n int) {
 	if n > 0 {
 		t.line("  And %d more, which --json lists.", n)
 	}
 }
 
-// text builds a report for a terminal. All that goes into it is escaped.
-type text struct {
+// textWriter builds a report for a terminal. All that goes into it is escaped.
+type textWriter struct {
 	out  bytes.Buffer
 	zone *time.Location
 }
 
-func (t *text) line(format string, args ...any) {
-	t.out.WriteString(plain.Text(fmt.Sprintf(format, args...)) + "\n")
+func (t *textWriter) line(format string, args ...any) {
+	t.out.WriteString(text.Plain(fmt.Sprintf(format, args...)) + "\n")
 }
 
-func (t *text) paragraph(format string, args ...any) {
+func (t *textWriter) paragraph(format string, args ...any) {
 	if t.out.Len() > 0 {
 		t.out.WriteByte('\n')
 	}
 	t.line(format, args...)
 }
 
-func (t *text) table(rows [][]string) {
+func (t *textWriter) table(rows [][]string) {
 	t.out.WriteByte('\n')
 	table := tabwriter.NewWriter(&t.out, 0, 0, 2, ' ', 0)
 	for _, row := range rows {
 		for i, cell := range row {
-			row[i] = plain.Text(plain.Clip(cell, 100))
+			row[i] = text.Plain(text.Clip(cell, 100))
 		}
 		fmt.Fprintln(table, strings.Join(row, "\t"))
 	}
@@ -253,5 +253,5 @@ func (t *text) table(rows [][]string) {
 // and safe for a terminal, with its times in zone. The wording may change.
 func Line(e *events.Event, zone *time.Location) string {
 	line := fmt.Sprintf("%5d  %s  %-16s  %-21s  %s", e.Seq, words.Stamp(e.Time, zone), e.Kind, words.Subject(e), words.Detail(e, zone))
-	return plain.Text(strings.TrimRight(line, " "))
+	return text.Plain(strings.TrimRight(line, " "))
 }

@@ -12,7 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mcplc/mcplc/events"
-	"github.com/mcplc/mcplc/internal/logtest"
+	"github.com/mcplc/mcplc/internal/test/logtest"
 )
 
 var epoch = time.Date(2026, 3, 1, 3, 0, 0, 0, time.UTC)

@@ -4,7 +4,7 @@ import (
 	"path/filepath"
 
 	"github.com/mcplc/mcplc/events"
-	"github.com/mcplc/mcplc/internal/filelock"
+	"github.com/mcplc/mcplc/internal/statedir"
 	"github.com/mcplc/mcplc/internal/stderrlog"
 	"github.com/mcplc/mcplc/replay/internal/story"
 )
@@ -28,7 +28,7 @@ func newBeside(path string) beside {
 // directory may be a copy.
 func (b beside) run(r *story.Run) {
 	if !r.Live && r.Outcome() == story.Running && filepath.IsLocal(string(r.ID)) {
-		r.Live, _ = filelock.Held(filepath.Join(b.path, "locks", "run-"+string(r.ID)))
+		r.Live, _ = statedir.LockHeld(filepath.Join(b.path, "locks", "run-"+string(r.ID)))
 	}
 }
 

@@ -17,7 +17,7 @@ import (
 	bolt "go.etcd.io/bbolt"
 
 	"github.com/mcplc/mcplc/events"
-	"github.com/mcplc/mcplc/internal/logtest"
+	"github.com/mcplc/mcplc/internal/test/logtest"
 	"github.com/mcplc/mcplc/projector"
 	"github.com/mcplc/mcplc/store"
 )

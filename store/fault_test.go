@@ -16,13 +16,13 @@ import (
 	bolt "go.etcd.io/bbolt"
 
 	"github.com/mcplc/mcplc/events"
-	"github.com/mcplc/mcplc/internal/filelock"
-	"github.com/mcplc/mcplc/internal/logtest"
+	"github.com/mcplc/mcplc/internal/statedir"
+	"github.com/mcplc/mcplc/internal/test/logtest"
 	"github.com/mcplc/mcplc/store"
 )
 
 func holdLock(t *testing.T, dir string) (release func()) {
-	lock, err := filelock.Acquire(t.Context(), filepath.Join(dir, "events.lock"))
+	lock, err := statedir.AcquireLock(t.Context(), filepath.Join(dir, "events.lock"))
 	require.NoError(t, err)
 	return func() { require.NoError(t, lock.Unlock()) }
 }

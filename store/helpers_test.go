@@ -13,8 +13,8 @@ import (
 	bolt "go.etcd.io/bbolt"
 
 	"github.com/mcplc/mcplc/events"
-	"github.com/mcplc/mcplc/internal/fixture"
-	"github.com/mcplc/mcplc/internal/logtest"
+	"github.com/mcplc/mcplc/internal/test/fixture"
+	"github.com/mcplc/mcplc/internal/test/logtest"
 	"github.com/mcplc/mcplc/projector"
 	"github.com/mcplc/mcplc/store"
 	"github.com/mcplc/mcplc/store/internal/segment"

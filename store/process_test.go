@@ -17,7 +17,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/mcplc/mcplc/events"
-	"github.com/mcplc/mcplc/internal/logtest"
+	"github.com/mcplc/mcplc/internal/test/logtest"
 	"github.com/mcplc/mcplc/projector"
 	"github.com/mcplc/mcplc/store"
 )

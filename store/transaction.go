@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/mcplc/mcplc/events"
-	"github.com/mcplc/mcplc/internal/bell"
+	"github.com/mcplc/mcplc/internal/statedir"
 	"github.com/mcplc/mcplc/store/internal/pages"
 	"github.com/mcplc/mcplc/store/internal/segment"
 )
@@ -66,7 +66,7 @@ func (l *Log) ringOwners(b *batch) {
 		asks := e.Kind == events.StopRequested || e.Kind == events.RestartRequested
 		if asks && e.Actor == events.ActorOutside && !slices.Contains(rung, e.Run) {
 			rung = append(rung, e.Run)
-			bell.Ring(string(l.dir), e.Run)
+			statedir.RingBell(string(l.dir), e.Run)
 		}
 	}
 }

@@ -11,7 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mcplc/mcplc/internal/catalogue"
-	"github.com/mcplc/mcplc/internal/near"
+	"github.com/mcplc/mcplc/internal/text"
 )
 
 func init() { commands = append(commands, newCatalogueCommand) }
@@ -96,7 +96,7 @@ func newCatalogueClearCommand() *cobra.Command {
 		if err != nil {
 			return err
 		} else if len(args) > 0 && len(cleared) == 0 {
-			return fmt.Errorf("the catalogue has no server called %q; %s", args[0], cmp.Or(near.Suggest(args[0], names), "see 'mcplc catalogue'"))
+			return fmt.Errorf("the catalogue has no server called %q; %s", args[0], cmp.Or(text.Suggest(args[0], names), "see 'mcplc catalogue'"))
 		}
 		_, err = fmt.Fprintf(cmd.OutOrStdout(), "Cleared %s.\n", count(len(cleared), "server", "servers"))
 		return err

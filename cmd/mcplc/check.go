@@ -18,8 +18,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mcplc/mcplc/cmd/mcplc/internal/check"
-	"github.com/mcplc/mcplc/internal/near"
-	"github.com/mcplc/mcplc/internal/plain"
+	"github.com/mcplc/mcplc/internal/text"
 )
 
 func init() { commands = append(commands, newCheckCommand) }
@@ -77,7 +76,7 @@ func (c *checkCall) run(cmd *cobra.Command, args []string) error {
 	reports := []check.Report{}
 	for i, target := range targets {
 		checker.Progress = func(step string) {
-			fmt.Fprintf(cmd.ErrOrStderr(), "[%d/%d] %s\n", i+1, len(targets), plain.Text(step))
+			fmt.Fprintf(cmd.ErrOrStderr(), "[%d/%d] %s\n", i+1, len(targets), text.Plain(step))
 		}
 		var report check.Report
 		if report, err = checker.Check(ctx, target); err != nil {
@@ -131,11 +130,11 @@ func (c *checkCall) targets(cmd *cobra.Command, args []string) (targets []check.
 	}
 	_, notProgram := exec.LookPath(args[0])
 	if _, notFile := os.Stat(args[0]); notFile != nil && notProgram == nil {
-		return nil, wrongCall(fmt.Errorf("%s is a program, not a client's file; use: mcplc check -- %s", args[0], plain.Command(args...)))
+		return nil, wrongCall(fmt.Errorf("%s is a program, not a client's file; use: mcplc check -- %s", args[0], text.Command(args...)))
 	}
 	files, failure := loadClientFiles(cmd, args)
 	if len(files) == 0 && notProgram == nil { // on some file systems every file is executable
-		return nil, fmt.Errorf("if %s is a server, use: mcplc check -- %s", args[0], plain.Command(args...))
+		return nil, fmt.Errorf("if %s is a server, use: mcplc check -- %s", args[0], text.Command(args...))
 	}
 	var names []string
 	for _, file := range files {
@@ -147,7 +146,7 @@ func (c *checkCall) targets(cmd *cobra.Command, args []string) (targets []check.
 	}
 	for _, name := range c.servers {
 		if failure == nil && !slices.Contains(names, name) {
-			return nil, wrongCall(fmt.Errorf("no server is named %q; %s", name, cmp.Or(near.Suggest(name, names), "'mcplc servers FILE' lists them")))
+			return nil, wrongCall(fmt.Errorf("no server is named %q; %s", name, cmp.Or(text.Suggest(name, names), "'mcplc servers FILE' lists them")))
 		}
 	}
 	return targets, failure
@@ -164,13 +163,13 @@ func printReports(w io.Writer, reports []check.Report) error {
 	err := printTable(w, []string{"NAME", "READY", "PROTOCOL", "TOOLS", "PROCESSES", "MEMORY", "STOPPED BY", "WOULD LEAK", "RESULT"}, rows)
 	for _, r := range reports {
 		if len(r.Findings)+len(r.Spared) > 0 || r.Lazy != nil {
-			fmt.Fprintf(w, "\n%s\n", plain.Text(r.Name))
+			fmt.Fprintf(w, "\n%s\n", text.Plain(r.Name))
 		}
 		for _, finding := range r.Findings {
-			fmt.Fprintf(w, "  %s: %s\n", finding.Kind, plain.Text(finding.Message))
+			fmt.Fprintf(w, "  %s: %s\n", finding.Kind, text.Plain(finding.Message))
 		}
 		if len(r.Spared) > 0 {
-			fmt.Fprintf(w, "  spared, and still running: %s\n", plain.Text(check.List(r.Spared)))
+			fmt.Fprintf(w, "  spared, and still running: %s\n", text.Plain(check.List(r.Spared)))
 		}
 		if lazy := r.Lazy; lazy != nil && lazy.Possible {
 			fmt.Fprintf(w, "  can be lazy: a session that does not call it saves %s and a start of %s\n", humanize.IBytes(lazy.Memory), milliseconds(lazy.Start))
@@ -180,7 +179,7 @@ func printReports(w io.Writer, reports []check.Report) error {
 		if r.Stderr != "" {
 			lines := strings.Split(strings.TrimSpace(r.Stderr), "\n")
 			for _, line := range lines[max(0, len(lines)-20):] {
-				fmt.Fprintf(w, "  | %s\n", plain.Text(strings.ReplaceAll(strings.TrimRight(line, "\r"), "\t", "    ")))
+				fmt.Fprintf(w, "  | %s\n", text.Plain(strings.ReplaceAll(strings.TrimRight(line, "\r"), "\t", "    ")))
 			}
 		}
 	}

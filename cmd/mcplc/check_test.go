@@ -17,7 +17,7 @@ import (
 
 	"github.com/mcplc/mcplc/cmd/mcplc/internal/check"
 	"github.com/mcplc/mcplc/events"
-	"github.com/mcplc/mcplc/internal/fixture"
+	"github.com/mcplc/mcplc/internal/test/fixture"
 )
 
 func init() {

@@ -10,10 +10,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/mcplc/mcplc/cmd/mcplc/internal/pick"
+	"github.com/mcplc/mcplc/cmd/mcplc/internal/view"
 	"github.com/mcplc/mcplc/engine"
-	"github.com/mcplc/mcplc/internal/near"
-	"github.com/mcplc/mcplc/internal/plain"
+	"github.com/mcplc/mcplc/internal/text"
 	"github.com/mcplc/mcplc/projector"
 )
 
@@ -33,8 +32,8 @@ the server has stayed up for 30 s.`,
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		return withStatus(cmd, func(whole engine.Status) error {
-			status := pick.Narrow(whole, filter())
-			if name := filter().Server; !slices.Contains(coolingNames(whole), name) && near.Suggest(name, []string{"clear"}) != "" && len(name) > 3 {
+			status := view.Narrow(whole, filter())
+			if name := filter().Server; !slices.Contains(coolingNames(whole), name) && text.Suggest(name, []string{"clear"}) != "" && len(name) > 3 {
 				return wrongCall(fmt.Errorf("unknown command %q; did you mean \"clear\"?", name))
 			} else if *asJSON {
 				return printJSON(cmd.OutOrStdout(), status.Cooldowns)
@@ -106,6 +105,6 @@ func printLifted(w io.Writer, lifted []projector.Cooldown) {
 		if c.Scope != "" {
 			name += " in scope " + c.Scope
 		}
-		fmt.Fprintf(w, "Lifted the cooldown of %s after %s.\n", plain.Text(name), count(c.Failures, "failure", "failures"))
+		fmt.Fprintf(w, "Lifted the cooldown of %s after %s.\n", text.Plain(name), count(c.Failures, "failure", "failures"))
 	}
 }

@@ -18,7 +18,7 @@ import (
 
 	"github.com/mcplc/mcplc/cmd/mcplc/internal/doctor"
 	"github.com/mcplc/mcplc/events"
-	"github.com/mcplc/mcplc/internal/fixture"
+	"github.com/mcplc/mcplc/internal/test/fixture"
 )
 
 // clinic has one configured server, of which a test starts copies without mcplc.

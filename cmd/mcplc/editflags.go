@@ -12,8 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mcplc/mcplc/cmd/mcplc/internal/clients"
-	"github.com/mcplc/mcplc/internal/near"
-	"github.com/mcplc/mcplc/internal/plain"
+	"github.com/mcplc/mcplc/internal/text"
 )
 
 // editFlags are how wrap and unwrap choose servers, and show, confirm and report their changes.
@@ -122,7 +121,7 @@ func (e *editFlags) choose(files []*clients.File) (chosen []*clients.File, _ err
 // suggest offers the names that are near a wrong one, or else the first few.
 func suggest(wrong, plural string, names []string) string {
 	const most = 30
-	if hint := near.Suggest(wrong, names); hint != "" {
+	if hint := text.Suggest(wrong, names); hint != "" {
 		return hint
 	}
 	if names = slices.Compact(slices.Sorted(slices.Values(names))); len(names) > most {
@@ -261,7 +260,7 @@ func printDiffs(w io.Writer, edited []editedFile) (count int) {
 		for line := range strings.Lines(f.Diff) {
 			cells := strings.Split(strings.TrimSuffix(line, "\n"), "\t") // tabs indent; they do no harm
 			for i, cell := range cells {
-				cells[i] = plain.Text(cell)
+				cells[i] = text.Plain(cell)
 			}
 			fmt.Fprintln(w, strings.Join(cells, "\t"))
 		}
@@ -274,7 +273,7 @@ func printEdits(w io.Writer, edited []editedFile, hint string) {
 		if f.Error != "" {
 			continue
 		}
-		fmt.Fprintln(w, plain.Text(f.File))
+		fmt.Fprintln(w, text.Plain(f.File))
 		for _, r := range f.change.Results {
 			note := ""
 			switch {
@@ -287,10 +286,10 @@ func printEdits(w io.Writer, edited []editedFile, hint string) {
 			case r.Outcome == clients.Unchanged:
 				note = " (not wrapped)"
 			}
-			fmt.Fprintf(w, "  %-9s  %s%s\n", r.Outcome, plain.Text(r.Server.Label()), note)
+			fmt.Fprintf(w, "  %-9s  %s%s\n", r.Outcome, text.Plain(r.Server.Label()), note)
 		}
 		if f.Written {
-			fmt.Fprintln(w, "  backup in ", plain.Text(f.Backup))
+			fmt.Fprintln(w, "  backup in ", text.Plain(f.Backup))
 		}
 	}
 	if slices.ContainsFunc(edited, func(f editedFile) bool { return f.Written }) {

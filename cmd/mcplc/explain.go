@@ -13,9 +13,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/mcplc/mcplc/cmd/mcplc/internal/when"
-	"github.com/mcplc/mcplc/internal/atomicfile"
-	"github.com/mcplc/mcplc/internal/plain"
+	"github.com/mcplc/mcplc/cmd/mcplc/internal/view"
+	"github.com/mcplc/mcplc/internal/statedir"
+	"github.com/mcplc/mcplc/internal/text"
 	"github.com/mcplc/mcplc/replay"
 )
 
@@ -46,7 +46,7 @@ func newExplainCommand() *cobra.Command {
 		if len(args) > 0 {
 			query.Subject = args[0]
 		}
-		if query.Since, query.Until, err = when.Range(*since, *until, time.Now()); err != nil {
+		if query.Since, query.Until, err = view.ParseRange(*since, *until, time.Now()); err != nil {
 			return wrongCall(err)
 		}
 		if flags.Changed("html") && (*page == "" || *page == "-" && *asJSON) {
@@ -79,7 +79,7 @@ func printExplanation(cmd *cobra.Command, x *replay.Explanation, page string, as
 	if asJSON {
 		return printReport(out, x, true)
 	}
-	_, err := fmt.Fprintf(out, "Wrote %s; open it in a browser.\n", plain.Text(page))
+	_, err := fmt.Fprintf(out, "Wrote %s; open it in a browser.\n", text.Plain(page))
 	return err
 }
 
@@ -91,7 +91,7 @@ func writePage(ctx context.Context, path string, x *replay.Explanation) error {
 		target = path
 	}
 	if err = checkReplaceable(target); err == nil {
-		err = atomicfile.WriteFunc(target, func(temp *os.File) error { return x.WriteHTML(ctx, temp) })
+		err = statedir.WriteFileFunc(target, func(temp *os.File) error { return x.WriteHTML(ctx, temp) })
 	}
 	if err == nil {
 		return nil

@@ -8,8 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mcplc/mcplc/engine"
-	"github.com/mcplc/mcplc/internal/near"
-	"github.com/mcplc/mcplc/internal/plain"
+	"github.com/mcplc/mcplc/internal/text"
 )
 
 // filterArgs gives a command an optional NAME, completed from names, and --scope. Once it
@@ -28,8 +27,8 @@ func filterArgs(cmd *cobra.Command, names func(engine.Status) []string) func() e
 
 // noMatch is what to say when a filter has left nothing.
 func noMatch(f engine.Filter, nothing string, names []string) string {
-	if hint := near.Suggest(f.Server, names); hint != "" && !slices.Contains(names, f.Server) {
-		return plain.Text(nothing + "; " + hint)
+	if hint := text.Suggest(f.Server, names); hint != "" && !slices.Contains(names, f.Server) {
+		return text.Plain(nothing + "; " + hint)
 	}
 	return nothing + "."
 }

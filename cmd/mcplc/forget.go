@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/mcplc/mcplc/cmd/mcplc/internal/pick"
+	"github.com/mcplc/mcplc/cmd/mcplc/internal/view"
 	"github.com/mcplc/mcplc/engine"
 )
 
@@ -17,7 +17,7 @@ func forget(cmd *cobra.Command, id string, report reapReport) error {
 		return wrongCall(errors.New("--forget takes one id from 'mcplc ps', and neither a name nor --dry-run beside it"))
 	}
 	return withStatus(cmd, func(status engine.Status) error {
-		chosen, err := pick.Choice{Word: id, All: true}.From(status)
+		chosen, err := view.Choice{Word: id, All: true}.From(status)
 		if len(chosen) > 1 {
 			return wrongCall(errors.Join(printInstances(cmd.ErrOrStderr(), chosen), fmt.Errorf("%q could mean any of these; give one id", id)))
 		} else if err != nil {

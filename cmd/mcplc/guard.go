@@ -9,10 +9,9 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/mcplc/mcplc/cmd/mcplc/internal/caller"
 	"github.com/mcplc/mcplc/cmd/mcplc/internal/guard"
-	"github.com/mcplc/mcplc/cmd/mcplc/internal/launch"
 	"github.com/mcplc/mcplc/cmd/mcplc/internal/naming"
+	"github.com/mcplc/mcplc/cmd/mcplc/internal/wrapper"
 	"github.com/mcplc/mcplc/engine"
 )
 
@@ -64,12 +63,12 @@ failure; 126 if the command cannot be run; 127 if it is not found.`,
 }
 
 func (c *guardCall) run(cmd *cobra.Command, command []string) (status int, err error) {
-	if launch.IsInit() {
-		return launch.Init()
+	if wrapper.IsInit() {
+		return wrapper.Init()
 	}
-	launch.TuneRuntime()
-	notices := caller.NewNotices(os.Stderr)
-	words := launch.AsClientsRun(command)
+	wrapper.TuneRuntime()
+	notices := wrapper.NewNotices(os.Stderr)
+	words := wrapper.AsClientsRun(command)
 	exit, err := guard.Run(guard.Config{
 		Options: engine.Options{
 			Dir: cmd.Flag("dir").Value.String(), Grace: c.grace, NoCgroup: c.noCgroup, Logger: newLogger(notices),
@@ -87,5 +86,5 @@ func (c *guardCall) run(cmd *cobra.Command, command []string) (status int, err e
 		return 0, err
 	}
 	guard.DieOf(exit.Signal)
-	return launch.ExitStatus(exit.Code, exit.Signal), nil
+	return wrapper.ExitStatus(exit.Code, exit.Signal), nil
 }

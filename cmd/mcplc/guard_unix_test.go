@@ -19,8 +19,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mcplc/mcplc/events"
-	"github.com/mcplc/mcplc/internal/fixture"
-	"github.com/mcplc/mcplc/internal/plain"
+	"github.com/mcplc/mcplc/internal/test/fixture"
+	"github.com/mcplc/mcplc/internal/text"
 )
 
 func init() {
@@ -56,7 +56,7 @@ func (s *runSite) onTerminal(cmd *exec.Cmd) *guarded {
 // terminal types a command line at an interactive shell, where GUARD stands for mcplc with the words.
 func (s *runSite) terminal(line string, words []string) *guarded {
 	shell := s.command("sh", "-i")
-	shell.Env = append(shell.Env, "PS1=prompt> ", "ENV=", "HISTFILE=", "G="+plain.Command(append([]string{"exec", "mcplc"}, words...)...))
+	shell.Env = append(shell.Env, "PS1=prompt> ", "ENV=", "HISTFILE=", "G="+text.Command(append([]string{"exec", "mcplc"}, words...)...))
 	g := s.onTerminal(shell).expect("prompt> ")
 	g.send(strings.ReplaceAll(line, "GUARD", `sh -c "$G"`) + "\n")
 	return g

@@ -14,14 +14,14 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/mcplc/mcplc/cmd/mcplc/internal/when"
+	"github.com/mcplc/mcplc/cmd/mcplc/internal/view"
 	"github.com/mcplc/mcplc/engine"
-	"github.com/mcplc/mcplc/internal/plain"
+	"github.com/mcplc/mcplc/internal/text"
 	"github.com/mcplc/mcplc/store"
 )
 
 // historyHelp ends the help of the commands that read history.
-const historyHelp = "A time is written like " + when.Forms + ".\n" +
+const historyHelp = "A time is written like " + view.TimeForms + ".\n" +
 	"Without a zone it is local. --dir may name a copy of a state directory, or one .db file."
 
 // historyPath returns the state directory or the copied file to read. One that does not
@@ -42,7 +42,7 @@ func historyPath(cmd *cobra.Command, wait bool) (string, error) {
 func warnIfNoLog(cmd *cobra.Command, path string) {
 	entries, _ := os.ReadDir(path) // the reader reports what is wrong with it
 	if len(entries) > 0 && !slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return strings.HasPrefix(e.Name(), "events") }) {
-		fmt.Fprintf(cmd.ErrOrStderr(), "mcplc: %s holds no log; name the directory that has events.db\n", plain.Text(path))
+		fmt.Fprintf(cmd.ErrOrStderr(), "mcplc: %s holds no log; name the directory that has events.db\n", text.Plain(path))
 	}
 }
 
@@ -100,7 +100,7 @@ func completeServers(list func(engine.Status) []string) cobra.CompletionFunc {
 	return func(cmd *cobra.Command, args []string, prefix string) (names []string, _ cobra.ShellCompDirective) {
 		_ = withStatus(cmd, func(status engine.Status) error { // no completions then
 			for _, name := range list(status) {
-				if len(args) == 0 && strings.HasPrefix(name, prefix) && name == plain.Text(name) {
+				if len(args) == 0 && strings.HasPrefix(name, prefix) && name == text.Plain(name) {
 					names = append(names, name)
 				}
 			}

@@ -9,8 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/mcplc/mcplc/cmd/mcplc/internal/logview"
-	"github.com/mcplc/mcplc/cmd/mcplc/internal/when"
+	"github.com/mcplc/mcplc/cmd/mcplc/internal/view"
 	"github.com/mcplc/mcplc/events"
 )
 
@@ -18,7 +17,7 @@ func init() { commands = append(commands, newLogCommand) }
 
 // logFlags holds the options, and the flags that have yet to be turned into one.
 type logFlags struct {
-	logview.Options
+	view.LogOptions
 	since, until string
 	scope, cwd   string
 	kinds        []string
@@ -62,8 +61,8 @@ func newLogCommand() *cobra.Command {
 		if err != nil {
 			return err
 		}
-		err = logview.List(cmd.Context(), path, options, logview.NewPrinter(cmd.OutOrStdout(), *asJSON))
-		if errors.Is(err, logview.ErrUnknownKind) {
+		err = view.ListLog(cmd.Context(), path, options, view.NewLogPrinter(cmd.OutOrStdout(), *asJSON))
+		if errors.Is(err, view.ErrUnknownKind) {
 			return wrongCall(err)
 		}
 		return err
@@ -71,8 +70,8 @@ func newLogCommand() *cobra.Command {
 	return cmd
 }
 
-func (f *logFlags) options(cmd *cobra.Command) (o logview.Options, err error) {
-	o = f.Options
+func (f *logFlags) options(cmd *cobra.Command) (o view.LogOptions, err error) {
+	o = f.LogOptions
 	switch {
 	case f.lines < 0:
 		return o, fmt.Errorf("-n is %d; give a count of 0 or more", f.lines)
@@ -95,6 +94,6 @@ func (f *logFlags) options(cmd *cobra.Command) (o logview.Options, err error) {
 			o.Dirs = append(o.Dirs, resolved)
 		}
 	}
-	o.Since, o.Until, err = when.Range(f.since, f.until, time.Now())
+	o.Since, o.Until, err = view.ParseRange(f.since, f.until, time.Now())
 	return o, err
 }

@@ -10,10 +10,9 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/mcplc/mcplc/cmd/mcplc/internal/pick"
-	"github.com/mcplc/mcplc/cmd/mcplc/internal/stderrview"
-	"github.com/mcplc/mcplc/internal/plain"
+	"github.com/mcplc/mcplc/cmd/mcplc/internal/view"
 	"github.com/mcplc/mcplc/internal/stderrlog"
+	"github.com/mcplc/mcplc/internal/text"
 	"github.com/mcplc/mcplc/replay"
 )
 
@@ -30,7 +29,7 @@ func newLogsCommand() *cobra.Command {
 the id of the instance that wrote it. A name stands for all copies, across restarts.
 For mcplc's own events, see 'mcplc log'.`,
 		Example:           "  mcplc logs files\n  mcplc logs -f -n 20 files\n  mcplc logs 3fa2b1c4",
-		ValidArgsFunction: completeServers(pick.Names),
+		ValidArgsFunction: completeServers(view.Names),
 		Args:              cobra.MaximumNArgs(1),
 	}
 	flags := cmd.Flags()
@@ -49,7 +48,7 @@ For mcplc's own events, see 'mcplc log'.`,
 		if err != nil {
 			return err
 		}
-		view := &stderrview.View{Dir: stderrlog.In(path), Word: args[0], Scope: ifGiven(cmd, "scope", *scope)}
+		view := &view.Stderr{Dir: stderrlog.In(path), Word: args[0], Scope: ifGiven(cmd, "scope", *scope)}
 		lines, err := view.Next()
 		if err == nil && len(lines) == 0 {
 			err = explainSilence(cmd, path, view, *follow)
@@ -75,7 +74,7 @@ For mcplc's own events, see 'mcplc log'.`,
 
 // explainSilence says why there is no line. A name that the log does not know is an error,
 // unless the caller will wait for it.
-func explainSilence(cmd *cobra.Command, path string, view *stderrview.View, follow bool) error {
+func explainSilence(cmd *cobra.Command, path string, view *view.Stderr, follow bool) error {
 	message := view.Word + " has written nothing to stderr"
 	if !view.Found() {
 		message = "no stderr of " + view.Word + " is kept: it has not run, it ran with --no-stderr-log or an older mcplc, or newer output took its place"
@@ -92,9 +91,9 @@ func explainSilence(cmd *cobra.Command, path string, view *stderrview.View, foll
 	return nil
 }
 
-func printLines(w io.Writer, lines []stderrview.Line, asJSON bool) error {
+func printLines(w io.Writer, lines []view.StderrLine, asJSON bool) error {
 	out := bufio.NewWriter(w)
-	enc := json.NewEncoder(plain.JSON(out))
+	enc := json.NewEncoder(text.JSON(out))
 	enc.SetEscapeHTML(false)
 	for _, line := range lines {
 		if asJSON {
@@ -105,7 +104,7 @@ func printLines(w io.Writer, lines []stderrview.Line, asJSON bool) error {
 			continue
 		}
 		fmt.Fprintf(out, "%s  %s  %s\n", line.Time.Local().Format("2006-01-02 15:04:05.000 MST"),
-			plain.Text(pick.ShortID(line.Instance)), plain.Text(plain.Unstyled(line.Text)))
+			text.Plain(view.ShortID(line.Instance)), text.Plain(text.Unstyled(line.Text)))
 	}
 	return out.Flush()
 }

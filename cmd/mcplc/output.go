@@ -13,7 +13,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/mcplc/mcplc/internal/plain"
+	"github.com/mcplc/mcplc/internal/text"
 )
 
 // jsonFlag adds --json to a command that reports.
@@ -23,7 +23,7 @@ func jsonFlag(cmd *cobra.Command) *bool {
 
 // printJSON prints one value as indented JSON.
 func printJSON[T any](w io.Writer, v T) error {
-	enc := json.NewEncoder(plain.JSON(w))
+	enc := json.NewEncoder(text.JSON(w))
 	enc.SetEscapeHTML(false)
 	enc.SetIndent("", "  ")
 	return enc.Encode(v)
@@ -35,7 +35,7 @@ func printTable(w io.Writer, header []string, rows [][]string) error {
 	for _, row := range append([][]string{header}, rows...) {
 		cells := make([]string, len(row))
 		for i, cell := range row {
-			cells[i] = plain.Text(cell)
+			cells[i] = text.Plain(cell)
 		}
 		fmt.Fprintln(table, strings.Join(cells, "\t"))
 	}

@@ -12,8 +12,7 @@ import (
 	"github.com/dustin/go-humanize"
 	"github.com/spf13/cobra"
 
-	"github.com/mcplc/mcplc/cmd/mcplc/internal/pick"
-	"github.com/mcplc/mcplc/cmd/mcplc/internal/redraw"
+	"github.com/mcplc/mcplc/cmd/mcplc/internal/view"
 	"github.com/mcplc/mcplc/engine"
 	"github.com/mcplc/mcplc/events"
 	"github.com/mcplc/mcplc/projector"
@@ -31,26 +30,26 @@ MEMORY (shared pages counted once) and CPU (time used) are sums over its whole t
 USED is how long ago it was last used. It changes nothing.`,
 		Example: "  mcplc ps\n  mcplc ps --json | jq '.orphans[].server'",
 	}
-	filter := filterArgs(cmd, pick.Names)
+	filter := filterArgs(cmd, view.Names)
 	asJSON := jsonFlag(cmd)
 	watch := cmd.Flags().BoolP("watch", "w", false, "redraw the list every two seconds")
 	show := func(w io.Writer) error {
 		return withStatus(cmd, func(whole engine.Status) error {
-			status := pick.Narrow(whole, filter())
+			status := view.Narrow(whole, filter())
 			status.Cooldowns = slices.DeleteFunc(status.Cooldowns, func(c engine.CooldownStatus) bool { return c.Left == 0 })
 			if *asJSON {
 				return printJSON(w, status)
 			}
 			nothing := "No servers are running under mcplc, and none of its own is left behind.\nIt does not see those that a client starts directly; 'mcplc servers' shows which are wrapped."
 			if filter() != (engine.Filter{}) {
-				nothing = noMatch(filter(), "No such server is running", pick.Names(whole))
+				nothing = noMatch(filter(), "No such server is running", view.Names(whole))
 			}
 			return printStatus(w, status, filter(), nothing)
 		})
 	}
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
 		if *watch {
-			return redraw.Every(cmd.Context(), 2*time.Second, cmd.OutOrStdout(), show)
+			return view.Redraw(cmd.Context(), 2*time.Second, cmd.OutOrStdout(), show)
 		}
 		return show(cmd.OutOrStdout())
 	}
@@ -64,8 +63,8 @@ func printStatus(w io.Writer, status engine.Status, filter engine.Filter, nothin
 	} else if err := printInstances(w, all); err != nil {
 		return err
 	}
-	if n := len(pick.Abandoned(status)); n > 0 {
-		fmt.Fprintf(w, "\n%s left behind; %s cleans up.\n", count(n, "server was", "servers were"), pick.Hint("reap", filter))
+	if n := len(view.Abandoned(status)); n > 0 {
+		fmt.Fprintf(w, "\n%s left behind; %s cleans up.\n", count(n, "server was", "servers were"), view.Hint("reap", filter))
 	}
 	if len(status.Shared) > 0 {
 		fmt.Fprintln(w, "\nA shared back end ends with its last user; 'mcplc stop ID' ends it now.")
@@ -99,7 +98,7 @@ func printInstances(w io.Writer, all []engine.InstanceStatus) error {
 			usage = []string{"?", "?", "?"}
 		}
 		rows = append(rows, slices.Concat(
-			[]string{pick.ShortID(in.ID), in.Server, cmp.Or(in.Scope, "-"), state, pid},
+			[]string{view.ShortID(in.ID), in.Server, cmp.Or(in.Scope, "-"), state, pid},
 			usage, []string{brief(in.Age.Truncate(time.Second)), ago(in.LastUse), client, cmp.Or(in.Dir, "-"), remark(in)},
 		))
 	}

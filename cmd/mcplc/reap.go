@@ -10,7 +10,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/mcplc/mcplc/cmd/mcplc/internal/pick"
+	"github.com/mcplc/mcplc/cmd/mcplc/internal/view"
 	"github.com/mcplc/mcplc/engine"
 	"github.com/mcplc/mcplc/events"
 )
@@ -27,7 +27,7 @@ provably belong to their servers. It touches nothing that a live run has, so it 
 at any time. It exits 1 if something could not be ended.`,
 		Example: "  mcplc reap --dry-run\n  mcplc reap",
 	}
-	filter := filterArgs(cmd, pick.Names)
+	filter := filterArgs(cmd, view.Names)
 	dryRun := cmd.Flags().Bool("dry-run", false, "only list what would be ended")
 	forgotten := cmd.Flags().String("forget", "", "close the stuck or foreign instance with this `id` on your word, and signal nothing")
 	asJSON := jsonFlag(cmd)
@@ -38,7 +38,7 @@ at any time. It exits 1 if something could not be ended.`,
 		}
 		if *dryRun {
 			return withStatus(cmd, func(status engine.Status) error {
-				return report.print(pick.DryRun(pick.Narrow(status, filter())), nil)
+				return report.print(view.DryRun(view.Narrow(status, filter())), nil)
 			})
 		}
 		return withEngine(cmd, func(ctx context.Context, eng *engine.Engine) error {
@@ -68,7 +68,7 @@ func (r reapReport) print(reapings []engine.Reaping, err error) error {
 	var rows [][]string
 	for _, reaping := range reapings {
 		rows = append(rows, []string{
-			pick.ShortID(reaping.Instance), reaping.Server, cmp.Or(reaping.Scope, "-"), r.outcome(reaping), listProcesses(reaping.Processes),
+			view.ShortID(reaping.Instance), reaping.Server, cmp.Or(reaping.Scope, "-"), r.outcome(reaping), listProcesses(reaping.Processes),
 		})
 	}
 	return errors.Join(err, printTable(r.out, []string{"ID", "SERVER", "SCOPE", "RESULT", "PROCESSES"}, rows))

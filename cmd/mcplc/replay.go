@@ -8,7 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/mcplc/mcplc/cmd/mcplc/internal/when"
+	"github.com/mcplc/mcplc/cmd/mcplc/internal/view"
 	"github.com/mcplc/mcplc/replay"
 )
 
@@ -56,6 +56,6 @@ func parsePoint(text string) (replay.Point, error) {
 		}
 		return replay.Point{Seq: seq}, nil
 	}
-	t, err := when.End(text, time.Now())
+	t, err := view.ParseEnd(text, time.Now())
 	return replay.Point{Time: t.Local()}, err
 }

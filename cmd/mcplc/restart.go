@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/mcplc/mcplc/cmd/mcplc/internal/pick"
+	"github.com/mcplc/mcplc/cmd/mcplc/internal/view"
 	"github.com/mcplc/mcplc/engine"
 )
 
@@ -29,7 +29,7 @@ the server is dormant, and for a gateway's pool. Any other server is left runnin
 	order.addTo(cmd, 30*time.Second)
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
-		return order.withChosen(cmd, args, func(_ engine.Status, chosen pick.Chosen) error {
+		return order.withChosen(cmd, args, func(_ engine.Status, chosen view.Chosen) error {
 			if len(chosen) == 0 {
 				return printRestarts(cmd, *asJSON, nil)
 			}
@@ -54,7 +54,7 @@ func printRestarts(cmd *cobra.Command, asJSON bool, restarts []engine.Restart) e
 	}
 	var rows [][]string
 	for _, r := range restarts {
-		result := fmt.Sprintf("restarted as %s, pid %d", pick.ShortID(r.Next), r.PID)
+		result := fmt.Sprintf("restarted as %s, pid %d", view.ShortID(r.Next), r.PID)
 		switch {
 		case r.Reason != "":
 			result = "not restarted"
@@ -63,7 +63,7 @@ func printRestarts(cmd *cobra.Command, asJSON bool, restarts []engine.Restart) e
 		case !r.Ready:
 			result += "; no reply yet"
 		}
-		rows = append(rows, []string{pick.ShortID(r.Instance), r.Server, cmp.Or(r.Scope, "-"), result})
+		rows = append(rows, []string{view.ShortID(r.Instance), r.Server, cmp.Or(r.Scope, "-"), result})
 	}
 	return printTable(cmd.OutOrStdout(), []string{"ID", "SERVER", "SCOPE", "RESULT"}, rows)
 }

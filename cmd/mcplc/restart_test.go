@@ -14,7 +14,7 @@ import (
 
 	"github.com/mcplc/mcplc/engine"
 	"github.com/mcplc/mcplc/events"
-	"github.com/mcplc/mcplc/internal/fixture"
+	"github.com/mcplc/mcplc/internal/test/fixture"
 )
 
 func init() { programs["restart-server"] = serveNamedTool }

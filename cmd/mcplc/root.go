@@ -7,8 +7,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/mcplc/mcplc/internal/near"
 	"github.com/mcplc/mcplc/internal/statedir"
+	"github.com/mcplc/mcplc/internal/text"
 	"github.com/mcplc/mcplc/internal/version"
 )
 
@@ -80,7 +80,7 @@ func execute(root *cobra.Command) error {
 			names = append(names, sub.Name())
 		}
 	}
-	hint := near.Suggest(word, names)
+	hint := text.Suggest(word, names)
 	if hint == "" {
 		hint = "'" + path + " --help' lists the commands"
 	}

@@ -9,13 +9,11 @@ import (
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
 
-	"github.com/mcplc/mcplc/cmd/mcplc/internal/caller"
-	"github.com/mcplc/mcplc/cmd/mcplc/internal/launch"
 	"github.com/mcplc/mcplc/cmd/mcplc/internal/naming"
-	"github.com/mcplc/mcplc/cmd/mcplc/internal/relay"
+	"github.com/mcplc/mcplc/cmd/mcplc/internal/wrapper"
 	"github.com/mcplc/mcplc/engine"
-	"github.com/mcplc/mcplc/internal/pipes"
 	"github.com/mcplc/mcplc/internal/session"
+	"github.com/mcplc/mcplc/internal/sys"
 )
 
 func init() { commands = append(commands, newRunCommand) }
@@ -63,20 +61,20 @@ if the command cannot be run; 127 if it is not found.`,
 }
 
 func (c *runCall) run(cmd *cobra.Command, command []string) (status int, err error) {
-	if launch.IsInit() {
-		return launch.Init()
+	if wrapper.IsInit() {
+		return wrapper.Init()
 	}
-	signals, lineage := caller.Signals(), caller.Find()
-	notices := caller.NewNotices(os.Stderr)
+	signals, lineage := wrapper.CatchSignals(), wrapper.FindLineage()
+	notices := wrapper.NewNotices(os.Stderr)
 	defer notices.Flush()
-	launcher := &launch.Launcher{
+	launcher := &wrapper.Launcher{
 		Options: engine.Options{
 			Dir:       cmd.Flag("dir").Value.String(),
 			Grace:     c.grace,
 			NoKeeper:  c.noKeeper,
 			NoCgroup:  c.noCgroup,
 			Logger:    newLogger(notices),
-			Cooldown:  engine.CooldownPolicy{Max: cmp.Or(c.maxCooldown, launch.Patience)},
+			Cooldown:  engine.CooldownPolicy{Max: cmp.Or(c.maxCooldown, wrapper.Patience)},
 			Recovery:  engine.RecoverInBackground,
 			Client:    cmp.Or(lineage.Name(), "unknown"),
 			ClientPID: lineage.PID(),
@@ -86,14 +84,14 @@ func (c *runCall) run(cmd *cobra.Command, command []string) (status int, err err
 		Warn: func(message string) { warn(notices, message) },
 	}
 	config := session.Config{
-		Stdin: pipes.Wrap(os.Stdin), Stdout: pipes.Wrap(os.Stdout), HungUp: func() bool { return pipes.HungUp(os.Stdin) },
+		Stdin: sys.WrapPipe(os.Stdin), Stdout: sys.WrapPipe(os.Stdout), HungUp: func() bool { return sys.HungUp(os.Stdin) },
 		Start: launcher.Start, Stopped: launcher.Stopped, Lazy: c.lazy, Restart: c.restart, Idle: c.idle, Warn: launcher.Warn,
 		Woken: launcher.Woken, Explain: hasClient(),
 	}
 	if c.lazy {
 		launcher.Lazily(&config)
 	}
-	status, err = relay.Run(relay.Config{Config: config, Signals: signals, Departures: lineage.Departures(cmd.Context()), Dying: lineage.Dying})
+	status, err = wrapper.Relay(wrapper.RelayConfig{Config: config, Signals: signals, Departures: lineage.Departures(cmd.Context()), Dying: lineage.Dying})
 	mustExec := launcher.MustExec(err)
 	if !mustExec {
 		if err != nil && !launcher.Began() {
@@ -120,9 +118,9 @@ func refuse(err error) error {
 func (c *runCall) spec(command []string) engine.Spec {
 	var patience time.Duration
 	if !c.own.Changed("grace") {
-		patience = launch.LeaderPatience
+		patience = wrapper.LeaderPatience
 	}
-	words := launch.AsClientsRun(command)
+	words := wrapper.AsClientsRun(command)
 	return engine.Spec{
 		Name:             cmp.Or(c.name, naming.Server(command)),
 		Scope:            c.scope,

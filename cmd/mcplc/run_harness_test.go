@@ -14,8 +14,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mcplc/mcplc/events"
-	"github.com/mcplc/mcplc/internal/fixture"
-	"github.com/mcplc/mcplc/internal/logtest"
+	"github.com/mcplc/mcplc/internal/test/fixture"
+	"github.com/mcplc/mcplc/internal/test/logtest"
 )
 
 // runSite is a state directory and the servers that wrappers start from it.

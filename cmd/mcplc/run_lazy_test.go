@@ -13,7 +13,7 @@ import (
 
 	"github.com/mcplc/mcplc/engine"
 	"github.com/mcplc/mcplc/events"
-	"github.com/mcplc/mcplc/internal/fixture"
+	"github.com/mcplc/mcplc/internal/test/fixture"
 )
 
 const initializedLine = `{"jsonrpc":"2.0","method":"notifications/initialized"}` + "\n"

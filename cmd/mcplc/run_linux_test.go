@@ -18,7 +18,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mcplc/mcplc/events"
-	"github.com/mcplc/mcplc/internal/fixture"
+	"github.com/mcplc/mcplc/internal/test/fixture"
 )
 
 func init() { programs["run-first-process"], programs["run-client"] = becomeFirstProcess, playClient }

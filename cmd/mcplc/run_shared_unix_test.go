@@ -17,13 +17,13 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mcplc/mcplc/events"
-	"github.com/mcplc/mcplc/internal/filelock"
-	"github.com/mcplc/mcplc/internal/fixture"
+	"github.com/mcplc/mcplc/internal/statedir"
+	"github.com/mcplc/mcplc/internal/test/fixture"
 )
 
 func init() {
 	programs["run-lock-holder"] = func() {
-		lock, err := filelock.Acquire(context.Background(), os.Args[1])
+		lock, err := statedir.AcquireLock(context.Background(), os.Args[1])
 		fixture.Must(err)
 		fmt.Println("held")
 		_, _ = io.Copy(io.Discard, os.Stdin)
@@ -86,7 +86,7 @@ func TestRunWakesAServerUnprotectedWhenTheLogFails(t *testing.T) {
 	w := s.run([]string{"--idle=50ms", "--or-exec"}, fixture.Launcher).greeted()
 	starts := len(s.events(events.SpawnRequested))
 	s.await(starts, events.Reaped)
-	lock, err := filelock.Acquire(t.Context(), filepath.Join(s.dir, "events.lock"))
+	lock, err := statedir.AcquireLock(t.Context(), filepath.Join(s.dir, "events.lock"))
 	require.NoError(t, err)
 
 	assert.Equal(t, "awake", w.echo("awake"))

@@ -18,7 +18,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/mcplc/mcplc/events"
-	"github.com/mcplc/mcplc/internal/fixture"
+	"github.com/mcplc/mcplc/internal/test/fixture"
 )
 
 func (w *runWrapper) signal(sig syscall.Signal) { require.NoError(w.t, w.cmd.Process.Signal(sig)) }

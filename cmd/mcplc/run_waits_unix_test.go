@@ -16,8 +16,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mcplc/mcplc/events"
-	"github.com/mcplc/mcplc/internal/filelock"
-	"github.com/mcplc/mcplc/internal/fixture"
+	"github.com/mcplc/mcplc/internal/statedir"
+	"github.com/mcplc/mcplc/internal/test/fixture"
 )
 
 func TestTheOwnerFinishesAStopWhoseAskerDied(t *testing.T) {
@@ -41,7 +41,7 @@ func TestTheAskerTakesOverFromAFrozenOwner(t *testing.T) {
 	s := newRunSite(t)
 	w := s.run(nil, fixture.Stubborn).greeted()
 	s.await(1, events.Ready)
-	lock, err := filelock.Acquire(t.Context(), filepath.Join(s.dir, "events.lock")) // lest it freeze with the lock
+	lock, err := statedir.AcquireLock(t.Context(), filepath.Join(s.dir, "events.lock")) // lest it freeze with the lock
 	require.NoError(t, err)
 	require.NoError(t, w.cmd.Process.Signal(syscall.SIGSTOP))
 	require.NoError(t, lock.Unlock())
@@ -59,7 +59,7 @@ func TestASlowLogDoesNotChangeTheStatus(t *testing.T) {
 	s := newRunSite(t)
 	w := s.start(s.command("mcplc", "run", "--", "sh", "-c", "cat >/dev/null; exit 3"))
 	s.await(1, events.Spawned)
-	lock, err := filelock.Acquire(t.Context(), filepath.Join(s.dir, "events.lock"))
+	lock, err := statedir.AcquireLock(t.Context(), filepath.Join(s.dir, "events.lock"))
 	require.NoError(t, err)
 	time.AfterFunc(3*time.Second, func() { _ = lock.Unlock() }) // longer than the grace
 	w.hangUp().exits(3)

@@ -8,7 +8,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/mcplc/mcplc/cmd/mcplc/internal/clients"
-	"github.com/mcplc/mcplc/internal/plain"
+	"github.com/mcplc/mcplc/internal/text"
 )
 
 func init() { commands = append(commands, newServersCommand) }
@@ -121,7 +121,7 @@ func printServerTables(w io.Writer, files []*clients.File) error {
 	for i, file := range files {
 		var rows [][]string
 		for _, s := range file.Servers {
-			wrapped, command := yesNo[s.Wrapped], plain.Command(append([]string{s.Command}, s.Args...)...)
+			wrapped, command := yesNo[s.Wrapped], text.Command(append([]string{s.Command}, s.Args...)...)
 			if s.Transport == clients.Remote {
 				wrapped, command = "-", "-"
 			}
@@ -132,7 +132,7 @@ func printServerTables(w io.Writer, files []*clients.File) error {
 		if i > 0 {
 			fmt.Fprintln(w)
 		}
-		fmt.Fprintln(w, plain.Text(file.Path))
+		fmt.Fprintln(w, text.Plain(file.Path))
 		if err := printTable(w, []string{"NAME", "TRANSPORT", "ENABLED", "WRAPPED", "COMMAND"}, rows); err != nil {
 			return err
 		}

@@ -9,8 +9,8 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/mcplc/mcplc/cmd/mcplc/internal/launch"
-	"github.com/mcplc/mcplc/internal/plain"
+	"github.com/mcplc/mcplc/cmd/mcplc/internal/wrapper"
+	"github.com/mcplc/mcplc/internal/text"
 )
 
 // The exit statuses that every command shares.
@@ -43,7 +43,7 @@ func wrongCall(err error) error { return &statusError{statusUsage, err} }
 // exitAs ends a command that stands in for another, with that one's status or why it did not start.
 func exitAs(status int, err error) error {
 	if err != nil {
-		return &statusError{launch.Status(err), err}
+		return &statusError{wrapper.Status(err), err}
 	}
 	if status != 0 {
 		return &statusError{status: status}
@@ -97,5 +97,5 @@ func exitStatus(err error, stderr io.Writer) int {
 
 // warn prints one line of mcplc's own.
 func warn(stderr io.Writer, message string) {
-	fmt.Fprintln(stderr, "mcplc:", plain.Text(strings.ReplaceAll(message, "\n", "; ")))
+	fmt.Fprintln(stderr, "mcplc:", text.Plain(strings.ReplaceAll(message, "\n", "; ")))
 }

@@ -9,7 +9,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/mcplc/mcplc/cmd/mcplc/internal/pick"
+	"github.com/mcplc/mcplc/cmd/mcplc/internal/view"
 	"github.com/mcplc/mcplc/engine"
 )
 
@@ -30,7 +30,7 @@ also lifts its cooldowns. An id may be a unique prefix of at least four characte
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {
 		report := reapReport{out: cmd.OutOrStdout(), asJSON: *asJSON, nothing: "Nothing to stop."}
-		return order.withChosen(cmd, args, func(status engine.Status, chosen pick.Chosen) error {
+		return order.withChosen(cmd, args, func(status engine.Status, chosen view.Chosen) error {
 			wholeScope := len(args) == 0 && order.Scope != nil
 			cooling := wholeScope && slices.ContainsFunc(status.Cooldowns, func(c engine.CooldownStatus) bool { return c.Scope == *order.Scope })
 			if len(chosen) == 0 && !cooling {
@@ -54,7 +54,7 @@ also lifts its cooldowns. An id may be a unique prefix of at least four characte
 
 // stopOrder is the arguments that stop and restart share.
 type stopOrder struct {
-	pick.Choice
+	view.Choice
 	scope   string
 	request engine.StopRequest
 	// noShared leaves out the back ends of servers that have ended.
@@ -62,7 +62,7 @@ type stopOrder struct {
 }
 
 func (o *stopOrder) addTo(cmd *cobra.Command, drain time.Duration) {
-	cmd.Args, cmd.ValidArgsFunction = cobra.MaximumNArgs(1), completeServers(pick.Names)
+	cmd.Args, cmd.ValidArgsFunction = cobra.MaximumNArgs(1), completeServers(view.Names)
 	cmd.Flags().StringVar(&o.scope, "scope", "", "only servers of the scope with this `name`")
 	cmd.Flags().BoolVar(&o.All, "all", false, "every copy of NAME, or with no NAME every server")
 	cmd.Flags().DurationVar(&o.request.Drain, "drain", drain, "first let the calls in flight finish, for up to this long")
@@ -70,7 +70,7 @@ func (o *stopOrder) addTo(cmd *cobra.Command, drain time.Duration) {
 }
 
 // withChosen acts on the instances that the arguments mean, which may be none.
-func (o *stopOrder) withChosen(cmd *cobra.Command, args []string, act func(engine.Status, pick.Chosen) error) error {
+func (o *stopOrder) withChosen(cmd *cobra.Command, args []string, act func(engine.Status, view.Chosen) error) error {
 	if o.Scope = ifGiven(cmd, "scope", o.scope); len(args) > 0 {
 		o.Word = args[0]
 	}
@@ -85,7 +85,7 @@ func (o *stopOrder) withChosen(cmd *cobra.Command, args []string, act func(engin
 			status.Shared = nil
 		}
 		chosen, err := o.From(status)
-		if errors.Is(err, pick.ErrAmbiguous) {
+		if errors.Is(err, view.ErrAmbiguous) {
 			return wrongCall(errors.Join(printInstances(cmd.ErrOrStderr(), chosen), err))
 		} else if err != nil {
 			return err

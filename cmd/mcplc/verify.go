@@ -11,7 +11,7 @@ import (
 	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
-	"github.com/mcplc/mcplc/internal/plain"
+	"github.com/mcplc/mcplc/internal/text"
 	"github.com/mcplc/mcplc/projector"
 	"github.com/mcplc/mcplc/store"
 )
@@ -66,7 +66,7 @@ type verification struct{ store.Report }
 func (v verification) WriteText(w io.Writer) error {
 	const moment = "2006-01-02 15:04:05 MST"
 	var out strings.Builder
-	line := func(format string, args ...any) { fmt.Fprintln(&out, plain.Text(fmt.Sprintf(format, args...))) }
+	line := func(format string, args ...any) { fmt.Fprintln(&out, text.Plain(fmt.Sprintf(format, args...))) }
 	if v.Events > 0 {
 		line("Read %s in %s, up to event %d.", english.Plural(int(v.Events), "event", ""), english.Plural(v.Files, "file", ""), v.Last)
 		line("History begins with event %d at %s.", v.Begins.Seq, v.Begins.Time.Local().Format(moment))

@@ -11,7 +11,7 @@ import (
 
 	"github.com/mcplc/mcplc/engine"
 	"github.com/mcplc/mcplc/events"
-	"github.com/mcplc/mcplc/internal/exitstatus"
+	"github.com/mcplc/mcplc/internal/text"
 	"github.com/mcplc/mcplc/internal/wait"
 )
 
@@ -25,21 +25,21 @@ type ExitError struct {
 
 // Error tells how the server ended, and the last lines of its stderr.
 func (e *ExitError) Error() string {
-	var text string
+	var message string
 	switch exit := e.Exit; {
 	case e.fault != nil:
-		text = fmt.Sprintf("the server was stopped: %v", e.fault)
+		message = fmt.Sprintf("the server was stopped: %v", e.fault)
 	case exit.Cause != "" && exit.Reason != "":
-		text = fmt.Sprintf("the server was stopped (%s): %s", exit.Cause, exit.Reason)
+		message = fmt.Sprintf("the server was stopped (%s): %s", exit.Cause, exit.Reason)
 	case exit.Cause != "":
-		text = fmt.Sprintf("the server was stopped (%s)", exit.Cause)
+		message = fmt.Sprintf("the server was stopped (%s)", exit.Cause)
 	default:
-		text = "the server " + exitstatus.Describe(exit.Code, exit.Signal)
+		message = "the server " + text.DescribeExit(exit.Code, exit.Signal)
 	}
-	if words := exitstatus.LastLines(e.Exit.Stderr); words != "" {
-		text += "; stderr: " + words
+	if words := text.LastLines(e.Exit.Stderr); words != "" {
+		message += "; stderr: " + words
 	}
-	return text
+	return message
 }
 
 func (e *ExitError) Unwrap() error { return mcp.ErrConnectionClosed }

@@ -16,8 +16,6 @@ import (
 	"github.com/mcplc/mcplc/engine"
 	"github.com/mcplc/mcplc/internal/catalogue"
 	"github.com/mcplc/mcplc/internal/frames"
-	"github.com/mcplc/mcplc/internal/procs"
-	"github.com/mcplc/mcplc/internal/roots"
 	"github.com/mcplc/mcplc/internal/wait"
 )
 
@@ -187,7 +185,7 @@ func (l *learner) noteChange() {
 }
 
 func (l *learner) awaitRoots(ctx context.Context) {
-	roots.Await(l.conn.config.Server, l.conn.tracker, l.entry.Roots, func() {
+	catalogue.AwaitRoots(l.conn.config.Server, l.conn.tracker, l.entry.Roots, func() {
 		ctx, cancel := context.WithTimeout(ctx, pingLimit)
 		defer cancel()
 		_, _ = l.conn.call(ctx, frames.MethodPing, nil) // it is only the wait that counts
@@ -199,7 +197,7 @@ func (l *learner) awaitRoots(ctx context.Context) {
 func (l *learner) noteRoots() {
 	if l.noRoots || wait.Closed(l.conn.tracker.RootsAsked()) {
 		inVain := l.noRoots || l.entry.Roots < 0
-		if l.entry.Roots = roots.Expected(l.conn.tracker, inVain); l.entry.Roots == 0 && inVain {
+		if l.entry.Roots = catalogue.ExpectedRoots(l.conn.tracker, inVain); l.entry.Roots == 0 && inVain {
 			l.entry.Roots = -1
 		}
 		l.pool.note(l.spec, func(n *note) { n.roots = l.entry.Roots })
@@ -226,7 +224,7 @@ func (l *learner) lookForPort() {
 		return
 	}
 	processes, _ := l.conn.config.Server.Processes() // what is seen will do
-	if port := procs.Port(processes); port != 0 {
+	if port := catalogue.Port(processes); port != 0 {
 		l.mustRun = fmt.Sprint("it listens on port ", port)
 	}
 }

@@ -18,7 +18,7 @@ import (
 	"github.com/mcplc/mcplc/engine/gosdk"
 	"github.com/mcplc/mcplc/events"
 	"github.com/mcplc/mcplc/internal/catalogue"
-	"github.com/mcplc/mcplc/internal/fixture"
+	"github.com/mcplc/mcplc/internal/test/fixture"
 )
 
 var patient = &gosdk.PoolOptions{DiscoverTimeout: fixture.Patience}

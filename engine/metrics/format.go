@@ -56,27 +56,27 @@ func present(t *totals, status engine.Status) map[labels]gauges {
 	return all
 }
 
-// text is the exposition being written, a family at a time.
-type text struct {
+// exposition is the exposition being written, a family at a time.
+type exposition struct {
 	bytes.Buffer
 	name    string
 	servers []labels
 }
 
-func (x *text) begin(name, kind, help string) {
+func (x *exposition) begin(name, kind, help string) {
 	x.name = "mcplc_" + name
 	fmt.Fprintf(x, "# HELP %s %s\n# TYPE %s %s\n", x.name, help, x.name, kind)
 }
 
 // family writes a metric that each server has.
-func (x *text) family(name, kind, help string, samples func(labels)) {
+func (x *exposition) family(name, kind, help string, samples func(labels)) {
 	x.begin(name, kind, help)
 	for _, server := range x.servers {
 		samples(server)
 	}
 }
 
-func sample[N int | uint64 | float64](x *text, suffix string, of labels, value N) {
+func sample[N int | uint64 | float64](x *exposition, suffix string, of labels, value N) {
 	if of != "" {
 		of = "{" + of + "}"
 	}
@@ -93,7 +93,7 @@ func bit(set bool) int {
 // format writes a zero for all that a server has not done, so that its first failure is an increase.
 func format(t *totals, status engine.Status, h health) []byte {
 	now := present(t, status)
-	x := &text{servers: slices.Sorted(maps.Keys(t.Servers))}
+	x := &exposition{servers: slices.Sorted(maps.Keys(t.Servers))}
 
 	x.family("starts_total", "counter", "Starts of a server, those that failed included.", func(s labels) { sample(x, "", s, t.Servers[s].Starts) })
 	x.family("failures_total", "counter", "Instances that failed, by outcome.", func(s labels) {

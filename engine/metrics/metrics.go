@@ -18,9 +18,8 @@ import (
 
 	"github.com/mcplc/mcplc/engine"
 	"github.com/mcplc/mcplc/events"
-	"github.com/mcplc/mcplc/internal/atomicfile"
-	"github.com/mcplc/mcplc/internal/plain"
 	"github.com/mcplc/mcplc/internal/statedir"
+	"github.com/mcplc/mcplc/internal/text"
 	"github.com/mcplc/mcplc/platform"
 	"github.com/mcplc/mcplc/store"
 )
@@ -42,14 +41,14 @@ type Handler struct {
 // ServeHTTP answers with what [Handler.WriteText] writes. A damaged log is a metric,
 // and one that cannot be read at all is status 500.
 func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	var text bytes.Buffer
-	if err := h.WriteText(r.Context(), &text); err != nil && !errors.Is(err, store.ErrDamaged) {
-		http.Error(w, plain.Text(err.Error()), http.StatusInternalServerError)
+	var raw bytes.Buffer
+	if err := h.WriteText(r.Context(), &raw); err != nil && !errors.Is(err, store.ErrDamaged) {
+		http.Error(w, text.Plain(err.Error()), http.StatusInternalServerError)
 		return
 	}
 	w.Header().Set("Content-Type", "text/plain; version=0.0.4; charset=utf-8")
 	w.Header().Set("X-Content-Type-Options", "nosniff")
-	_, _ = text.WriteTo(w) // the scraper has left
+	_, _ = raw.WriteTo(w) // the scraper has left
 }
 
 // WriteText counts the events since the last call by any process, and writes the
@@ -135,5 +134,5 @@ func saveTotals(dir string, t *totals) error {
 	if err != nil {
 		return err
 	}
-	return atomicfile.Write(filepath.Join(dir, totalsFile), data)
+	return statedir.WriteFile(filepath.Join(dir, totalsFile), data)
 }

@@ -9,7 +9,7 @@ import (
 	"time"
 
 	"github.com/mcplc/mcplc/events"
-	"github.com/mcplc/mcplc/internal/plain"
+	"github.com/mcplc/mcplc/internal/text"
 	"github.com/mcplc/mcplc/projector"
 	"github.com/mcplc/mcplc/store"
 )
@@ -98,7 +98,7 @@ const (
 var escaper = strings.NewReplacer(`\`, `\\`, `"`, `\"`)
 
 func label(name, value string) labels {
-	return labels(name + `="` + escaper.Replace(plain.Text(plain.Clip(value, maxLabel))) + `"`)
+	return labels(name + `="` + escaper.Replace(text.Plain(text.Clip(value, maxLabel))) + `"`)
 }
 
 func (l labels) with(name, value string) labels { return l + "," + label(name, value) }

@@ -19,14 +19,14 @@ const (
 	listTools   = `{"jsonrpc":"2.0","id":1,"method":"tools/list"}` + "\n"
 )
 
-// npmServer is a server of internal/realworld, and whether its client has a root.
+// npmServer is a server of internal/test/realworld, and whether its client has a root.
 type npmServer struct {
 	command []string
 	roots   bool
 }
 
 func npm(name string, args ...string) npmServer {
-	script := must(filepath.Abs("../realworld/node_modules/@modelcontextprotocol/server-" + name + "/dist/index.js"))
+	script := must(filepath.Abs("../test/realworld/node_modules/@modelcontextprotocol/server-" + name + "/dist/index.js"))
 	return npmServer{command: words("node", append([]string{script}, args...))}
 }
 
@@ -68,7 +68,7 @@ func callOf(tool string) string {
 func withNPM(run func()) func() {
 	return func() {
 		if _, err := os.Stat(npm("memory").command[1]); err != nil {
-			row("`--lazy`", "not run: `npm ci` in internal/realworld first")
+			row("`--lazy`", "not run: `npm ci` in internal/test/realworld first")
 			return
 		}
 		run()

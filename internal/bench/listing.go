@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/mcplc/mcplc/engine"
-	"github.com/mcplc/mcplc/internal/fixture"
+	"github.com/mcplc/mcplc/internal/test/fixture"
 )
 
 // listServers compares the two ways for a host to see its servers' memory and CPU.

@@ -18,7 +18,7 @@ import (
 	"regexp"
 
 	"github.com/mcplc/mcplc/engine"
-	"github.com/mcplc/mcplc/internal/fixture"
+	"github.com/mcplc/mcplc/internal/test/fixture"
 )
 
 var (

@@ -8,7 +8,7 @@ import (
 	"os"
 	"strconv"
 
-	"github.com/mcplc/mcplc/internal/fixture"
+	"github.com/mcplc/mcplc/internal/test/fixture"
 )
 
 const roleFlag = "-role"

@@ -14,7 +14,7 @@ import (
 	"time"
 
 	"github.com/mcplc/mcplc/engine"
-	"github.com/mcplc/mcplc/internal/fixture"
+	"github.com/mcplc/mcplc/internal/test/fixture"
 )
 
 const (
@@ -61,9 +61,9 @@ func polite() []string { return words(fixture.Command(fixture.Polite)) }
 
 func firstReply() {
 	const work = "`mcplc run` to the everything server's first reply; the bare server"
-	script := must(filepath.Abs("../realworld/node_modules/@modelcontextprotocol/server-everything/dist/index.js"))
+	script := must(filepath.Abs("../test/realworld/node_modules/@modelcontextprotocol/server-everything/dist/index.js"))
 	if _, err := os.Stat(script); err != nil {
-		row(work, "not run: `npm ci` in internal/realworld first")
+		row(work, "not run: `npm ci` in internal/test/realworld first")
 		return
 	}
 	reply := func(command []string) trial {

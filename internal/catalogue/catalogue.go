@@ -18,7 +18,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/mcplc/mcplc/internal/atomicfile"
 	"github.com/mcplc/mcplc/internal/codec"
 	"github.com/mcplc/mcplc/internal/redact"
 	"github.com/mcplc/mcplc/internal/statedir"
@@ -130,7 +129,7 @@ func (s shelf) write(name string, r Record) error {
 		return errors.New("the state directory has no key")
 	}
 	_ = os.Mkdir(s.dir, 0o700) // the write says what is wrong
-	if err := atomicfile.Write(filepath.Join(s.dir, name), slices.Concat(s.sum(name, data), data)); err != nil {
+	if err := statedir.WriteFile(filepath.Join(s.dir, name), slices.Concat(s.sum(name, data), data)); err != nil {
 		return err
 	}
 	var size int64

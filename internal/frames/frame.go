@@ -132,8 +132,8 @@ func unescaped(token []byte) bool {
 	return bytes.IndexByte(token, '\\') < 0 && utf8.Valid(token)
 }
 
-// text decodes a string token, which may have been cut at maxToken.
-func text(token []byte) string {
+// unquote decodes a string token, which may have been cut at maxToken.
+func unquote(token []byte) string {
 	if len(token) < 2 || token[0] != '"' {
 		return ""
 	}
@@ -159,7 +159,7 @@ func ParseID(token []byte) ID {
 		return ID(token) // as most are
 	}
 	if token[0] == '"' {
-		quoted, _ := json.Marshal(text(token)) // a string always encodes
+		quoted, _ := json.Marshal(unquote(token)) // a string always encodes
 		return ID(quoted)
 	}
 	if token[0] != '-' && (token[0] < '0' || token[0] > '9') || !json.Valid(token) {

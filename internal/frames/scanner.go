@@ -3,7 +3,7 @@ package frames
 import (
 	"bytes"
 
-	"github.com/mcplc/mcplc/internal/plain"
+	"github.com/mcplc/mcplc/internal/text"
 )
 
 // Scanner finds the JSON-RPC messages in a stream that arrives in any chunking.
@@ -185,30 +185,30 @@ func (s *Scanner) endValue() {
 	m, null := &s.message, s.token[0] == 'n'
 	switch s.member {
 	case memberVersion:
-		m.versioned = string(s.token) == `"2.0"` || text(s.token) == "2.0"
+		m.versioned = string(s.token) == `"2.0"` || unquote(s.token) == "2.0"
 	case memberID:
 		m.id, m.hasID = ParseID(s.token), !null
 	case memberMethod:
-		m.method, m.hasMethod = plain.Clip(text(s.token), maxName), s.token[0] == '"'
+		m.method, m.hasMethod = text.Clip(unquote(s.token), maxName), s.token[0] == '"'
 	case memberResult:
 		m.hasResult = true
 	case memberError:
 		m.hasError = !null
 	case memberName:
-		m.name = plain.Clip(text(s.token), maxName)
+		m.name = text.Clip(unquote(s.token), maxName)
 	case memberRequestID:
 		m.requestID = ParseID(s.token)
 	case memberTaskID:
-		m.task = plain.Clip(text(s.token), maxName)
+		m.task = text.Clip(unquote(s.token), maxName)
 	case memberStatus:
-		m.status = plain.Clip(text(s.token), maxName)
+		m.status = text.Clip(unquote(s.token), maxName)
 	case memberResultType:
 		m.needsInput = string(s.token) == `"input_required"`
 	case memberMode:
 		m.url = string(s.token) == `"url"`
 	case memberMessage:
 		if m.hasError {
-			m.errorText = text(s.token)
+			m.errorText = unquote(s.token)
 		}
 	case memberCode:
 		m.urlError = string(s.token) == urlElicitationRequired
@@ -234,7 +234,7 @@ func (s *Scanner) endObject(found func(Frame)) {
 func (s *Scanner) endKey() {
 	key := s.token[1 : len(s.token)-1]
 	if !unescaped(s.token) {
-		key = []byte(text(s.token))
+		key = []byte(unquote(s.token))
 	}
 	s.inKey, s.member, s.state = false, memberOf(s.level, key), atColon
 }

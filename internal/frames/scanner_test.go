@@ -11,7 +11,7 @@ import (
 	"github.com/stretchr/testify/require"
 	"pgregory.net/rapid"
 
-	"github.com/mcplc/mcplc/internal/plain"
+	"github.com/mcplc/mcplc/internal/text"
 )
 
 func scan(stream []byte, chunk int) (found []Frame) {
@@ -85,7 +85,7 @@ func decode(line []byte) (found []Frame) {
 	}
 	str := func(raw json.RawMessage) (s string) {
 		_ = json.Unmarshal(raw, &s)
-		return plain.Clip(s, maxName)
+		return text.Clip(s, maxName)
 	}
 	set := func(raw json.RawMessage) bool { return raw != nil && string(raw) != "null" }
 	for _, raw := range batch {

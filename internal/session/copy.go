@@ -4,7 +4,7 @@ import (
 	"io"
 	"runtime"
 
-	"github.com/mcplc/mcplc/internal/pipes"
+	"github.com/mcplc/mcplc/internal/sys"
 )
 
 // yieldEvery is how many reads pass between yields. The runtime takes a goroutine that
@@ -14,7 +14,7 @@ const yieldEvery = 32
 // copyAll copies until from ends. It outlasts a failure to write, so that from's
 // writer never blocks and its end is still seen.
 func copyAll(write func([]byte), from io.Reader) {
-	buffer := make([]byte, pipes.Narrow)
+	buffer := make([]byte, sys.NarrowPipe)
 	for reads := 1; ; reads++ {
 		n, err := from.Read(buffer)
 		if n > 0 {
@@ -23,8 +23,8 @@ func copyAll(write func([]byte), from io.Reader) {
 		if err != nil {
 			return
 		}
-		if n == len(buffer) && n < pipes.Wide {
-			buffer = make([]byte, pipes.Wide)
+		if n == len(buffer) && n < sys.WidePipe {
+			buffer = make([]byte, sys.WidePipe)
 		}
 		if reads%yieldEvery == 0 {
 			runtime.Gosched()

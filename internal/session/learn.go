@@ -15,8 +15,6 @@ import (
 
 	"github.com/mcplc/mcplc/internal/catalogue"
 	"github.com/mcplc/mcplc/internal/frames"
-	"github.com/mcplc/mcplc/internal/procs"
-	"github.com/mcplc/mcplc/internal/roots"
 	"github.com/mcplc/mcplc/internal/wait"
 )
 
@@ -322,7 +320,7 @@ func (s *Session) awaitRoots(l *link) {
 	s.mu.Lock()
 	expected := s.roots
 	s.mu.Unlock()
-	roots.Await(l.server, l.Tracker, expected, func() {
+	catalogue.AwaitRoots(l.server, l.Tracker, expected, func() {
 		ctx, cancel := context.WithTimeout(context.Background(), listLimit)
 		defer cancel()
 		_, _ = s.ask(ctx, l, frames.MethodPing, []byte("{}")) // it is only the wait that counts
@@ -336,7 +334,7 @@ func (s *Session) awaitRoots(l *link) {
 func (s *Session) noteRoots(l *link) {
 	if l.noRoots || wait.Closed(l.RootsAsked()) {
 		inVain := l.noRoots || s.roots < 0
-		if s.roots = roots.Expected(l.Tracker, inVain); s.roots == 0 && inVain {
+		if s.roots = catalogue.ExpectedRoots(l.Tracker, inVain); s.roots == 0 && inVain {
 			s.roots = -1
 		}
 	}
@@ -345,7 +343,7 @@ func (s *Session) noteRoots(l *link) {
 func (n *learner) port() string {
 	if n.Catalogue != nil {
 		processes, _ := n.l.server.Processes() // what is seen will do
-		if port := procs.Port(processes); port != 0 {
+		if port := catalogue.Port(processes); port != 0 {
 			return fmt.Sprint("it listens on port ", port)
 		}
 	}

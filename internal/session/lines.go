@@ -8,7 +8,7 @@ import (
 	"slices"
 
 	"github.com/mcplc/mcplc/internal/frames"
-	"github.com/mcplc/mcplc/internal/pipes"
+	"github.com/mcplc/mcplc/internal/sys"
 )
 
 // maxLine is the longest line that is held until it is whole. Longer ones pass in pieces.
@@ -37,7 +37,7 @@ func (p piece) only() (f frames.Frame, ok bool) {
 
 // readPieces visits what r holds, until it ends.
 func readPieces(r io.Reader, visit func(piece)) {
-	lines := bufio.NewReaderSize(r, pipes.Narrow)
+	lines := bufio.NewReaderSize(r, sys.NarrowPipe)
 	var scanner frames.Scanner
 	p := piece{last: true}
 	collect := func(f frames.Frame) { p.frames = append(p.frames, f) }

@@ -8,9 +8,9 @@ import (
 
 	"github.com/mcplc/mcplc/engine"
 	"github.com/mcplc/mcplc/events"
-	"github.com/mcplc/mcplc/internal/exitstatus"
 	"github.com/mcplc/mcplc/internal/frames"
 	"github.com/mcplc/mcplc/internal/redact"
+	"github.com/mcplc/mcplc/internal/text"
 	"github.com/mcplc/mcplc/internal/wait"
 )
 
@@ -108,7 +108,7 @@ func unanswered(exit engine.Exit, withStderr bool) string {
 	if exit.Cause == events.CauseNotReady {
 		why = "the server did not answer within its --ready-timeout"
 	}
-	if said := exitstatus.LastLines(exit.Stderr); withStderr && said != "" {
+	if said := text.LastLines(exit.Stderr); withStderr && said != "" {
 		why += "; stderr: " + said
 	}
 	return why

@@ -16,7 +16,7 @@ import (
 	"github.com/mcplc/mcplc/engine"
 	"github.com/mcplc/mcplc/events"
 	"github.com/mcplc/mcplc/internal/catalogue"
-	"github.com/mcplc/mcplc/internal/exitstatus"
+	"github.com/mcplc/mcplc/internal/text"
 	"github.com/mcplc/mcplc/internal/wait"
 )
 
@@ -247,7 +247,7 @@ func describe(exit engine.Exit) string {
 	case overLimit(exit):
 		return "the server was stopped (" + exit.Reason + ")"
 	}
-	return "the server " + exitstatus.Describe(exit.Code, exit.Signal)
+	return "the server " + text.DescribeExit(exit.Code, exit.Signal)
 }
 
 // overLimit reports whether mcplc ended a server in the middle of its work, which no

@@ -10,8 +10,8 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mcplc/mcplc/events"
-	"github.com/mcplc/mcplc/internal/fixture/stage"
 	"github.com/mcplc/mcplc/internal/session"
+	"github.com/mcplc/mcplc/internal/test/fixture/stage"
 )
 
 const (

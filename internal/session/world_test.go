@@ -19,9 +19,9 @@ import (
 
 	"github.com/mcplc/mcplc/events"
 	"github.com/mcplc/mcplc/internal/catalogue"
-	"github.com/mcplc/mcplc/internal/fixture/stage"
 	"github.com/mcplc/mcplc/internal/session"
 	"github.com/mcplc/mcplc/internal/statedir"
+	"github.com/mcplc/mcplc/internal/test/fixture/stage"
 	"github.com/mcplc/mcplc/internal/wait"
 )
 

@@ -1,4 +1,5 @@
-// Package statedir finds the state directory.
+// Package statedir finds the state directory, and has what processes need to share one: files
+// that are replaced whole, locks that die with their holder, and a bell to wake a run's owner.
 package statedir
 
 import (

@@ -13,8 +13,8 @@ import (
 	"time"
 
 	"github.com/mcplc/mcplc/events"
-	"github.com/mcplc/mcplc/internal/atomicfile"
 	"github.com/mcplc/mcplc/internal/redact"
+	"github.com/mcplc/mcplc/internal/statedir"
 	"github.com/mcplc/mcplc/internal/wait"
 )
 
@@ -240,7 +240,7 @@ func (w *Writer) writeNote() {
 	if _, err := os.Lstat(path); err == nil && bytes.Equal(data, w.noted) {
 		return
 	}
-	if w.put(path+".tmp", os.O_TRUNC, data) == nil && atomicfile.Rename(path+".tmp", path) == nil {
+	if w.put(path+".tmp", os.O_TRUNC, data) == nil && statedir.Rename(path+".tmp", path) == nil {
 		w.noted = data
 	}
 }

@@ -6,8 +6,7 @@ import (
 	"time"
 
 	"github.com/mcplc/mcplc/events"
-	"github.com/mcplc/mcplc/internal/exitstatus"
-	"github.com/mcplc/mcplc/internal/plain"
+	"github.com/mcplc/mcplc/internal/text"
 )
 
 // RecordExit is the effect that appends the leader's exit, with what [RecordExit.Judge]
@@ -77,9 +76,9 @@ func (x RecordExit) Judge(exited events.Event, logged events.Cause) Verdict {
 	case x.Overlapped:
 		v.Retry = true
 	case x.stop.Cause.Failure() || exited.Duration < x.stable:
-		v.Failure = exitstatus.Describe(x.Code, x.Signal) + " after " + exited.Duration.Round(time.Millisecond).String()
+		v.Failure = text.DescribeExit(x.Code, x.Signal) + " after " + exited.Duration.Round(time.Millisecond).String()
 		if said := strings.TrimSpace(exited.Stderr); said != "" {
-			v.Failure += ": " + plain.Clip(strings.TrimSpace(said[strings.LastIndexByte(said, '\n')+1:]), 200)
+			v.Failure += ": " + text.Clip(strings.TrimSpace(said[strings.LastIndexByte(said, '\n')+1:]), 200)
 		}
 	}
 	return v

@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/mcplc/mcplc/internal/sigaction"
+	"github.com/mcplc/mcplc/internal/sys"
 )
 
 // socketFD is a keeper's end of the socket to its owner.
@@ -37,7 +37,7 @@ func startedAs(flag string) bool {
 	// keeper with them. They are caught, because ignoring them would be inherited.
 	caught := make(chan os.Signal, 1)
 	for _, sig := range []os.Signal{unix.SIGTERM, unix.SIGINT, unix.SIGHUP, unix.SIGTSTP, unix.SIGTTIN, unix.SIGTTOU} {
-		if sigaction.Ignored(sig) {
+		if sys.SignalIgnored(sig) {
 			ignoredAtBirth = append(ignoredAtBirth, sig)
 		}
 		signal.Notify(caught, sig)

@@ -14,7 +14,7 @@ import (
 
 	"github.com/mcplc/mcplc/events"
 	"github.com/mcplc/mcplc/internal/codec"
-	"github.com/mcplc/mcplc/internal/threads"
+	"github.com/mcplc/mcplc/internal/sys"
 	"github.com/mcplc/mcplc/internal/wait"
 	"github.com/mcplc/mcplc/platform/internal/proc"
 	"github.com/mcplc/mcplc/platform/internal/tree"
@@ -47,7 +47,7 @@ func keep(owner *os.File) int {
 		}
 		k.emptied = make(chan struct{})
 	}
-	threads.Reserve(spareThreads) // before the hello: if this aborts, the owner does without a keeper
+	sys.ReserveThreads(spareThreads) // before the hello: if this aborts, the owner does without a keeper
 	k.tell(Report{Hello: Protocol, CanStay: true})
 	files, err := receiveFiles()
 	orders := codec.NewDecoder(owner)

@@ -10,9 +10,9 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/mcplc/mcplc/events"
-	"github.com/mcplc/mcplc/internal/fixture"
-	"github.com/mcplc/mcplc/internal/fixture/owner"
-	"github.com/mcplc/mcplc/internal/fixture/rig"
+	"github.com/mcplc/mcplc/internal/test/fixture"
+	"github.com/mcplc/mcplc/internal/test/fixture/owner"
+	"github.com/mcplc/mcplc/internal/test/fixture/rig"
 	"github.com/mcplc/mcplc/platform/internal/keeper"
 )
 

@@ -1,16 +1,16 @@
 package proc
 
 import (
-	"github.com/mcplc/mcplc/internal/sockets"
+	"github.com/mcplc/mcplc/internal/sys"
 	"github.com/mcplc/mcplc/platform/internal/tree"
 )
 
 // Accepted asks the kernel for its sockets only if one of the servers holds any.
 func (*linux) Accepted(servers, others []int) ([]tree.Connection, error) {
-	holders := map[sockets.Inode][]int{}
+	holders := map[sys.SocketInode][]int{}
 	read := func(pids []int) error {
 		for _, pid := range pids {
-			held, err := sockets.Of(pid)
+			held, err := sys.SocketsOf(pid)
 			if err != nil {
 				return err
 			}
@@ -27,7 +27,7 @@ func (*linux) Accepted(servers, others []int) ([]tree.Connection, error) {
 	if err := read(others); err != nil {
 		return nil, err
 	}
-	all, err := sockets.List()
+	all, err := sys.ListSockets()
 	var found []tree.Connection
 	for inode, pids := range holders {
 		if s := all[inode]; s.Accepted && s.Peer != 0 {

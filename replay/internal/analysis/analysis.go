@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/mcplc/mcplc/events"
-	"github.com/mcplc/mcplc/internal/near"
+	"github.com/mcplc/mcplc/internal/text"
 	"github.com/mcplc/mcplc/replay/internal/story"
 	"github.com/mcplc/mcplc/replay/internal/words"
 )
@@ -287,5 +287,5 @@ func hint(word string, names []string) string {
 	if len(names) == 0 {
 		return "it records no server at all"
 	}
-	return cmp.Or(near.Suggest(word, names), "'mcplc explain' lists the servers")
+	return cmp.Or(text.Suggest(word, names), "'mcplc explain' lists the servers")
 }

@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/mcplc/mcplc/events"
-	"github.com/mcplc/mcplc/internal/plain"
+	"github.com/mcplc/mcplc/internal/text"
 	"github.com/mcplc/mcplc/replay/internal/story"
 	"github.com/mcplc/mcplc/replay/internal/words"
 )
@@ -206,7 +206,7 @@ func (f *Finding) Evidence(zone *time.Location) string {
 // Next says what to do about it, with commands that leave other scopes alone.
 func (f *Finding) Next() string {
 	narrowed := func(command, name string) string {
-		return plain.Command(append(strings.Fields(command), plain.ServerArgs(f.Server.Scope, name)...)...) + "'"
+		return text.Command(append(strings.Fields(command), text.ServerArgs(f.Server.Scope, name)...)...) + "'"
 	}
 	return strings.NewReplacer(
 		"mcplc cooldown clear'", narrowed("mcplc cooldown clear", f.Server.Server),

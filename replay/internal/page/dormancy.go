@@ -4,7 +4,7 @@ import (
 	"time"
 
 	"github.com/mcplc/mcplc/events"
-	"github.com/mcplc/mcplc/internal/plain"
+	"github.com/mcplc/mcplc/internal/text"
 	"github.com/mcplc/mcplc/replay/internal/words"
 )
 
@@ -22,8 +22,8 @@ func dormantItem(d Dormancy, zone *time.Location) item {
 	began, name := &d.Began, words.Server(d.Began.Scope, d.Began.Server)
 	it := item{
 		// The instance that it becomes has the same id.
-		ID: plain.Text(string(began.Instance)) + "-dormant", Previous: plain.Text(string(began.Previous)),
-		Run: plain.Text(string(began.Run)), Scope: plain.Text(began.Scope), Server: plain.Text(began.Server),
+		ID: text.Plain(string(began.Instance)) + "-dormant", Previous: text.Plain(string(began.Previous)),
+		Run: text.Plain(string(began.Run)), Scope: text.Plain(began.Scope), Server: text.Plain(began.Server),
 		Outcome: "dormant", Start: at(began.Time),
 	}
 	record := []*events.Event{began}
@@ -50,7 +50,7 @@ func dormantItem(d Dormancy, zone *time.Location) item {
 		}
 		headline = name + " was dormant for " + length + " from " + words.Time(began.Time, zone)
 	}
-	it.Headline, it.Events = plain.Text(headline), rows(record, zone)
+	it.Headline, it.Events = text.Plain(headline), rows(record, zone)
 	it.Sentences = texts([]string{"A dormant server has no process. This one " + words.Dormancy(began.Cause) + ".", ending})
 	return it
 }

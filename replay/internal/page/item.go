@@ -6,7 +6,7 @@ import (
 	"time"
 
 	"github.com/mcplc/mcplc/events"
-	"github.com/mcplc/mcplc/internal/plain"
+	"github.com/mcplc/mcplc/internal/text"
 	"github.com/mcplc/mcplc/replay/internal/story"
 	"github.com/mcplc/mcplc/replay/internal/words"
 )
@@ -72,11 +72,11 @@ const longStderr = 3 << 10
 
 func instanceItem(inst *story.Instance, zone *time.Location) item {
 	it := item{
-		ID: plain.Text(string(inst.ID)), Run: plain.Text(cmp.Or(string(inst.Run.ID), "unknown")), Scope: plain.Text(inst.Scope), Server: plain.Text(inst.Server),
+		ID: text.Plain(string(inst.ID)), Run: text.Plain(cmp.Or(string(inst.Run.ID), "unknown")), Scope: text.Plain(inst.Scope), Server: text.Plain(inst.Server),
 		Outcome: inst.Outcome(), Presumed: inst.Presumed(), Trouble: inst.Trouble(),
 		Start: at(inst.Start), Ready: timeOf(inst.First(events.Ready)), End: at(inst.End()), Gone: timeOf(inst.Closed()),
 		Term: timeOf(inst.Kill(events.SIGTERM)), Kill: timeOf(inst.Kill(events.SIGKILL)),
-		Headline: plain.Text(inst.Headline(zone)), Sentences: texts(inst.Sentences(zone)), Stderr: texts(inst.Stderr(math.MaxInt)), Events: rows(inst.Record(), zone),
+		Headline: text.Plain(inst.Headline(zone)), Sentences: texts(inst.Sentences(zone)), Stderr: texts(inst.Stderr(math.MaxInt)), Events: rows(inst.Record(), zone),
 	}
 	if it.Ready == 0 && inst.WasReady() {
 		it.Ready = it.Start
@@ -107,10 +107,10 @@ func runItem(r *story.Run, left []*story.Instance, zone *time.Location) item {
 	told := *r
 	told.Left = left
 	return item{
-		ID: plain.Text(string(r.ID)), Server: plain.Text(r.Program()),
+		ID: text.Plain(string(r.ID)), Server: text.Plain(r.Program()),
 		Outcome: r.Outcome(), Presumed: r.Outcome() == story.ClosedByClient, Trouble: r.Outcome() == story.OwnerDied,
 		Start: cmp.Or(at(r.Start), at(r.End())), End: at(r.End()), Gone: at(r.End()),
-		Headline: plain.Text(r.Headline(zone)), Sentences: texts(told.Sentences(zone)), Events: rows(r.Record(), zone),
+		Headline: text.Plain(r.Headline(zone)), Sentences: texts(told.Sentences(zone)), Events: rows(r.Record(), zone),
 	}
 }
 
@@ -119,7 +119,7 @@ func rows(record []*events.Event, zone *time.Location) []row {
 	for i, e := range record {
 		quiet := *e
 		quiet.Stderr = "" // the item has it whole
-		all[i] = row{e.Seq, at(e.Time), e.Kind, plain.Text(words.Detail(&quiet, zone))}
+		all[i] = row{e.Seq, at(e.Time), e.Kind, text.Plain(words.Detail(&quiet, zone))}
 	}
 	return all
 }
@@ -128,7 +128,7 @@ func rows(record []*events.Event, zone *time.Location) []row {
 func texts(lines []string) []string {
 	all := make([]string, len(lines))
 	for i, line := range lines {
-		all[i] = plain.Text(line)
+		all[i] = text.Plain(line)
 	}
 	return all
 }

@@ -3,7 +3,7 @@ package page
 import (
 	"time"
 
-	"github.com/mcplc/mcplc/internal/plain"
+	"github.com/mcplc/mcplc/internal/text"
 	"github.com/mcplc/mcplc/replay/internal/analysis"
 	"github.com/mcplc/mcplc/replay/internal/words"
 )
@@ -67,15 +67,15 @@ func (s Summary) data(loc *time.Location) summaryData {
 	d.Empty, d.Calm = s.absences(loc)
 	switch {
 	case s.Result.Run != nil:
-		d.Selected = plain.Text(string(s.Result.Run.ID))
+		d.Selected = text.Plain(string(s.Result.Run.ID))
 	case len(s.Result.Instances) > 0:
-		d.Selected = plain.Text(string(s.Result.Instances[0].ID))
+		d.Selected = text.Plain(string(s.Result.Instances[0].ID))
 	}
 	for _, srv := range s.Result.Servers {
-		d.Servers = append(d.Servers, server{plain.Text(srv.Scope), plain.Text(srv.Server), srv.Starts, srv.Failures, srv.Orphans, srv.ForcedKills})
+		d.Servers = append(d.Servers, server{text.Plain(srv.Scope), text.Plain(srv.Server), srv.Starts, srv.Failures, srv.Orphans, srv.ForcedKills})
 	}
 	for _, h := range analysis.Findings(s.Result.Servers) {
-		d.Patterns = append(d.Patterns, pattern{plain.Text(string(h.Instance)), plain.Text(h.Summary()), plain.Text(h.Evidence(loc)), plain.Text(h.Next())})
+		d.Patterns = append(d.Patterns, pattern{text.Plain(string(h.Instance)), text.Plain(h.Summary()), text.Plain(h.Evidence(loc)), text.Plain(h.Next())})
 	}
 	return d
 }

@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/mcplc/mcplc/events"
-	"github.com/mcplc/mcplc/internal/unlabelled"
+	"github.com/mcplc/mcplc/internal/sys"
 	"github.com/mcplc/mcplc/projector"
 )
 
@@ -53,7 +53,7 @@ func NewFolder(checkpoint projector.View, onInstance func(*Instance), onRun func
 		inst.Command, inst.PID, inst.Grace, inst.containment = in.Command, in.PID, in.Cleanup.Grace, in.Containment
 		inst.host, inst.Run.guard = in.Cleanup.Host, in.Cleanup.Host
 		inst.wasReady, inst.hadExited, inst.hadCause = in.State == projector.Ready, in.Exited, in.Cause
-		inst.labelled, inst.containerClient = in.Cleanup.Containers != nil, unlabelled.Client(in.Processes...)
+		inst.labelled, inst.containerClient = in.Cleanup.Containers != nil, sys.ContainerClient(in.Processes...)
 		if inst.Run.crashed {
 			inst.Run.Left = append(inst.Run.Left, inst)
 		}

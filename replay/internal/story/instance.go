@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/mcplc/mcplc/events"
-	"github.com/mcplc/mcplc/internal/unlabelled"
+	"github.com/mcplc/mcplc/internal/sys"
 )
 
 // Instance is what the log holds about one instance.
@@ -70,7 +70,7 @@ func (inst *Instance) add(e *events.Event) {
 		inst.Grace, inst.labelled = e.Cleanup.Grace, e.Cleanup.Containers != nil
 		inst.host, inst.Run.guard = e.Cleanup.Host, e.Cleanup.Host
 	}
-	inst.containerClient = cmp.Or(inst.containerClient, unlabelled.ClientIn(e))
+	inst.containerClient = cmp.Or(inst.containerClient, sys.ContainerClientIn(e))
 	if e.Kind == events.Spawned || e.Kind == events.Adopted {
 		inst.PID, inst.containment = e.PID, e.Containment
 	}

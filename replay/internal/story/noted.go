@@ -4,7 +4,7 @@ import (
 	"time"
 
 	"github.com/mcplc/mcplc/events"
-	"github.com/mcplc/mcplc/internal/plain"
+	"github.com/mcplc/mcplc/internal/text"
 	"github.com/mcplc/mcplc/replay/internal/words"
 )
 
@@ -57,6 +57,6 @@ func (w *writer) lastSeen(inst *Instance) {
 		w.noted(inst)
 	}
 	for _, line := range inst.Stderr(1) {
-		w.say("Its last line of stderr, of those in 'mcplc logs %s': %s", words.ID(inst.ID), plain.Clip(line, 200))
+		w.say("Its last line of stderr, of those in 'mcplc logs %s': %s", words.ID(inst.ID), text.Clip(line, 200))
 	}
 }

@@ -10,9 +10,8 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/mcplc/mcplc/events"
-	"github.com/mcplc/mcplc/internal/exitstatus"
-	"github.com/mcplc/mcplc/internal/plain"
-	"github.com/mcplc/mcplc/internal/unlabelled"
+	"github.com/mcplc/mcplc/internal/sys"
+	"github.com/mcplc/mcplc/internal/text"
 	"github.com/mcplc/mcplc/replay/internal/words"
 )
 
@@ -94,7 +93,7 @@ func (w *writer) beginning(inst *Instance) {
 		w.say("Its start is unknown: the first that the log has of it is from %s.", w.time(inst.Start))
 	case inst.First(events.Adopted) != nil && inst.First(events.Adopted).Reason != "":
 		w.say("It had leaked outside mcplc, and was taken over at %s as pid %d: %s", w.time(inst.Start), inst.PID, command)
-		w.say("The proof was a person's word: %s.", plain.Text(inst.First(events.Adopted).Reason))
+		w.say("The proof was a person's word: %s.", text.Plain(inst.First(events.Adopted).Reason))
 	case inst.First(events.Adopted) != nil:
 		w.say("Its host handed it over at %s as pid %d: %s", w.time(inst.Start), inst.PID, command)
 	case inst.PID == 0:
@@ -105,7 +104,7 @@ func (w *writer) beginning(inst *Instance) {
 		w.say("It started at %s as pid %d: %s", w.time(inst.Start), inst.PID, command)
 	}
 	if intent := inst.First(events.SpawnRequested); intent != nil && intent.Reason != "" {
-		w.say("It was started because %s.", plain.Text(intent.Reason))
+		w.say("It was started because %s.", text.Plain(intent.Reason))
 	}
 	switch ready, exit := inst.First(events.Ready), inst.First(events.Exited); {
 	case inst.Handshake() == events.HandshakeRefused:
@@ -182,9 +181,9 @@ func (w *writer) unrequestedExit(inst *Instance, exit *events.Event) {
 	case exit.OOM && exit.Signal == "":
 		w.say("After %s it exited with status 137, as the kernel had killed its child for lack of memory.", after)
 	case exit.OOM:
-		w.say("After %s the kernel killed it for lack of memory (%s).", after, exitstatus.Short(exit.ExitCode, exit.Signal))
+		w.say("After %s the kernel killed it for lack of memory (%s).", after, text.ShortExit(exit.ExitCode, exit.Signal))
 	case inst.Outcome() == Unknown:
-		w.say("After %s it ended with %s; whether anyone asked it to is unknown.", after, exitstatus.Short(exit.ExitCode, exit.Signal))
+		w.say("After %s it ended with %s; whether anyone asked it to is unknown.", after, text.ShortExit(exit.ExitCode, exit.Signal))
 	case inst.ForeignKill():
 		w.say("After %s it died of a SIGKILL that mcplc did not send; who sent it is unknown. "+maybeOOM, after)
 	case exit.Signal != "":
@@ -194,7 +193,7 @@ func (w *writer) unrequestedExit(inst *Instance, exit *events.Event) {
 	case *exit.ExitCode == 128+9:
 		w.say("After %s it exited with status 137, which is how a launcher reports a child killed by SIGKILL. Nobody had asked it to stop. "+maybeOOM, after)
 	default:
-		w.say("After %s it exited with %s. Nobody had asked it to stop.", after, exitstatus.Short(exit.ExitCode, exit.Signal))
+		w.say("After %s it exited with %s. Nobody had asked it to stop.", after, text.ShortExit(exit.ExitCode, exit.Signal))
 	}
 }
 
@@ -342,15 +341,15 @@ func (w *writer) leaderEnd(inst *Instance, exit *events.Event) {
 	case inst.fatalKill() != nil:
 		w.say("It died of that %s.", exit.Signal)
 	case inst.host && inst.Stop() != nil && inst.Stop().Time.Equal(exit.Time):
-		w.say("It ended with %s.", exitstatus.Short(exit.ExitCode, exit.Signal))
+		w.say("It ended with %s.", text.ShortExit(exit.ExitCode, exit.Signal))
 	case exit.Signal != "":
 		w.say("It died of %s%s.", exit.Signal, inst.since(exit.Time))
 	case exit.ExitCode == nil:
 		w.say("Its exit status is unknown: nobody saw it.")
 	case exit.Time.Before(inst.End()):
-		w.say("It had exited with %s by then.", exitstatus.Short(exit.ExitCode, exit.Signal))
+		w.say("It had exited with %s by then.", text.ShortExit(exit.ExitCode, exit.Signal))
 	default:
-		w.say("It exited with %s%s.", exitstatus.Short(exit.ExitCode, exit.Signal), inst.since(exit.Time))
+		w.say("It exited with %s%s.", text.ShortExit(exit.ExitCode, exit.Signal), inst.since(exit.Time))
 	}
 }
 
@@ -374,6 +373,6 @@ func (w *writer) reaped(inst *Instance, e *events.Event) {
 		w.say("Left running on purpose: %s.", words.Spared(e.Processes))
 	}
 	if unknownContainer {
-		w.say("But %s. Look for it with 'docker ps' or 'podman ps'.", unlabelled.Reason(inst.containerClient))
+		w.say("But %s. Look for it with 'docker ps' or 'podman ps'.", sys.UnlabelledReason(inst.containerClient))
 	}
 }

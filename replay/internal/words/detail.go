@@ -10,8 +10,7 @@ import (
 	"github.com/dustin/go-humanize"
 
 	"github.com/mcplc/mcplc/events"
-	"github.com/mcplc/mcplc/internal/exitstatus"
-	"github.com/mcplc/mcplc/internal/plain"
+	"github.com/mcplc/mcplc/internal/text"
 )
 
 // Subject names what an event is about: an instance, a server or a run.
@@ -98,11 +97,11 @@ func drain(e *events.Event) string {
 
 func exit(e *events.Event) []string {
 	return []string{
-		exitstatus.Short(e.ExitCode, e.Signal) + when(e.Duration > 0, " after "+Duration(e.Duration)),
+		text.ShortExit(e.ExitCode, e.Signal) + when(e.Duration > 0, " after "+Duration(e.Duration)),
 		when(e.OOM, "out of memory"),
 		when(e.OOM && e.Memory > 0, humanize.IBytes(e.Memory)+" resident"),
 		labelled("unanswered ", List(e.Requests, Request)),
-		labelled("stderr ends: ", plain.Clip(strings.Join(LastLines(e.Stderr, 1), ""), 120)),
+		labelled("stderr ends: ", text.Clip(strings.Join(LastLines(e.Stderr, 1), ""), 120)),
 	}
 }
 
@@ -118,7 +117,7 @@ func owner(e *events.Event) string {
 }
 
 // Command writes the beginning of a command line.
-func Command(command []string) string { return plain.Clip(plain.Command(command...), 200) }
+func Command(command []string) string { return text.Clip(text.Command(command...), 200) }
 
 // Containers lists containers by their short ids.
 func Containers(ids []string) string {
@@ -144,5 +143,5 @@ func Dormancy(cause events.Cause) string {
 	case events.CauseCooldown, events.CauseRestart:
 		return "waits to be started again"
 	}
-	return plain.Text(string(cause))
+	return text.Plain(string(cause))
 }

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/mcplc/mcplc/events"
-	"github.com/mcplc/mcplc/internal/plain"
+	"github.com/mcplc/mcplc/internal/text"
 )
 
 // Duration writes a length of time with about two digits of precision.
@@ -107,9 +107,9 @@ func Request(r events.Request) string {
 }
 
 // LastLines returns up to n lines from the end of text, without colour codes and blank lines.
-func LastLines(text string, n int) []string {
+func LastLines(raw string, n int) []string {
 	var lines []string
-	for line := range strings.Lines(plain.Unstyled(text)) {
+	for line := range strings.Lines(text.Unstyled(raw)) {
 		if line = strings.TrimRight(line, " \t\r\n"); line != "" {
 			lines = append(lines, line)
 		}

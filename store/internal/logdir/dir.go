@@ -13,7 +13,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/mcplc/mcplc/internal/atomicfile"
+	"github.com/mcplc/mcplc/internal/statedir"
 	"github.com/mcplc/mcplc/store/internal/segment"
 )
 
@@ -92,10 +92,10 @@ func (d Dir) Replace(keepAs string, create func(path string) error) error {
 	_ = os.Remove(draft) // create reports it if one is still there
 	err := create(draft)
 	if err == nil {
-		err = atomicfile.Rename(draft, next)
+		err = statedir.Rename(draft, next)
 	}
 	if err == nil && keepAs != "" {
-		err = atomicfile.Rename(d.Current(), keepAs)
+		err = statedir.Rename(d.Current(), keepAs)
 	}
 	if err != nil {
 		_, _ = os.Remove(draft), os.Remove(next) // they only take up room
@@ -105,10 +105,10 @@ func (d Dir) Replace(keepAs string, create func(path string) error) error {
 }
 
 func (d Dir) promote() error {
-	if err := atomicfile.Rename(d.path(nextName), d.Current()); err != nil {
+	if err := statedir.Rename(d.path(nextName), d.Current()); err != nil {
 		return err
 	}
-	return atomicfile.SyncDir(string(d))
+	return statedir.SyncDir(string(d))
 }
 
 // Archives returns the first event of each rotated file, in order.

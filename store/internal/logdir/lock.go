@@ -8,7 +8,7 @@ import (
 	"os"
 	"time"
 
-	"github.com/mcplc/mcplc/internal/filelock"
+	"github.com/mcplc/mcplc/internal/statedir"
 	"github.com/mcplc/mcplc/store/internal/segment"
 )
 
@@ -36,14 +36,14 @@ type Locker struct {
 
 	dir     Dir
 	timeout time.Duration
-	grants  chan filelock.Grant
+	grants  chan statedir.LockGrant
 	closed  chan struct{}
 	waiting bool
 	stuck   *LockInfo // what the lock file said when its holder was found stuck
 
 	streak, released time.Time
 
-	held *filelock.Lock
+	held *statedir.Lock
 	info LockInfo
 }
 
@@ -51,7 +51,7 @@ type Locker struct {
 func NewLocker(dir Dir, timeout time.Duration) *Locker {
 	return &Locker{
 		Writing: func() func() { return func() {} },
-		dir:     dir, timeout: timeout, grants: make(chan filelock.Grant), closed: make(chan struct{}),
+		dir:     dir, timeout: timeout, grants: make(chan statedir.LockGrant), closed: make(chan struct{}),
 	}
 }
 
@@ -61,11 +61,11 @@ func (l *Locker) Lock(ask <-chan struct{}, wanted func() bool) error {
 	l.yield()
 	path := l.dir.path(lockName)
 	done := l.Writing()
-	lock, err := filelock.TryLock(path)
+	lock, err := statedir.TryLock(path)
 	if errors.Is(err, fs.ErrNotExist) && os.Mkdir(string(l.dir), 0o700) == nil { // it was deleted under us
-		lock, err = filelock.TryLock(path)
+		lock, err = statedir.TryLock(path)
 	}
-	if done(); errors.Is(err, filelock.ErrHeld) {
+	if done(); errors.Is(err, statedir.ErrLockHeld) {
 		if lock, err = l.wait(ask, wanted); errors.Is(err, fs.ErrNotExist) { // it was deleted meanwhile
 			return l.Lock(ask, wanted)
 		}
@@ -89,10 +89,10 @@ func (l *Locker) yield() {
 	}
 }
 
-func (l *Locker) wait(ask <-chan struct{}, wanted func() bool) (*filelock.Lock, error) {
+func (l *Locker) wait(ask <-chan struct{}, wanted func() bool) (*statedir.Lock, error) {
 	if !l.waiting {
 		l.waiting = true
-		go filelock.Deliver(l.dir.path(lockName), l.grants, l.closed)
+		go statedir.DeliverLock(l.dir.path(lockName), l.grants, l.closed)
 	}
 	info, since, timeout := l.dir.LockInfo(), time.Now(), l.timeout
 	if l.stuck != nil && *l.stuck == info {
@@ -131,10 +131,10 @@ func (l *Locker) stuckError(info LockInfo) error {
 
 // LateGrants yields the end of a wait that was given up. The Locker's goroutine must
 // listen to it whenever it is idle, and pass what comes to [Locker.Decline].
-func (l *Locker) LateGrants() <-chan filelock.Grant { return l.grants }
+func (l *Locker) LateGrants() <-chan statedir.LockGrant { return l.grants }
 
 // Decline releases a lock that came too late.
-func (l *Locker) Decline(g filelock.Grant) {
+func (l *Locker) Decline(g statedir.LockGrant) {
 	l.waiting, l.stuck = false, nil
 	g.Release()
 }

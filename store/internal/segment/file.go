@@ -5,7 +5,7 @@ import (
 	"os"
 
 	"github.com/mcplc/mcplc/events"
-	"github.com/mcplc/mcplc/internal/filelock"
+	"github.com/mcplc/mcplc/internal/statedir"
 	"github.com/mcplc/mcplc/store/internal/pages"
 )
 
@@ -31,7 +31,7 @@ type File struct {
 
 // Open reads a file's head.
 func Open(path string) (*File, error) {
-	file, err := filelock.OpenShared(path)
+	file, err := statedir.OpenShared(path)
 	if err != nil {
 		return nil, err
 	}
@@ -61,7 +61,7 @@ func (f *File) Named() bool {
 	if f == nil {
 		return false
 	}
-	named, _ := filelock.Named(f.file) // a path that cannot be read leads nowhere
+	named, _ := statedir.StillNamed(f.file) // a path that cannot be read leads nowhere
 	return named
 }
 

@@ -11,7 +11,7 @@ import (
 	bolt "go.etcd.io/bbolt"
 	bolterrors "go.etcd.io/bbolt/errors"
 
-	"github.com/mcplc/mcplc/internal/filelock"
+	"github.com/mcplc/mcplc/internal/statedir"
 	"github.com/mcplc/mcplc/store/internal/pages"
 )
 
@@ -120,7 +120,7 @@ func withDB(path string, create int, use func(*bolt.DB) error) (err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			// A leaked memory map would keep bbolt's lock for good.
-			_ = filelock.Release(file) // fails if bbolt has closed the file itself
+			_ = statedir.ReleaseLock(file) // fails if bbolt has closed the file itself
 			err = fmt.Errorf("bbolt failed: %v", cause)
 		}
 	}()

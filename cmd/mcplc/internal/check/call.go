@@ -9,7 +9,7 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/mcplc/mcplc/internal/plain"
+	"github.com/mcplc/mcplc/internal/text"
 )
 
 // Call is a tool to call before the stop. Many servers leak only once they were used.
@@ -37,8 +37,8 @@ func (c Call) make(ctx context.Context, session *mcp.ClientSession) error {
 		return err
 	}
 	for _, content := range result.Content {
-		if text, ok := content.(*mcp.TextContent); ok {
-			return errors.New(plain.Clip(text.Text, maxQuote))
+		if raw, ok := content.(*mcp.TextContent); ok {
+			return errors.New(text.Clip(raw.Text, maxQuote))
 		}
 	}
 	return errors.New("it returned an error")

@@ -12,7 +12,7 @@ import (
 
 	"github.com/mcplc/mcplc/engine"
 	"github.com/mcplc/mcplc/events"
-	"github.com/mcplc/mcplc/internal/plain"
+	"github.com/mcplc/mcplc/internal/text"
 	"github.com/mcplc/mcplc/platform"
 )
 
@@ -119,7 +119,7 @@ func (s *strayLines) add(line string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if s.count++; s.count == 1 {
-		s.first = plain.Clip(line, maxQuote)
+		s.first = text.Clip(line, maxQuote)
 	}
 }
 

@@ -11,7 +11,6 @@ import (
 	"github.com/mcplc/mcplc/engine"
 	"github.com/mcplc/mcplc/internal/catalogue"
 	"github.com/mcplc/mcplc/internal/frames"
-	"github.com/mcplc/mcplc/internal/procs"
 )
 
 // Lazy says whether a server can wait for its first call.
@@ -31,7 +30,7 @@ func (c *Checker) judgeLazy(server *engine.Server, greeting *mcp.InitializeResul
 	entry := catalogue.Entry{Answers: map[string]catalogue.Answer{frames.MethodInitialize: {Result: declared}, frames.MethodListTools: {Result: listed}}}
 	processes, _ := server.Processes() // what is seen will do
 	listens := ""
-	if port := procs.Port(processes); port != 0 {
+	if port := catalogue.Port(processes); port != 0 {
 		listens = fmt.Sprint("it listens on port ", port)
 	}
 	if reason := cmp.Or(listens, entry.Eager()); reason != "" {

@@ -9,7 +9,7 @@ import (
 	"github.com/aymanbagabas/go-udiff"
 
 	"github.com/mcplc/mcplc/cmd/mcplc/internal/clients/syntax"
-	"github.com/mcplc/mcplc/internal/plain"
+	"github.com/mcplc/mcplc/internal/text"
 )
 
 // Diff returns the change as a unified diff that is safe to show: it has no lines of
@@ -73,7 +73,7 @@ func (f *lineFinder) start(line int) int {
 // context and only adds lines, or only removes them.
 func unified(path, before string, edits []udiff.Edit) string {
 	var out strings.Builder
-	fmt.Fprintf(&out, "--- %s\n+++ %[1]s\n", plain.Text(path))
+	fmt.Fprintf(&out, "--- %s\n+++ %[1]s\n", text.Plain(path))
 	line, growth, done := 0, 0, 0
 	for _, e := range edits {
 		line += strings.Count(before[done:e.Start], "\n")

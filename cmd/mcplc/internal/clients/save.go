@@ -9,7 +9,7 @@ import (
 
 	"github.com/mcplc/mcplc/cmd/mcplc/internal/clients/safefile"
 	"github.com/mcplc/mcplc/cmd/mcplc/internal/clients/syntax"
-	"github.com/mcplc/mcplc/internal/atomicfile"
+	"github.com/mcplc/mcplc/internal/statedir"
 )
 
 // ownFolders returns where backups are kept, and the records that hold the path of each
@@ -31,7 +31,7 @@ func (c *Change) Save() (backup string, err error) {
 		return "", fmt.Errorf("%s is unchanged: %w", c.File.Path, err)
 	}
 	if target, err := safefile.Resolve(c.File.Path); err == nil && os.MkdirAll(records, 0o700) == nil {
-		_ = atomicfile.Write(filepath.Join(records, safefile.ID(target)), []byte(target)) // without it, Edited still has the backup
+		_ = statedir.WriteFile(filepath.Join(records, safefile.ID(target)), []byte(target)) // without it, Edited still has the backup
 	}
 	return backup, nil
 }

@@ -11,11 +11,10 @@ import (
 	"strings"
 
 	"github.com/mcplc/mcplc/cmd/mcplc/internal/clients"
-	"github.com/mcplc/mcplc/cmd/mcplc/internal/leaks"
 	"github.com/mcplc/mcplc/cmd/mcplc/internal/naming"
 	"github.com/mcplc/mcplc/engine"
 	"github.com/mcplc/mcplc/events"
-	"github.com/mcplc/mcplc/internal/plain"
+	"github.com/mcplc/mcplc/internal/text"
 	"github.com/mcplc/mcplc/platform"
 	"github.com/mcplc/mcplc/projector"
 	"github.com/mcplc/mcplc/store"
@@ -37,7 +36,7 @@ func Look(ctx context.Context, paths []string, dir string) *Report {
 type entry struct {
 	clients.Server
 	file    string
-	command leaks.Command
+	command serverCommand
 	refusal error // why wrap would leave it as it is
 }
 
@@ -50,7 +49,7 @@ func (e entry) name() string { return cmp.Or(e.Name, naming.Server(e.command.Wor
 
 // wrap returns the command that wraps the entry.
 func (e entry) wrap(flags ...string) string {
-	return plain.Command(slices.Concat([]string{"mcplc", "wrap"}, flags, []string{"--server", e.Name, e.file})...)
+	return text.Command(slices.Concat([]string{"mcplc", "wrap"}, flags, []string{"--server", e.Name, e.file})...)
 }
 
 // flag returns the values that the entry's wrapper has for a flag.
@@ -102,7 +101,7 @@ func (r *Report) lookAtFile(path string) (entries []entry) {
 			r.lookAtEntry(e, launch, unresolved)
 		}
 		if launch.Command != "" {
-			e.command = leaks.Command{Words: append([]string{launch.Command}, launch.Args...), Dir: launch.Dir}
+			e.command = serverCommand{Words: append([]string{launch.Command}, launch.Args...), Dir: launch.Dir}
 			entries = append(entries, e)
 		}
 	}

@@ -9,10 +9,9 @@ import (
 
 	"github.com/dustin/go-humanize/english"
 
-	"github.com/mcplc/mcplc/cmd/mcplc/internal/leaks"
 	"github.com/mcplc/mcplc/events"
 	"github.com/mcplc/mcplc/internal/catalogue"
-	"github.com/mcplc/mcplc/internal/plain"
+	"github.com/mcplc/mcplc/internal/text"
 	"github.com/mcplc/mcplc/platform"
 )
 
@@ -39,13 +38,13 @@ type usage struct {
 // lookAtProcesses sorts the running copies into leaks, which need evidence, and the rest,
 // which show what could be saved. What the ledgers have is never a leak.
 func (r *Report) lookAtProcesses(entries []entry, recorded map[int]bool, complete bool) {
-	var commands []leaks.Command
+	var commands []serverCommand
 	for _, e := range entries {
 		commands = append(commands, e.command)
 	}
-	trees, blind := leaks.Find(commands)
-	if leaks.ErrUnsupported != nil {
-		blind = leaks.ErrUnsupported
+	trees, blind := findLeaks(commands)
+	if errUnsupported != nil {
+		blind = errUnsupported
 	} else if !complete {
 		blind = errors.New("the log cannot tell which processes are mcplc's own")
 	}
@@ -58,7 +57,7 @@ func (r *Report) lookAtProcesses(entries []entry, recorded map[int]bool, complet
 		for _, i := range tree.Commands {
 			spare = append(spare, entries[i].flag("--spare")...)
 		}
-		members, spared, err := leaks.Members(tree.Leader, spare)
+		members, spared, err := leakMembers(tree.Leader, spare)
 		own := recorded[tree.Leader.PID]
 		for _, m := range members {
 			own = own || recorded[m.PID]
@@ -67,17 +66,17 @@ func (r *Report) lookAtProcesses(entries []entry, recorded map[int]bool, complet
 		i := tree.Commands[max(0, slices.IndexFunc(tree.Commands, func(i int) bool { return entries[i].Enabled && entries[i].Wrapped == own }))]
 		e, evidence := entries[i], ""
 		if err == nil && !own && blind == nil {
-			evidence, err = leaks.Judge(tree.Leader, members)
+			evidence, err = judgeLeak(tree.Leader, members)
 		}
 		switch {
 		case evidence != "":
 			r.leak(Leak{e.name(), e.file, tree.Leader.Identity, members.Processes(), spared.Processes(), members.Footprint(table), evidence, spare})
-		case err != nil && !errors.Is(err, leaks.ErrInUse):
+		case err != nil && !errors.Is(err, errInUse):
 			r.note(Finding{Kind: LeftAlone, Server: e.Label(), Message: "a process with its command is left alone: " + err.Error()})
 		default:
 			used[i].copies++
 			used[i].all += members.Footprint(table)
-			if len(members) > 1 && leaks.IsNpx(table.Program(tree.Leader.PID).Args) {
+			if len(members) > 1 && isNpx(table.Program(tree.Leader.PID).Args) {
 				used[i].npx += members[:1].Footprint(table)
 			}
 		}
@@ -131,7 +130,7 @@ func (r *Report) noteSavings(entries []entry, used []usage) {
 			pkg = "PACKAGE"
 		}
 		f := e.finding(Npx, "npx stays in memory as long as the server, only to wait for it",
-			"make its own program the command, and update it yourself, after: "+plain.Command("npm", "install", "-g", pkg))
+			"make its own program the command, and update it yourself, after: "+text.Command("npm", "install", "-g", pkg))
 		if f.Memory = used[i].npx; f.Memory > 0 {
 			f.Message += "; dropping it would save " + size(f.Memory)
 		}

@@ -13,7 +13,7 @@ import (
 	"github.com/dustin/go-humanize/english"
 
 	"github.com/mcplc/mcplc/events"
-	"github.com/mcplc/mcplc/internal/plain"
+	"github.com/mcplc/mcplc/internal/text"
 )
 
 // Report is what a look found. No array in it is nil.
@@ -90,7 +90,7 @@ var containments = map[events.Containment]string{
 // WriteText prints the report for a person.
 func (r *Report) WriteText(w io.Writer) error {
 	var out strings.Builder
-	line := func(format string, args ...any) { fmt.Fprintln(&out, plain.Text(fmt.Sprintf(format, args...))) }
+	line := func(format string, args ...any) { fmt.Fprintln(&out, text.Plain(fmt.Sprintf(format, args...))) }
 	line("Servers:      %d of %d protected, in %s", r.Wrapped, r.Servers, english.Plural(len(r.Files), "file", ""))
 	line("Containment:  %s: %s", r.Containment, containments[r.Containment])
 	switch {
@@ -136,7 +136,7 @@ func size(bytes uint64) string { return humanize.IBytes(bytes) }
 func (r *Report) WriteLeaks(w io.Writer) error {
 	for _, f := range slices.Concat(r.Notes, r.Findings) {
 		if f.Kind == Leaked || f.Kind == LeftAlone || f.Kind == Unchecked || f.Kind == BadFile {
-			if _, err := fmt.Fprintln(w, plain.Text(cmp.Or(f.Server, f.File, "mcplc")+": "+f.Message)); err != nil {
+			if _, err := fmt.Fprintln(w, text.Plain(cmp.Or(f.Server, f.File, "mcplc")+": "+f.Message)); err != nil {
 				return err
 			}
 		}

@@ -9,11 +9,10 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/mcplc/mcplc/cmd/mcplc/internal/launch"
+	"github.com/mcplc/mcplc/cmd/mcplc/internal/wrapper"
 	"github.com/mcplc/mcplc/engine"
 	"github.com/mcplc/mcplc/events"
-	"github.com/mcplc/mcplc/internal/exitstatus"
-	"github.com/mcplc/mcplc/internal/plain"
+	"github.com/mcplc/mcplc/internal/text"
 )
 
 // retryPause is the longest that a cooldown goes on after somebody has lifted it.
@@ -77,13 +76,13 @@ func (g *guard) run() (engine.Exit, error) {
 			return exit, err
 		}
 		if exit.Code == nil && exit.Signal == "" {
-			g.Warn(g.Spec.Name + " " + exitstatus.Describe(nil, ""))
+			g.Warn(g.Spec.Name + " " + text.DescribeExit(nil, ""))
 			return exit, nil // it may as well have finished
 		}
 		if !g.Restart || exit.Cause != "" || exit.Code != nil && *exit.Code == 0 {
 			return exit, nil
 		}
-		crash := g.Spec.Name + " " + exitstatus.Describe(exit.Code, exit.Signal)
+		crash := g.Spec.Name + " " + text.DescribeExit(exit.Code, exit.Signal)
 		if errors.Is(host.Stop(context.Background()), engine.ErrSurvivors) { // the engine has named them
 			g.Warn(crash + "; not starting it again while its leftovers run")
 			return exit, nil
@@ -101,12 +100,12 @@ func (g *guard) start(why string) (*engine.Server, error) {
 		ctx := g.signals.starting()
 		host, err := g.standby.Start(ctx, why)
 		cooldown, cooling := errors.AsType[*engine.CooldownError](err)
-		if !cooling || launch.Status(err) != launch.StatusTryLater {
+		if !cooling || wrapper.Status(err) != wrapper.StatusTryLater {
 			return host, err
 		}
 		if !told {
-			lift := append([]string{"mcplc", "cooldown", "clear"}, plain.ServerArgs(g.Spec.Scope, g.Spec.Name)...)
-			g.Warn(fmt.Sprintf("%v; waiting, unless '%s' lifts that", err, plain.Command(lift...)))
+			lift := append([]string{"mcplc", "cooldown", "clear"}, text.ServerArgs(g.Spec.Scope, g.Spec.Name)...)
+			g.Warn(fmt.Sprintf("%v; waiting, unless '%s' lifts that", err, text.Command(lift...)))
 		}
 		g.signals.waiting()
 		select {

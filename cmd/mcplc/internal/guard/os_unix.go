@@ -10,7 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/mcplc/mcplc/events"
-	"github.com/mcplc/mcplc/internal/sigaction"
+	"github.com/mcplc/mcplc/internal/sys"
 )
 
 // releaseStreams leaves stdin and stdout to the host, so that its neighbours in a pipeline
@@ -28,7 +28,7 @@ func releaseStreams() {
 // would not do: a shell leaves a loop only if Ctrl-C has killed the command in it.
 func DieOf(name events.Signal) {
 	sig := unix.SignalNum(string(name))
-	_, fatal := sigaction.Default(sig)
+	_, fatal := sys.DefaultSignal(sig)
 	if !fatal && (sig == unix.SIGHUP || sig == unix.SIGINT || sig == unix.SIGTERM) {
 		signal.Reset(sig) // the Go runtime dies of these quietly
 	} else if !fatal && sig != unix.SIGKILL {
@@ -42,7 +42,7 @@ func DieOf(name events.Signal) {
 
 // stopBy stops this process as the signal would have, had it not been caught.
 func stopBy(sig unix.Signal) {
-	restore, ok := sigaction.Default(sig)
+	restore, ok := sys.DefaultSignal(sig)
 	defer restore()
 	if !ok {
 		sig = unix.SIGSTOP

@@ -8,9 +8,9 @@ import (
 	"syscall"
 	"time"
 
-	"github.com/mcplc/mcplc/cmd/mcplc/internal/launch"
+	"github.com/mcplc/mcplc/cmd/mcplc/internal/wrapper"
 	"github.com/mcplc/mcplc/events"
-	"github.com/mcplc/mcplc/internal/sigaction"
+	"github.com/mcplc/mcplc/internal/sys"
 )
 
 // obeyLimit is how long after a signal that may mean something else, such as "reload" or
@@ -46,7 +46,7 @@ func catchSignals() *signals {
 	}
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // a warning may meet a closed stderr
 	for sig := range passedOn {
-		if !sigaction.Ignored(sig) {
+		if !sys.SignalIgnored(sig) {
 			signal.Notify(s.caught, sig)
 		}
 	}
@@ -130,7 +130,7 @@ func (s *signals) interruption() (sig events.Signal) {
 
 // dismissed takes the host's exit, and says how it was asked for, or returns "" if it was not.
 func (s *signals) dismissed(code *int, died events.Signal) (reason string) {
-	status := launch.ExitStatus(code, died)
+	status := wrapper.ExitStatus(code, died)
 	s.do(func() {
 		defer clear(s.heard)
 		if s.host = 0; died == "SIGPIPE" {
@@ -144,7 +144,7 @@ func (s *signals) dismissed(code *int, died events.Signal) (reason string) {
 		}
 		for _, sig := range ending {
 			at, heard := s.heard[sig]
-			obeyed := sig == events.SIGTERM || status == launch.ExitStatus(nil, sig) || died == "" && time.Since(at) < obeyLimit
+			obeyed := sig == events.SIGTERM || status == wrapper.ExitStatus(nil, sig) || died == "" && time.Since(at) < obeyLimit
 			if heard && obeyed {
 				reason = "its guard got " + string(sig)
 				return

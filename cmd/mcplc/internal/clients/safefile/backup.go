@@ -12,7 +12,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/mcplc/mcplc/internal/atomicfile"
+	"github.com/mcplc/mcplc/internal/statedir"
 )
 
 // keptBackups is how many backups of one file stay: its first, and the latest.
@@ -26,7 +26,7 @@ func backUp(dir, target string, data io.Reader) (string, error) {
 		return "", err
 	}
 	path := filepath.Join(dir, backupPrefix(target)+time.Now().UTC().Format("20060102T150405.000Z-")+rand.Text()[:6])
-	return path, atomicfile.WriteFunc(path, func(temp *os.File) error {
+	return path, statedir.WriteFileFunc(path, func(temp *os.File) error {
 		_, err := io.Copy(temp, data)
 		return err
 	})

@@ -9,7 +9,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/mcplc/mcplc/internal/atomicfile"
+	"github.com/mcplc/mcplc/internal/statedir"
 )
 
 // ErrChanged means that someone else wrote to the file since it was read.
@@ -29,7 +29,7 @@ func Replace(path string, before, after Content, backups string) (backup string,
 	if err != nil {
 		return "", err
 	}
-	err = atomicfile.WriteFunc(target, func(temp *os.File) error {
+	err = statedir.WriteFileFunc(target, func(temp *os.File) error {
 		if err := copyAccess(target, temp); err != nil {
 			return err
 		}

@@ -1,6 +1,0 @@
-//go:build !darwin
-
-package caller
-
-// stdinPeer returns 0: only macOS is asked who has the other end of stdin.
-func stdinPeer() int { return 0 }

@@ -1,0 +1,103 @@
+package doctor
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+
+	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/platform"
+)
+
+// A leak is a running copy of a configured server whose client is gone for good. This file finds
+// and judges them, and only reads.
+
+// leakTree is a running copy of a configured server.
+type leakTree struct {
+	// Commands are the indexes of those that it matches.
+	Commands []int
+	Leader   platform.Info
+}
+
+// findLeaks lists this user's topmost processes that match one of the commands, oldest first.
+func findLeaks(commands []serverCommand) (trees []leakTree, _ error) {
+	table := platform.Local()
+	census, err := table.Scan()
+	if err != nil {
+		return nil, err
+	}
+	all, matched := map[int]platform.Info{}, map[int][]int{}
+	for _, p := range census.All() {
+		if all[p.PID] = p; p.Ended || !ours(p.PID) {
+			continue
+		}
+		args := table.Program(p.PID).Args
+		for i, c := range commands {
+			if len(args) > 0 && c.matches(args, func() string { return workDir(p.PID) }) {
+				matched[p.PID] = append(matched[p.PID], i)
+			}
+		}
+	}
+	below := func(p platform.Info) bool {
+		for range len(all) { // readings from different instants could form a loop
+			if p = all[p.PPID]; p.PID == 0 || matched[p.PID] != nil {
+				break
+			}
+		}
+		return p.PID != 0
+	}
+	for pid, indexes := range matched {
+		// A scan does not read the whole identity.
+		if leader, err := platform.Reread(table, all[pid].Identity); err == nil && !below(leader) {
+			trees = append(trees, leakTree{indexes, leader})
+		}
+	}
+	slices.SortFunc(trees, func(a, b leakTree) int {
+		return cmp.Or(cmp.Compare(a.Leader.Start, b.Leader.Start), a.Leader.PID-b.Leader.PID)
+	})
+	return trees, nil
+}
+
+// leakMembers returns what the ladder would end, and what it would spare.
+func leakMembers(leader platform.Info, spare []string) (ending, spared platform.Members, _ error) {
+	members, err := platform.NewTree(platform.Local(), platform.Claim{
+		Instance: "leak", // as every process has the empty marker
+		Leader:   leader.Process(), Cleanup: events.Cleanup{Spare: spare, PIDOnly: true},
+	}, nil).Members()
+	for _, m := range members {
+		if m.Spared == "" || m.Spared == events.SparedShared { // a back end in use saves the whole tree
+			ending = append(ending, m)
+		} else {
+			spared = append(spared, m)
+		}
+	}
+	return ending, spared, err
+}
+
+// errInUse is the verdict on a server whose client is there.
+var errInUse = errors.New("the other end of its stdin is open")
+
+// judgeLeak returns the evidence that a tree has leaked. An error says why it is to be left
+// alone. The members are those that would end.
+func judgeLeak(leader platform.Info, members platform.Members) (evidence string, _ error) {
+	evidence, err := abandoned(leader.PID, members)
+	if err != nil {
+		return "", err
+	}
+	table := platform.Local()
+	for _, m := range members {
+		switch {
+		case m.Protected:
+			return "", errors.New("this command runs inside its tree")
+		case table.Variable(m.PID, platform.MarkerVariable) != "":
+			return "", errors.New("it was started below mcplc, so it is for 'mcplc stop' or 'mcplc reap', with the --dir of that run")
+		case slices.Contains([]string{"docker", "podman", "nerdctl"}, m.Name):
+			return "", errors.New("it runs a container, which would outlive it; 'docker ps' or 'podman ps' shows that")
+		}
+	}
+	// Read last, it shows whose descriptors those were.
+	if now, err := platform.Reread(table, leader.Identity); err != nil || now.Ended || len(members) == 0 {
+		return "", errors.New("it ended during the look")
+	}
+	return evidence, nil
+}

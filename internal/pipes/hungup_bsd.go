@@ -1,6 +1,0 @@
-//go:build unix && !linux
-
-package pipes
-
-// halfClosed adds nothing: the BSDs report a socket that was shut down as POLLHUP.
-const halfClosed = 0

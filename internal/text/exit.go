@@ -1,0 +1,49 @@
+package text
+
+import (
+	"cmp"
+	"strconv"
+	"strings"
+
+	"github.com/mcplc/mcplc/events"
+)
+
+// These functions take the exit code and the signal as events hold them: with neither, nobody
+// saw the status.
+
+// ShortExit returns "status 3", "SIGKILL" or "status unknown".
+func ShortExit(code *int, signal events.Signal) string {
+	if code != nil && signal == "" {
+		return "status " + strconv.Itoa(*code)
+	}
+	return cmp.Or(string(signal), "status unknown")
+}
+
+// DescribeExit returns words that follow a process's name, such as "exited with status 3".
+func DescribeExit(code *int, signal events.Signal) string {
+	switch {
+	case signal != "":
+		return "was killed by " + ShortExit(code, signal)
+	case code != nil:
+		return "exited with " + ShortExit(code, signal)
+	}
+	return "ended with a status that nobody saw"
+}
+
+// LastLines returns the end of stderr as one line, without colour codes. Indented lines are
+// left out: as a rule they are a stack trace, which would crowd out its message.
+func LastLines(stderr string) string {
+	const maxLines, maxBytes = 3, 200
+	var lines []string
+	for line := range strings.Lines(Unstyled(stderr)) {
+		if text := strings.TrimSpace(line); len(text) > 1 && line[0] != ' ' {
+			lines = append(lines, Plain(Clip(text, maxBytes)))
+		}
+	}
+	return strings.Join(lines[max(0, len(lines)-maxLines):], " | ")
+}
+
+// Killed reports whether a process died of SIGKILL, or exited as a launcher does whose child has.
+func Killed(code *int, signal events.Signal) bool {
+	return signal == events.SIGKILL || code != nil && *code == 128+9
+}

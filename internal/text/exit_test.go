@@ -1,0 +1,31 @@
+package text
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/mcplc/mcplc/events"
+)
+
+func TestWords(t *testing.T) {
+	for _, c := range []struct {
+		code        *int
+		signal      events.Signal
+		short, long string
+	}{
+		{new(0), "", "status 0", "exited with status 0"},
+		{nil, events.SIGKILL, "SIGKILL", "was killed by SIGKILL"},
+		{new(137), events.SIGKILL, "SIGKILL", "was killed by SIGKILL"},
+		{nil, "", "status unknown", "ended with a status that nobody saw"},
+	} {
+		assert.Equal(t, c.short, ShortExit(c.code, c.signal))
+		assert.Equal(t, c.long, DescribeExit(c.code, c.signal))
+	}
+}
+
+func TestLastLinesReadThroughColours(t *testing.T) {
+	stderr := "\x1b[31mError: no key\x1b[0m\n" + strings.Repeat("\x1b[90m    at main.js\x1b[0m\n", 3) + "\tat Main.java\n\x1b[0m\n"
+	assert.Equal(t, "Error: no key", LastLines(stderr))
+}
