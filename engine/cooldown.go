@@ -148,7 +148,8 @@ func (e *Engine) forgetOldFailures() {
 		return slices.DeleteFunc(all, func(c projector.Cooldown) bool { return c.Left(time.Now(), clockOf(e.sys)) > 0 })
 	}
 	found := false
-	if e.log.Peek(func() { found = len(old()) > 0 }); found {
+	e.log.Peek(func() { found = len(old()) > 0 })
+	if found {
 		e.log.Post(func(emit store.Emit) {
 			e.recordRun(emit)
 			for _, c := range old() {

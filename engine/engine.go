@@ -100,7 +100,8 @@ func Open(ctx context.Context, opts Options) (*Engine, error) {
 			return &noLog{ledgers: l, committed: o.Committed}, nil
 		})
 	}
-	if opts.Dir, err = statedir.Resolve(opts.Dir); err != nil {
+	opts.Dir, err = statedir.Resolve(opts.Dir)
+	if err != nil {
 		return nil, logError(err)
 	}
 	limit := max(opts.LockTimeout, minDiskLimit)
@@ -112,7 +113,8 @@ func Open(ctx context.Context, opts Options) (*Engine, error) {
 		return nil, err
 	}
 	sys.limit = limit
-	if opts.History, err = sys.history(opts.History); err != nil {
+	opts.History, err = sys.history(opts.History)
+	if err != nil {
 		return nil, err
 	}
 	return open(ctx, opts, sys, func(l *projector.Ledgers, o store.Options) (journal, error) {
@@ -181,14 +183,16 @@ func (e *Engine) begin(ctx context.Context) error {
 	e.calls.Go(func() {
 		defer close(locked)
 		var unlock func(bool)
-		if unlock, lockErr = e.sys.lock(ctx, runLock(e.Run())); lockErr == nil {
+		unlock, lockErr = e.sys.lock(ctx, runLock(e.Run()))
+		if lockErr == nil {
 			e.endRun = unlock
 		}
 		if stop, err := e.sys.listen(e.Run(), e.catchUp); err == nil { // else others end our servers themselves
 			e.stopListening = stop
 		}
 	})
-	if wait.Within(diskWait, locked); e.opts.Recovery == RecoverOnRequest {
+	wait.Within(diskWait, locked)
+	if e.opts.Recovery == RecoverOnRequest {
 		// A stop is to share this transaction. On a slow disk it then holds the log's
 		// lock before it kills, so the owner reads the request before it judges the exit.
 		e.calls.Go(func() {
@@ -201,7 +205,8 @@ func (e *Engine) begin(ctx context.Context) error {
 	if e.opts.Recovery == RecoverAtOpen && ctx.Err() == nil {
 		e.recoverAll(ctx, context.Background())
 	}
-	if <-locked; lockErr != nil && ctx.Err() == nil {
+	<-locked
+	if lockErr != nil && ctx.Err() == nil {
 		return logError(fmt.Errorf("%w; make the state directory writable, or name another with --dir or MCPLC_DIR", lockErr))
 	} else if e.opts.Recovery == RecoverInBackground {
 		e.calls.Go(func() { e.recoverAll(e.graceCtx, e.life) })

@@ -99,7 +99,8 @@ func (e *Engine) noteSpared(event events.Event) {
 
 // withHost adds to an exit what the caller knows of a host's.
 func (s *Server) withHost(x lifecycle.RecordExit) lifecycle.RecordExit {
-	if x.Host = s.host != nil; !x.Host {
+	x.Host = s.host != nil
+	if !x.Host {
 		return x
 	}
 	s.host.finished.Store(x.Signal == "" && (x.Code == nil || *x.Code == 0))

@@ -85,8 +85,10 @@ func Inspect(ctx context.Context, dir string) (Status, error) {
 	} else if err != nil {
 		return Status{}, logError(err)
 	}
-	if err = reader.Load(ctx, ledgers, 0); err != nil {
-		if err = logError(err); !errors.Is(err, store.ErrDamaged) {
+	err = reader.Load(ctx, ledgers, 0)
+	if err != nil {
+		err = logError(err)
+		if !errors.Is(err, store.ErrDamaged) {
 			return Status{}, err
 		}
 	}

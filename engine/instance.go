@@ -111,11 +111,13 @@ func (l *loop) step(in lifecycle.Input) {
 			}
 			in = lifecycle.Tick(use)
 		}
-		if l.state, effects = lifecycle.Step(l.state, in, time.Now()); len(effects) == 0 {
+		l.state, effects = lifecycle.Step(l.state, in, time.Now())
+		if len(effects) == 0 {
 			return
 		}
 		if refuse, ok := effects[0].(lifecycle.RefuseInput); ok {
-			if l.frames.Refuse(refuse.Cause, refuse.OnlyRequests); !wait.Closed(l.stopping) {
+			l.frames.Refuse(refuse.Cause, refuse.OnlyRequests)
+			if !wait.Closed(l.stopping) {
 				close(l.stopping)
 			}
 		}
@@ -196,13 +198,16 @@ func (l *loop) recordExit(x lifecycle.RecordExit) {
 		mu.Lock()
 		defer mu.Unlock()
 		x.Overlapped = !wait.Closed(l.frames.Ready()) && l.overlapped()
-		if verdict = x.Judge(exited, in.Cause); verdict.Unrecorded != "" {
+		verdict = x.Judge(exited, in.Cause)
+		if verdict.Unrecorded != "" {
 			l.emit(emit, events.Event{Kind: events.StopRequested, Time: exited.Time, Actor: events.ActorOwner, Cause: verdict.Cause, Reason: verdict.Unrecorded})
 		}
-		if exited.Cause = ""; verdict.Retry {
+		exited.Cause = ""
+		if verdict.Retry {
 			exited.Cause = events.CauseReplaced
 		}
-		if l.emit(emit, exited); verdict.Failure != "" {
+		l.emit(emit, exited)
+		if verdict.Failure != "" {
 			l.coolDown(emit, verdict.Failure)
 		} else if verdict.Retry {
 			l.giveWay()
@@ -303,7 +308,8 @@ func (s *Server) recordStep(step events.Event) {
 // recordKill also closes stdin, which a stop that began with a signal has left open so
 // that the server gets to handle the signal first.
 func (s *Server) recordKill(step events.Event) {
-	if s.recordStep(step); step.Kind == events.KillSent {
+	s.recordStep(step)
+	if step.Kind == events.KillSent {
 		s.stdin.closePipe()
 	}
 }

@@ -61,7 +61,8 @@ func appendAccount(sys system, log journal, ledgers *projector.Ledgers, account 
 		}
 		for _, e := range steps {
 			e = subject{account.Filing.Run, account.Instance, account.Filing.Scope, account.Filing.Server}.about(e)
-			if e.Actor = events.ActorKeeper; isNew(ledgers, e) {
+			e.Actor = events.ActorKeeper
+			if isNew(ledgers, e) {
 				emit(e)
 			}
 		}

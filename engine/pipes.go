@@ -252,12 +252,14 @@ func (p *prober) Read(b []byte) (int, error) {
 			p.passing = b[n-1] != '\n'
 			return n, err
 		}
-		if p.sift(b[:n]); err != nil {
+		p.sift(b[:n])
+		if err != nil {
 			p.ready, p.held, p.err = append(p.ready, p.held...), nil, err
 		}
 	}
 	n := copy(b, p.ready)
-	if p.ready = p.ready[n:]; len(p.ready) > 0 {
+	p.ready = p.ready[n:]
+	if len(p.ready) > 0 {
 		return n, nil
 	}
 	p.ready = nil

@@ -33,7 +33,8 @@ func (e *Engine) untilShutdown(scope string) (context.Context, context.CancelFun
 	w := &waiter{scope, cancel}
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if e.waiters[w] = true; e.closed {
+	e.waiters[w] = true
+	if e.closed {
 		cancel(ErrClosed)
 	}
 	return ctx, func() {

@@ -97,7 +97,8 @@ func (s *Server) open(ctx context.Context, admit func() error, opening events.Ev
 	var refusal error
 	offered := false
 	err := s.eng.log.Update(ctx, func(emit store.Emit) error {
-		if refusal = admit(); s.standby != nil && wait.Closed(s.standby.stopped) {
+		refusal = admit()
+		if s.standby != nil && wait.Closed(s.standby.stopped) {
 			refusal = ErrStopped
 		}
 		if refusal != nil {

@@ -316,7 +316,8 @@ func (r *reaper) stillOpen(ctx context.Context) bool {
 	open := true
 	_ = r.eng.log.View(context.WithoutCancel(ctx), func() {
 		var in projector.Instance
-		if in, open = r.eng.ledgers.Instance(r.ID); open {
+		in, open = r.eng.ledgers.Instance(r.ID)
+		if open {
 			r.Instance = in
 		}
 	})
@@ -350,7 +351,8 @@ func (r *reaper) close(closing events.Event) (Reaping, error) {
 	if closing.Kind == events.ReapFailed {
 		return r.result, survivorsError(r.Scope, r.Server, closing.Reason)
 	}
-	if r.eng.dropStuck(r.ID); r.State == projector.Stuck {
+	r.eng.dropStuck(r.ID)
+	if r.State == projector.Stuck {
 		r.eng.sys.removeLock(retryNote(r.ID))
 	}
 	return r.result, nil
@@ -367,13 +369,15 @@ func (r *reaper) record(step events.Event) {
 
 func (r *reaper) post(e events.Event) <-chan error {
 	e = subjectOf(r.Instance).about(e)
-	if e.Actor = r.actor; r.Run != r.eng.Run() {
+	e.Actor = r.actor
+	if r.Run != r.eng.Run() {
 		e.By = r.eng.Run()
 	}
 	r.result.note(e)
 	r.eng.notices.step(e)
 	return r.eng.log.Post(func(emit store.Emit) {
-		if r.eng.recordRun(emit); isNew(r.eng.ledgers, e) {
+		r.eng.recordRun(emit)
+		if isNew(r.eng.ledgers, e) {
 			emit(e)
 		}
 	})
@@ -443,7 +447,8 @@ func (r *listing) unused(sys system, filter Filter) (found []entry) {
 	for _, in := range r.shared {
 		if filter.matches(in.Scope, in.Server) && in.unwatched(sys) {
 			status, _ := in.status(sys) // what cannot be read is not abandoned
-			if in.unused = status.Abandoned; in.unused {
+			in.unused = status.Abandoned
+			if in.unused {
 				found = append(found, in)
 			}
 		}
@@ -472,7 +477,8 @@ func (r *reaper) endShared(ctx context.Context) (Reaping, error) {
 }
 
 func (r *reaper) closeShared(closing events.Event) (Reaping, error) {
-	if r.result.note(closing); closing.Kind == events.ReapFailed {
+	r.result.note(closing)
+	if closing.Kind == events.ReapFailed {
 		return r.result, survivorsError(r.Scope, r.Server, closing.Reason)
 	}
 	if !closing.Shares() {

@@ -101,7 +101,8 @@ func (e *Engine) StopInstancesWith(ctx context.Context, req StopRequest, ids ...
 		for _, r := range slices.Concat(running, dormant) {
 			ids = append(slices.Clip(ids), r.Instance) // so that what follows it is meant too
 		}
-		if found = len(running)+len(dormant) > 0; !found && err == nil && logErr == nil {
+		found = len(running)+len(dormant) > 0
+		if !found && err == nil && logErr == nil {
 			e.log.Peek(func() { // it woke or fell asleep between two looks
 				view := e.ledgers.View()
 				found = slices.ContainsFunc(slices.Concat(view.Active, view.Dormant), meant)
@@ -143,12 +144,14 @@ func (r *reaper) stopOthers(ctx context.Context, req StopRequest) (Reaping, erro
 	}
 
 	tree := treeOf(r.eng.sys, r.run, r.Instance)
-	if tree.WakeKeeper(); r.result.Signal != "" {
+	tree.WakeKeeper()
+	if r.result.Signal != "" {
 		tree.Told()
 	}
 	closing := tree.End(ctx, false, r.record)
 	closing = removeRemains(r.eng.sys, r.ID, r.Cleanup, r.result.Signal != "", closing, r.record)
-	if r.result.note(closing); closing.Kind == events.ReapFailed {
+	r.result.note(closing)
+	if closing.Kind == events.ReapFailed {
 		return r.result, survivorsError(r.Scope, r.Server, closing.Reason)
 	}
 	if logErr != nil {

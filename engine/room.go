@@ -93,7 +93,8 @@ func (l *launch) takePlace() (evicted *Server, ok bool) {
 	}
 	e.mu.Lock()
 	defer e.mu.Unlock()
-	if l.placed = true; evicted != nil {
+	l.placed = true
+	if evicted != nil {
 		evicted.placed = false
 	}
 	return evicted, true

@@ -59,7 +59,8 @@ func (w *memoryWatch) follow(until <-chan struct{}, refresh func() platform.Memb
 func (w *memoryWatch) reread() (alive platform.Members) {
 	for _, m := range w.members {
 		var err error
-		if m.Info, err = platform.Reread(w.eng.sys.table(), m.Identity); err == nil {
+		m.Info, err = platform.Reread(w.eng.sys.table(), m.Identity)
+		if err == nil {
 			alive = append(alive, m)
 		}
 	}
@@ -110,12 +111,14 @@ func (r *roster) update(members platform.Members, now time.Time) []events.Proces
 	var lasting platform.Members
 	present, pids := map[events.Identity]bool{}, map[int]bool{}
 	for _, m := range members {
-		if present[m.Identity], pids[m.PID] = true, true; r.previous[m.Identity] {
+		present[m.Identity], pids[m.PID] = true, true
+		if r.previous[m.Identity] {
 			lasting = append(lasting, m)
 		}
 	}
 	r.churns = r.churns || len(lasting) < len(r.previous)
-	if r.previous = present; r.churns {
+	r.previous = present
+	if r.churns {
 		members = lasting
 	}
 	list := members.Roster()

@@ -131,7 +131,8 @@ func (u *simUser) live() {
 	u.host = u.Launch(fuse)
 	defer u.host.Exit()
 	var err error
-	if u.eng, err = u.open(u.host, Options{NoKeeper: u.dice.IntN(2) == 0, Recovery: Recovery(u.dice.IntN(4) % 3)}); err != nil {
+	u.eng, err = u.open(u.host, Options{NoKeeper: u.dice.IntN(2) == 0, Recovery: Recovery(u.dice.IntN(4) % 3)})
+	if err != nil {
 		return
 	}
 	u.spawn(context.Background())

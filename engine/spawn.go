@@ -143,10 +143,12 @@ func (l *launch) launch(ctx context.Context, older []*Server) error {
 	l.command = platform.Command{Args: args, Env: l.spec.environ(l.id), Dir: l.spec.Dir, Attached: l.cleanup.Host}
 	l.redactor = redact.New(l.command.Env, args)
 	var err error
-	if l.fingerprint, err = l.eng.fingerprintOf(ctx, args, l.dir, l.spec.explicitEnv()); err != nil {
+	l.fingerprint, err = l.eng.fingerprintOf(ctx, args, l.dir, l.spec.explicitEnv())
+	if err != nil {
 		return logError(err)
 	}
-	if l.command.Path, err = l.eng.sys.resolve(l.spec.Command, l.dir); err != nil {
+	l.command.Path, err = l.eng.sys.resolve(l.spec.Command, l.dir)
+	if err != nil {
 		return l.neverStarts(ctx, err)
 	}
 	if !l.spec.NoContainerLabel {

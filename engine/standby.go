@@ -88,7 +88,8 @@ func (b *Standby) sleep(previous events.InstanceID) func(store.Emit, events.Caus
 	defer e.mu.Unlock()
 	b.next, b.record = id, nil
 	return func(emit store.Emit, cause events.Cause) {
-		if dormant.Cause = cause; !wait.Closed(b.stopped) {
+		dormant.Cause = cause
+		if !wait.Closed(b.stopped) {
 			emit(dormant)
 			e.mu.Lock()
 			defer e.mu.Unlock()

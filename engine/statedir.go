@@ -67,7 +67,8 @@ func (d stateDir) lock(ctx context.Context, name string) (func(remove bool), err
 	err := withTimeout(limit, func() error {
 		lock, err := statedir.TryLock(path)
 		if errors.Is(err, fs.ErrNotExist) {
-			if err = os.Mkdir(filepath.Dir(path), 0o700); err == nil || errors.Is(err, fs.ErrExist) {
+			err = os.Mkdir(filepath.Dir(path), 0o700)
+			if err == nil || errors.Is(err, fs.ErrExist) {
 				lock, err = statedir.TryLock(path)
 			}
 		}

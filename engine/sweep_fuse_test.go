@@ -23,7 +23,8 @@ type fusedSystem struct {
 
 // newID gives the instance, which comes after the run, the id that the test chose.
 func (s *fusedSystem) newID() string {
-	if s.ids++; s.ids == 2 {
+	s.ids++
+	if s.ids == 2 {
 		return string(s.part.Instance)
 	}
 	return s.system.newID()

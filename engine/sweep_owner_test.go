@@ -91,7 +91,8 @@ func (f *fuse) pass(boundary string) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	fmt.Println("at", boundary)
-	if f.passed++; f.passed == f.part.N || boundary == f.part.At {
+	f.passed++
+	if f.passed == f.part.N || boundary == f.part.At {
 		fixture.Must(syscall.Kill(os.Getpid(), syscall.SIGKILL))
 		time.Sleep(fixture.Patience)
 	}

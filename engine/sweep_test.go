@@ -64,7 +64,8 @@ func (s sweep) run(t *testing.T) {
 		var at string
 		name := fmt.Sprint(part.N, part.At)
 		require.True(t, t.Run(name, func(t *testing.T) { at = s.trial(t, part) }))
-		if visited[at] = true; at != "" {
+		visited[at] = true
+		if at != "" {
 			kills++
 		}
 		return at != ""

@@ -72,7 +72,8 @@ func (c *child) Holders() (keeper events.Identity, box string) {
 
 func (c *child) Start(ctx context.Context, order Order) (*Leader, error) {
 	if c.keeper != nil {
-		if c.noKeeper = c.keeper.greet(ctx, c.theirs); c.noKeeper != nil {
+		c.noKeeper = c.keeper.greet(ctx, c.theirs)
+		if c.noKeeper != nil {
 			c.keeper.abort()
 			c.keeper = nil
 		}

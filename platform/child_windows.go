@@ -45,7 +45,8 @@ func (c *child) addStream(fd int, own bool) error {
 	self, stream := windows.CurrentProcess(), []windows.Handle{windows.Stdin, windows.Stdout, windows.Stderr}[fd]
 	if stream == windows.InvalidHandle || windows.DuplicateHandle(self, stream, self, &copied, 0, false, windows.DUPLICATE_SAME_ACCESS) != nil {
 		var err error
-		if copied, err = windows.Open(os.DevNull, windows.O_RDWR|windows.O_CLOEXEC, 0); err != nil {
+		copied, err = windows.Open(os.DevNull, windows.O_RDWR|windows.O_CLOEXEC, 0)
+		if err != nil {
 			return &os.PathError{Op: "open", Path: os.DevNull, Err: err}
 		}
 	}

@@ -23,7 +23,8 @@ func pipe(toChild bool) (ours *os.File, theirs windows.Handle, err error) {
 	if err != nil {
 		return nil, 0, os.NewSyscallError("CreateNamedPipe", err)
 	}
-	if theirs, err = windows.CreateFile(name, access, 0, nil, windows.OPEN_EXISTING, 0, 0); err != nil {
+	theirs, err = windows.CreateFile(name, access, 0, nil, windows.OPEN_EXISTING, 0, 0)
+	if err != nil {
 		_ = windows.CloseHandle(server) // nothing was written
 		return nil, 0, os.NewSyscallError("open pipe", err)
 	}

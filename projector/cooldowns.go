@@ -73,7 +73,8 @@ func inOrder(all iter.Seq[Cooldown]) []Cooldown {
 func (c *cooldowns) set(cooldown Cooldown) { c.changed[cooldown.CooldownKey] = &cooldown }
 
 func (c *cooldowns) clear(key CooldownKey) {
-	if c.changed[key] = nil; c.packed == nil {
+	c.changed[key] = nil
+	if c.packed == nil {
 		delete(c.changed, key)
 	}
 }
@@ -133,7 +134,8 @@ func (c *cooldowns) snapshot() (plain []Cooldown, packed []bucket, err error) {
 		if compressor == nil {
 			compressor, _ = flate.NewWriter(nil, flate.BestSpeed) // the level is valid
 		}
-		if packed[i], err = pack(dirty[i], compressor); err != nil {
+		packed[i], err = pack(dirty[i], compressor)
+		if err != nil {
 			return nil, nil, err
 		}
 	}
@@ -151,7 +153,8 @@ func (c *cooldowns) snapshot() (plain []Cooldown, packed []bucket, err error) {
 }
 
 func (c *cooldowns) restore(plain []Cooldown, packed []bucket) {
-	if *c = (cooldowns{changed: map[CooldownKey]*Cooldown{}}); len(packed) == buckets {
+	*c = (cooldowns{changed: map[CooldownKey]*Cooldown{}})
+	if len(packed) == buckets {
 		c.packed = packed
 	}
 	for _, cooldown := range plain {

@@ -22,7 +22,8 @@ func TestPackedCooldownsAreTheSameLedger(t *testing.T) {
 	for _, clearing := range []int{10, 10, 50, 95, 95, 95, 10} {
 		for range 600 {
 			e := events.Event{Seq: uint64(len(log) + 1), Kind: events.CooldownStarted, Server: "s", Scope: fmt.Sprint(dice.IntN(800))}
-			if e.Until = epoch.Add(time.Duration(e.Seq) * time.Second); dice.IntN(100) < clearing {
+			e.Until = epoch.Add(time.Duration(e.Seq) * time.Second)
+			if dice.IntN(100) < clearing {
 				e.Kind = events.CooldownCleared
 				delete(model, e.Scope)
 			} else {

@@ -177,7 +177,8 @@ func (l *Ledgers) updateInstance(in *Instance, e *events.Event) {
 func (l *Ledgers) closeInstance(in *Instance) {
 	delete(l.instances, in.ID)
 	delete(l.shared, in.ID)
-	if l.open[in.Run]--; l.open[in.Run] > 0 {
+	l.open[in.Run]--
+	if l.open[in.Run] > 0 {
 		return
 	}
 	delete(l.open, in.Run)

@@ -18,7 +18,8 @@ func (*Ledgers) Revision() uint32 { return 5 }
 // names are the keys, so a checkpoint stays readable as fields are added.
 func (l *Ledgers) Snapshot() (data []byte, err error) {
 	s := snapshot{View: l.ViewInstances()}
-	if s.Cooldowns, s.Packed, err = l.cooldowns.snapshot(); err != nil {
+	s.Cooldowns, s.Packed, err = l.cooldowns.snapshot()
+	if err != nil {
 		return nil, err
 	}
 	return codec.Marshal(s)

@@ -64,7 +64,8 @@ func At(ctx context.Context, path string, at Point) (*Moment, error) {
 	if err != nil {
 		return nil, err
 	}
-	if m.View = ledgers.View(); byTime {
+	m.View = ledgers.View()
+	if byTime {
 		m.Time = at.Time.UTC()
 	}
 	return m, src.damage

@@ -45,7 +45,8 @@ func newBrowser(t testing.TB) *browser {
 	require.NoError(t, err)
 	args := strings.Fields(`--headless --remote-debugging-pipe --disable-gpu --disable-quic --no-first-run --disable-sync
 		--disable-background-networking --disable-component-update --disable-dev-shm-usage`)
-	if args = append(args, "--user-data-dir="+profile, "--host-resolver-rules=MAP * ~NOTFOUND"); os.Geteuid() == 0 {
+	args = append(args, "--user-data-dir="+profile, "--host-resolver-rules=MAP * ~NOTFOUND")
+	if os.Geteuid() == 0 {
 		args = append(args, "--no-sandbox")
 	}
 	commands, in, err := os.Pipe()

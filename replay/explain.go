@@ -59,7 +59,8 @@ func newReport(ctx context.Context, path string, q Query) (*report, error) {
 	if err := src.checkTime(q.Until, q.Zone); err != nil {
 		return nil, err
 	}
-	if src.shortcut = src.shortcutTo(ctx, q.Since); src.shortcut != nil {
+	src.shortcut = src.shortcutTo(ctx, q.Since)
+	if src.shortcut != nil {
 		if rep, err := src.analyze(ctx, q); err == nil {
 			return rep, nil
 		}
@@ -74,7 +75,8 @@ func (s *source) analyze(ctx context.Context, q Query) (rep *report, err error) 
 	if err := rep.fold(ctx, 0, rep.analyzer.Instance, rep.analyzer.Run, rep.observe); err != nil {
 		return nil, err
 	}
-	if rep.result, err = rep.analyzer.Result(); err != nil && rep.damage != nil {
+	rep.result, err = rep.analyzer.Result()
+	if err != nil && rep.damage != nil {
 		err = fmt.Errorf("%w (%w)", err, rep.damage)
 	}
 	return rep, err

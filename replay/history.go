@@ -48,11 +48,13 @@ func open(path string) (*source, error) {
 		return nil, err
 	}
 	s := &source{path: path, reader: reader}
-	if s.Last, err = reader.Last(); err != nil {
+	s.Last, err = reader.Last()
+	if err != nil {
 		return nil, err
 	}
 	origin, err := reader.Begins()
-	if s.First, s.Begins = origin.Seq, origin.Time; s.First == 0 && s.Last > 0 {
+	s.First, s.Begins = origin.Seq, origin.Time
+	if s.First == 0 && s.Last > 0 {
 		s.First = s.Last + 1
 	}
 	return s, err

@@ -49,7 +49,8 @@ func (rep *report) draw(ctx context.Context, w io.Writer, limit int) error {
 		if !hasLane(inst) || !rep.analyzer.Covers(inst) {
 			return
 		}
-		if skip--; skip < 0 || inst.Closed() == nil || rep.result.Includes(inst) {
+		skip--
+		if skip < 0 || inst.Closed() == nil || rep.result.Includes(inst) {
 			p.Instance(inst)
 			owners[inst.Run.ID] = true
 		} else {

@@ -61,7 +61,8 @@ func (d *dormancies) end(id events.InstanceID, e *events.Event) {
 	if !open {
 		return
 	}
-	if delete(d.open[e.Run], id); len(d.open[e.Run]) == 0 {
+	delete(d.open[e.Run], id)
+	if len(d.open[e.Run]) == 0 {
 		delete(d.open, e.Run)
 	}
 	if e.Time.Before(d.query.Since) {
@@ -69,7 +70,8 @@ func (d *dormancies) end(id events.InstanceID, e *events.Event) {
 	}
 	ended := *e
 	dormancy.Ended, d.owners[e.Run] = &ended, true
-	if d.ended = append(d.ended, dormancy); len(d.ended) > d.limit {
+	d.ended = append(d.ended, dormancy)
+	if len(d.ended) > d.limit {
 		d.ended = d.ended[1:]
 		d.leftOut++
 	}

@@ -105,7 +105,8 @@ func (s sample) checkRead(t testing.TB, dir string) (missing int) {
 	missing = len(s.events)
 	err = r.Scan(t.Context(), 0, func(e *events.Event) error {
 		require.Greater(t, e.Seq, last)
-		if last = e.Seq; e.Seq <= uint64(len(s.events)) && e.Kind != events.Lost {
+		last = e.Seq
+		if e.Seq <= uint64(len(s.events)) && e.Kind != events.Lost {
 			require.Equal(t, s.events[e.Seq-1], *e)
 			missing--
 		} else if e.Kind == events.Lost {

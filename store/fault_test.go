@@ -116,7 +116,8 @@ func TestAPostLandsOnceWhetherOrNotItsFailedCommitWasWritten(t *testing.T) {
 				if failed {
 					return commit()
 				}
-				if failed = true; written {
+				failed = true
+				if written {
 					assert.NoError(t, commit())
 				}
 				return syscall.EIO
@@ -167,7 +168,8 @@ func TestABacklogThatOverflowsSaysHowMuchItDropped(t *testing.T) {
 	require.NoError(t, l.Close())
 	var kept, dropped uint64
 	for _, e := range logtest.Events(t, dir)[1:] {
-		if dropped += e.Lost; e.Kind != events.LogDamaged {
+		dropped += e.Lost
+		if e.Kind != events.LogDamaged {
 			kept++
 		}
 	}

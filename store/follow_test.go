@@ -28,7 +28,8 @@ func follow(t *testing.T, dir string, steps ...func()) (got []events.Event, repo
 		}
 	}
 	require.NoError(t, reader(t, dir).Follow(ctx, 0, func(e *events.Event) error {
-		switch got = append(got, *e); e.Reason {
+		got = append(got, *e)
+		switch e.Reason {
 		case "start":
 			step()
 		case "end":

@@ -134,7 +134,8 @@ func (h *history) salvage(p *part, hint segment.Span, cause error) (err error) {
 		return cause
 	}
 	if p.salvaged == nil {
-		if p.salvaged, err = p.file.Salvage(hint); err != nil {
+		p.salvaged, err = p.file.Salvage(hint)
+		if err != nil {
 			return err
 		}
 		p.Span = p.salvaged.Span
@@ -160,7 +161,8 @@ func (h *history) addGap(first, last uint64) {
 
 // skipFiles notes the events between two files.
 func (h *history) skipFiles(first, last uint64) {
-	if h.addGap(first, last); first <= last && h.pruned(first) {
+	h.addGap(first, last)
+	if first <= last && h.pruned(first) {
 		h.damage.dropped++
 	}
 }
@@ -266,7 +268,8 @@ func (h *history) load(ctx context.Context, into Projection, upTo uint64) (start
 		if upTo < p.First-1 {
 			return fmt.Errorf("no ledgers for event %d: %w, at event %d", upTo, errBeforeHistory, p.First)
 		}
-		if start, err = h.loadPart(ctx, into, p, upTo); err != nil {
+		start, err = h.loadPart(ctx, into, p, upTo)
+		if err != nil {
 			return err
 		}
 		h.addGap(p.Last+1, upTo)
@@ -288,7 +291,8 @@ func (h *history) loadPart(ctx context.Context, into Projection, p *part, upTo u
 		return nil, err
 	}
 	if start == nil || start.Seq > upTo || into.Restore(start.Data) != nil {
-		if start, err = h.restoreCheckpoint(ctx, into, p); err != nil {
+		start, err = h.restoreCheckpoint(ctx, into, p)
+		if err != nil {
 			return nil, err
 		}
 	}
@@ -346,7 +350,8 @@ func (h *history) restoreCheckpoint(ctx context.Context, into Projection, p *par
 		if _, err := h.loadPart(ctx, into, before, s.Seq); err != nil {
 			return err
 		}
-		if s.Data, err = into.Snapshot(); err != nil {
+		s.Data, err = into.Snapshot()
+		if err != nil {
 			return err
 		}
 		return ErrStop

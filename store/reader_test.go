@@ -59,7 +59,8 @@ func TestScanStartsAnywhereAndStopsWhenTold(t *testing.T) {
 	for from := uint64(1); from <= last+1; from++ {
 		got := []uint64{}
 		require.NoError(t, r.Scan(t.Context(), from, func(e *events.Event) error {
-			if got = append(got, e.Seq); len(got) == 2 {
+			got = append(got, e.Seq)
+			if len(got) == 2 {
 				return store.ErrStop
 			}
 			return nil
@@ -121,7 +122,8 @@ type meddling struct {
 }
 
 func (m *meddling) Apply(e *events.Event) {
-	if m.Ledgers.Apply(e); e.Seq <= 4 {
+	m.Ledgers.Apply(e)
+	if e.Seq <= 4 {
 		m.meddle()
 	}
 }

@@ -38,7 +38,8 @@ func (l *Log) transact(b *batch) error {
 	} else if b.Head.Epoch == l.tail.forked {
 		b.Head.Epoch, b.Head.Since = newEpoch(), b.Head.Last+1
 	}
-	if err = l.decide(b, f); err == nil && len(b.Entries) > 0 {
+	err = l.decide(b, f)
+	if err == nil && len(b.Entries) > 0 {
 		l.ringOwners(b)
 		written = l.watchWrite(b.jobs)
 		err = l.commit(b, f)
@@ -80,7 +81,8 @@ func (l *Log) prepare() (*segment.File, error) {
 	if isDamage(err) {
 		l.writing.Store(true) // it may take long on a sound disk too, so nobody is failed for it
 		err = l.repair(f, err)
-		if l.writing.Store(false); err != nil {
+		l.writing.Store(false)
+		if err != nil {
 			return nil, err
 		}
 		f, err = l.openChecked()
@@ -222,7 +224,8 @@ func (l *Log) decideOne(b *batch, j *job, f *segment.File) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	head, count := b.Head, len(b.events)
-	if j.decideErr = b.run(j, t.projection); j.decideErr == nil || len(b.events) == count {
+	j.decideErr = b.run(j, t.projection)
+	if j.decideErr == nil || len(b.events) == count {
 		return nil
 	}
 	b.Head, b.events, b.Entries = head, b.events[:count], b.Entries[:count]

@@ -126,7 +126,8 @@ func (v *verifier) compare(p *part, what string, stored *segment.State) error {
 }
 
 func (v *verifier) count(e *events.Event) {
-	if v.Events++; v.Events == 1 {
+	v.Events++
+	if v.Events == 1 {
 		v.Begins = Origin{e.Seq, e.Time}
 	}
 	if e.Kind == events.LogDamaged {

@@ -229,7 +229,8 @@ func (l *Log) attempt() (ok bool) {
 	if err == nil {
 		err = l.transact(&b)
 	}
-	if l.err = writeError(l.dir, err); l.err == nil {
+	l.err = writeError(l.dir, err)
+	if l.err == nil {
 		l.queue.locked(func() { l.queue.failing = false })
 		l.queue.complete(b.jobs)
 		return true
@@ -265,9 +266,11 @@ func (l *Log) watchWrite(batch []*job) (done func()) {
 		})
 	})
 	return func() {
-		if l.writing.Store(false); !timer.Stop() {
+		l.writing.Store(false)
+		if !timer.Stop() {
 			q.locked(func() {
-				if finished = true; wait.Closed(q.hung) {
+				finished = true
+				if wait.Closed(q.hung) {
 					q.hung = make(chan struct{})
 				}
 			})

@@ -88,7 +88,8 @@ func newCatalogueClearCommand() *cobra.Command {
 		var names, cleared []string
 		_, err = catalogue.All(dir, func(r catalogue.Record) bool {
 			chosen := (len(args) == 0 || r.Name == args[0]) && (scope == nil || r.Scope == *scope)
-			if names = append(names, r.Name); chosen && !slices.Contains(cleared, r.Name) {
+			names = append(names, r.Name)
+			if chosen && !slices.Contains(cleared, r.Name) {
 				cleared = append(cleared, r.Name)
 			}
 			return chosen

@@ -79,10 +79,12 @@ func (c *checkCall) run(cmd *cobra.Command, args []string) error {
 			fmt.Fprintf(cmd.ErrOrStderr(), "[%d/%d] %s\n", i+1, len(targets), text.Plain(step))
 		}
 		var report check.Report
-		if report, err = checker.Check(ctx, target); err != nil {
+		report, err = checker.Check(ctx, target)
+		if err != nil {
 			break
 		}
-		if reports = append(reports, report); len(report.Findings) > 0 {
+		reports = append(reports, report)
+		if len(report.Findings) > 0 {
 			failure = errFinding
 		}
 	}
@@ -139,7 +141,8 @@ func (c *checkCall) targets(cmd *cobra.Command, args []string) (targets []check.
 	var names []string
 	for _, file := range files {
 		for _, server := range file.Servers {
-			if names = append(names, server.Name); len(c.servers) == 0 || slices.Contains(c.servers, server.Name) {
+			names = append(names, server.Name)
+			if len(c.servers) == 0 || slices.Contains(c.servers, server.Name) {
 				targets = append(targets, check.Entry(file, server))
 			}
 		}

@@ -27,7 +27,8 @@ func init() {
 	programs["brittle-server"] = func() {
 		greeted := false
 		playFixtureBehind(func(line string) string {
-			if greeted = greeted || strings.Contains(line, `"initialize"`); !greeted {
+			greeted = greeted || strings.Contains(line, `"initialize"`)
+			if !greeted {
 				fixture.Exit(1)
 			}
 			return line

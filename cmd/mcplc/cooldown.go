@@ -87,7 +87,8 @@ func newCooldownClearCommand() *cobra.Command {
 			if *asJSON {
 				return printJSON(cmd.OutOrStdout(), append([]projector.Cooldown{}, lifted...))
 			}
-			if printLifted(cmd.OutOrStdout(), lifted); len(lifted) > 0 {
+			printLifted(cmd.OutOrStdout(), lifted)
+			if len(lifted) > 0 {
 				return nil
 			}
 			return withStatus(cmd, func(status engine.Status) error {

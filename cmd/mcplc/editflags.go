@@ -66,7 +66,8 @@ func (e *editFlags) load(cmd *cobra.Command, paths []string, others ...string) (
 			return nil, wrongCall(fmt.Errorf("no client is named %q; %s", name, suggest(name, "clients", known)))
 		}
 	}
-	if e.named = len(paths) > 0; !e.named {
+	e.named = len(paths) > 0
+	if !e.named {
 		paths = append(clients.Installed(e.clients...), others...)
 	}
 	var files []*clients.File
@@ -90,7 +91,8 @@ func (e *editFlags) choose(files []*clients.File) (chosen []*clients.File, _ err
 		for i := range file.Servers {
 			s := &file.Servers[i]
 			clientNames = append(clientNames, s.Client())
-			if s.Excluded = len(e.clients) > 0 && !slices.Contains(e.clients, s.Client()); s.Excluded {
+			s.Excluded = len(e.clients) > 0 && !slices.Contains(e.clients, s.Client())
+			if s.Excluded {
 				continue
 			}
 			serverNames, labels = append(serverNames, s.Name), append(labels, s.Label())
@@ -124,7 +126,8 @@ func suggest(wrong, plural string, names []string) string {
 	if hint := text.Suggest(wrong, names); hint != "" {
 		return hint
 	}
-	if names = slices.Compact(slices.Sorted(slices.Values(names))); len(names) > most {
+	names = slices.Compact(slices.Sorted(slices.Values(names)))
+	if len(names) > most {
 		names = append(names[:most], "and more")
 	}
 	return "the " + plural + " are: " + cmp.Or(strings.Join(names, ", "), "none")
@@ -150,7 +153,8 @@ func (e *editFlags) apply(cmd *cobra.Command, changes []*clients.Change, hint st
 			server := editedServer{Name: r.Server.Name, Project: r.Server.Project, Outcome: r.Outcome}
 			if r.Reason != nil {
 				// A file that is not for wrapping is a finding only if the user asked for it.
-				if server.Reason = r.Reason.Error(); r.Server.NoWrap == nil || r.Server.Wrapped || e.named || len(e.servers) > 0 {
+				server.Reason = r.Reason.Error()
+				if r.Server.NoWrap == nil || r.Server.Wrapped || e.named || len(e.servers) > 0 {
 					failure = errFinding
 				}
 				warn(cmd.ErrOrStderr(), fmt.Sprintf("%s: %s is left as it is: %v", f.File, r.Server.Label(), r.Reason))
@@ -159,7 +163,8 @@ func (e *editFlags) apply(cmd *cobra.Command, changes []*clients.Change, hint st
 		}
 		if e.dryRun || e.ask {
 			var err error
-			if f.Diff, err = f.change.Diff(); err != nil {
+			f.Diff, err = f.change.Diff()
+			if err != nil {
 				return fmt.Errorf("%s: %w", f.File, err)
 			}
 		}
@@ -219,7 +224,8 @@ func (e *editFlags) question(cmd *cobra.Command, prompt, fallback string) (bool,
 	}
 	fmt.Fprint(cmd.ErrOrStderr(), prompt)
 	answer, err := e.answers.ReadString('\n')
-	if answer = strings.ToLower(strings.TrimSpace(answer)); answer == "" && err != nil {
+	answer = strings.ToLower(strings.TrimSpace(answer))
+	if answer == "" && err != nil {
 		fmt.Fprintln(cmd.ErrOrStderr())
 		return false, errors.New("no answer, so nothing was changed; pass --yes to go ahead without one")
 	}
@@ -235,7 +241,8 @@ func saveEdits(cmd *cobra.Command, edited []editedFile) bool {
 			continue
 		}
 		backup, err := f.change.Save()
-		if f.Backup, f.Written = backup, err == nil; err != nil {
+		f.Backup, f.Written = backup, err == nil
+		if err != nil {
 			f.Error, all = err.Error(), false
 			warn(cmd.ErrOrStderr(), f.Error)
 		}

@@ -46,7 +46,8 @@ func newExplainCommand() *cobra.Command {
 		if len(args) > 0 {
 			query.Subject = args[0]
 		}
-		if query.Since, query.Until, err = view.ParseRange(*since, *until, time.Now()); err != nil {
+		query.Since, query.Until, err = view.ParseRange(*since, *until, time.Now())
+		if err != nil {
 			return wrongCall(err)
 		}
 		if flags.Changed("html") && (*page == "" || *page == "-" && *asJSON) {
@@ -90,7 +91,8 @@ func writePage(ctx context.Context, path string, x *replay.Explanation) error {
 	if err != nil {
 		target = path
 	}
-	if err = checkReplaceable(target); err == nil {
+	err = checkReplaceable(target)
+	if err == nil {
 		err = statedir.WriteFileFunc(target, func(temp *os.File) error { return x.WriteHTML(ctx, temp) })
 	}
 	if err == nil {

@@ -17,7 +17,8 @@ func filterArgs(cmd *cobra.Command, names func(engine.Status) []string) func() e
 	scope, name := cmd.Flags().String("scope", "", "only in the scope with this `name`"), ""
 	cmd.ValidArgsFunction = completeServers(names)
 	cmd.Args = cobra.MatchAll(cobra.MaximumNArgs(1), func(_ *cobra.Command, args []string) error {
-		if name = strings.Join(args, ""); len(args) > 0 && name == "" {
+		name = strings.Join(args, "")
+		if len(args) > 0 && name == "" {
 			return wrongCall(errors.New("the name is empty; give a server's, or none for every server"))
 		}
 		return nil

@@ -57,7 +57,8 @@ For mcplc's own events, see 'mcplc log'.`,
 			lines = lines[max(0, len(lines)-*last):]
 		}
 		for err == nil {
-			if err = printLines(cmd.OutOrStdout(), lines, *asJSON); err != nil || !*follow {
+			err = printLines(cmd.OutOrStdout(), lines, *asJSON)
+			if err != nil || !*follow {
 				break
 			}
 			select {

@@ -99,7 +99,8 @@ func (c *runCall) run(cmd *cobra.Command, command []string) (status int, err err
 		}
 		_ = os.Stdout.Close() // on a frozen disk the exit may be far off
 	}
-	if launcher.Close(); mustExec {
+	launcher.Close()
+	if mustExec {
 		notices.Flush()
 		return 0, refuse(launcher.Exec())
 	}

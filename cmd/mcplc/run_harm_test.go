@@ -117,7 +117,8 @@ func TestRunTellsTheClientWhyItHasNoServer(t *testing.T) {
 		w.exits(127)
 
 		w = s.run([]string{mode, "--max-cooldown=1ms"}, fixture.Polite, fixture.ExitAtOnce, fixture.Status(3), fixture.Stderr("bad key: password=hunter2hunter2"))
-		if w.hearsWhy("exited with status 3 before it answered; stderr: bad key"); mode == "--restart" {
+		w.hearsWhy("exited with status 3 before it answered; stderr: bad key")
+		if mode == "--restart" {
 			_ = w.hangUp().cmd.Wait()
 		} else {
 			w.exits(3)

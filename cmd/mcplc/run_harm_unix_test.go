@@ -60,7 +60,8 @@ func TestRunIsNoMorePatientThanTheClient(t *testing.T) {
 			s := newRunSite(t)
 			words := slices.DeleteFunc(s.words(nil, fixture.Deaf), func(word string) bool { return strings.HasPrefix(word, "--grace") })
 			var cmd *exec.Cmd
-			if cmd = s.command("mcplc", words...); hurry == syscall.SIGKILL {
+			cmd = s.command("mcplc", words...)
+			if hurry == syscall.SIGKILL {
 				cmd = s.command("sh", append([]string{"-c", `exec 3<&0 </dev/null; (exec "$@" <&3); exit`, "sh", "mcplc"}, words...)...)
 			}
 			w := s.start(cmd).greeted().hangUp()

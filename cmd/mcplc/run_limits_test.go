@@ -58,7 +58,8 @@ func serveLimits() {
 			fmt.Print(`{"jsonrpc":"2.0","result":{},`)
 			time.Sleep(time.Millisecond)
 			fmt.Printf(`"id":%s}`+"\n", r.ID)
-			if probes = append(probes, r.Method); len(probes) == 3 {
+			probes = append(probes, r.Method)
+			if len(probes) == 3 {
 				answer(slow, strings.Join(probes, " "))
 			}
 		case r.Params.Name == "slow":

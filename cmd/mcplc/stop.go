@@ -71,7 +71,8 @@ func (o *stopOrder) addTo(cmd *cobra.Command, drain time.Duration) {
 
 // withChosen acts on the instances that the arguments mean, which may be none.
 func (o *stopOrder) withChosen(cmd *cobra.Command, args []string, act func(engine.Status, view.Chosen) error) error {
-	if o.Scope = ifGiven(cmd, "scope", o.scope); len(args) > 0 {
+	o.Scope = ifGiven(cmd, "scope", o.scope)
+	if len(args) > 0 {
 		o.Word = args[0]
 	}
 	if o.Word == "" && (len(args) > 0 || o.Scope == nil && !o.All) {

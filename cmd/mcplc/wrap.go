@@ -55,14 +55,16 @@ of an entry that is already wrapped; with none, it keeps those it has. --lazy an
 			// and in a file that a team shares, ~ is each member's own home.
 			asWritten := strings.ContainsAny(dir[:1], "${") || w.Chosen && statedir.FromHome(dir)
 			if !asWritten {
-				if dir, err = stateDir(cmd); err != nil {
+				dir, err = stateDir(cmd)
+				if err != nil {
 					return err
 				}
 			}
 			w.Flags = append(w.Flags, "--dir="+dir)
 		}
 		if !w.Chosen {
-			if w.Binary, err = clients.OwnBinary(); err != nil {
+			w.Binary, err = clients.OwnBinary()
+			if err != nil {
 				return err
 			}
 		}

@@ -104,7 +104,8 @@ func (l *learner) run(ctx context.Context) error {
 	l.entry.Roots = cmp.Or(known.roots, l.entry.Roots)
 	kept, wasKept := l.entry.Answers[frames.MethodListTools]
 
-	if l.fetch(ctx); !wasKept {
+	l.fetch(ctx)
+	if !wasKept {
 		l.lookForPort()
 		l.save() // before Tools returns, since its caller may exit then
 	}
@@ -116,7 +117,8 @@ func (l *learner) run(ctx context.Context) error {
 	for round := 1; round < maxFetches && !asKept() && l.changesSoon(); round++ {
 		l.fetch(ctx)
 	}
-	if l.entry.Changes++; !wasKept || asKept() {
+	l.entry.Changes++
+	if !wasKept || asKept() {
 		l.entry.Changes = 0
 	}
 	changed := false
@@ -125,7 +127,8 @@ func (l *learner) run(ctx context.Context) error {
 	} else if maybeLost && wasKept {
 		changed = l.compare(kept)
 	}
-	if l.open(); changed {
+	l.open()
+	if changed {
 		go l.conn.deliver(&jsonrpc.Request{Method: catalogue.Tools.Changed(), Params: []byte("{}")})
 	}
 	if wasKept {
@@ -197,7 +200,8 @@ func (l *learner) awaitRoots(ctx context.Context) {
 func (l *learner) noteRoots() {
 	if l.noRoots || wait.Closed(l.conn.tracker.RootsAsked()) {
 		inVain := l.noRoots || l.entry.Roots < 0
-		if l.entry.Roots = catalogue.ExpectedRoots(l.conn.tracker, inVain); l.entry.Roots == 0 && inVain {
+		l.entry.Roots = catalogue.ExpectedRoots(l.conn.tracker, inVain)
+		if l.entry.Roots == 0 && inVain {
 			l.entry.Roots = -1
 		}
 		l.pool.note(l.spec, func(n *note) { n.roots = l.entry.Roots })
@@ -232,7 +236,8 @@ func (l *learner) lookForPort() {
 // follow stores the entry, and again whenever there is more to know, until the server stops.
 func (l *learner) follow(ctx context.Context) {
 	late, rootsAsked := time.After(latePort), l.conn.tracker.RootsAsked()
-	if l.noteRoots(); wait.Closed(rootsAsked) {
+	l.noteRoots()
+	if wait.Closed(rootsAsked) {
 		rootsAsked = nil
 	}
 	for {

@@ -25,7 +25,8 @@ type leases struct {
 func (l *leases) take() {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.count++; l.count > 1 {
+	l.count++
+	if l.count > 1 {
 		l.expiry.Reset(leaseLimit)
 		return
 	}

@@ -49,7 +49,8 @@ func (m *member) lend() bool {
 		return false
 	}
 	m.conn.leases.take()
-	if m.conn.config.Server.Touch(); m.stopping() {
+	m.conn.config.Server.Touch()
+	if m.stopping() {
 		m.conn.leases.use()
 		return false
 	}
@@ -64,7 +65,8 @@ func (m *member) stopping() bool {
 // would fail the other askers.
 func (p *Pool) keep(scope context.Context, m, replaced *member) {
 	l, err := p.start(scope, m, replaced)
-	if m.err = err; err != nil {
+	m.err = err
+	if err != nil {
 		p.leave(m)
 		close(m.started)
 		return
@@ -190,7 +192,8 @@ func (p *Pool) start(scope context.Context, m, replaced *member) (*learner, erro
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), cmp.Or(spec.ReadyTimeout, defaultHandshakeTimeout))
 	defer cancel()
-	if m.session, err = client.Connect(ctx, c, &options); err == nil {
+	m.session, err = client.Connect(ctx, c, &options)
+	if err == nil {
 		return l, nil
 	}
 	c.setFault(cmp.Or(c.handshakeFault(), err))

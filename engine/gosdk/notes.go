@@ -42,7 +42,8 @@ func (n *notes) get(k key) note {
 
 func (n *notes) put(k key, changed note) {
 	delete(n.older, k)
-	if delete(n.newer, k); changed.empty() {
+	delete(n.newer, k)
+	if changed.empty() {
 		return
 	}
 	if n.newer == nil || len(n.newer) == maxNotes {

@@ -158,7 +158,8 @@ func (p *Pool) borrow(ctx context.Context, spec engine.Spec) (*member, error) {
 		}
 		err = await(ctx, scope, m.started)
 		lent := err == nil && m.err == nil && m.lend()
-		if m.askers.Done(); err != nil {
+		m.askers.Done()
+		if err != nil {
 			return nil, err
 		}
 		cooldown, cooling := errors.AsType[*engine.CooldownError](m.err)
@@ -201,7 +202,8 @@ func (p *Pool) join(scope context.Context, spec engine.Spec) (m *member, found b
 			p.private.Warn(spec.Scope, spec.Name, "was asked for with another "+field+" than it runs with; set Spec.Replace to have it replaced")
 		}
 	}
-	if m = p.members[keyOf(spec)]; m != nil {
+	m = p.members[keyOf(spec)]
+	if m != nil {
 		found = true
 	} else if m, err = p.add(scope, spec, old); err != nil {
 		return nil, false, err
@@ -238,7 +240,8 @@ func (p *Pool) retire(m *member, cause events.Cause, reason string) {
 	delete(p.members, keyOf(m.spec))
 	go func() {
 		<-m.started
-		if m.askers.Wait(); m.err == nil && !m.stopping() {
+		m.askers.Wait()
+		if m.err == nil && !m.stopping() {
 			wait.Within(leaseLimit, m.conn.leases.none())
 			go p.drain(m, cause, reason)
 			<-m.conn.config.Server.Stopping()

@@ -141,7 +141,8 @@ func (b book) lookup() (entry catalogue.Entry, eager bool) {
 	if b.catalogue == nil {
 		return entry, false
 	}
-	if entry, _ = b.catalogue.Lookup(b.client); entry.Answers == nil { // an eager server has no entries
+	entry, _ = b.catalogue.Lookup(b.client)
+	if entry.Answers == nil { // an eager server has no entries
 		_, eager = b.catalogue.MustStart()
 	}
 	return entry, eager

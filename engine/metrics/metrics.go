@@ -84,7 +84,8 @@ func (h *Handler) collect(ctx context.Context) ([]byte, error) {
 	} else if damage != nil {
 		return nil, damage
 	}
-	switch damage = h.totals.catchUp(ctx, reader); {
+	damage = h.totals.catchUp(ctx, reader)
+	switch {
 	case errors.Is(damage, store.ErrDropped): // the log is sound, and they are counted as missed
 		damage = nil
 	case damage != nil && !errors.Is(damage, store.ErrDamaged):

@@ -254,7 +254,8 @@ func (in *instance) count(e *events.Event, c *counts) {
 		if in.Stopped || in.Exited && !e.Cause.Failure() { // it is not what ended the instance
 			return
 		}
-		if in.Stopped = true; c.Stops == nil {
+		in.Stopped = true
+		if c.Stops == nil {
 			c.Stops = map[labels]uint64{}
 		}
 		c.Stops[label("cause", string(e.Cause))]++
@@ -263,7 +264,8 @@ func (in *instance) count(e *events.Event, c *counts) {
 		}
 		in.Left = slices.Contains([]events.Cause{"", events.CauseRequested, events.CauseClientClosed, events.CauseClientDied}, e.Cause)
 	case events.Exited:
-		switch in.Exited = true; {
+		in.Exited = true
+		switch {
 		case in.Stopped || ownerDied || e.Cause == events.CauseReplaced:
 		case e.Signal == events.SIGKILL || e.OOM:
 			fail(killed)

@@ -67,7 +67,8 @@ func leakMatrix() {
 				}
 			})
 			clean = slices.DeleteFunc(clean, func(name string) bool { return name == "" })
-			if cells[e] = fmt.Sprintf("%d of %d", len(clean), len(shapes)); len(clean) > 0 && len(clean) < len(shapes) {
+			cells[e] = fmt.Sprintf("%d of %d", len(clean), len(shapes))
+			if len(clean) > 0 && len(clean) < len(shapes) {
 				cells[e] += ": " + strings.Join(clean, ", ")
 			}
 		})

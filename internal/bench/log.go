@@ -58,7 +58,8 @@ func writeHistory(n int) string {
 					if e.Kind == events.SpawnRequested {
 						instance = events.InstanceID(uuid.NewString())
 					}
-					if e.Run, e.Time = run, time.Now(); e.Instance != "" {
+					e.Run, e.Time = run, time.Now()
+					if e.Instance != "" {
 						e.Instance = instance
 					}
 					emit(e)

@@ -134,7 +134,8 @@ func (s shelf) write(name string, r Record) error {
 	}
 	var size int64
 	for i, file := range s.files("") {
-		if size += file.Size(); i >= maxFiles || size > maxBytes || time.Since(file.ModTime()) > maxAge {
+		size += file.Size()
+		if i >= maxFiles || size > maxBytes || time.Since(file.ModTime()) > maxAge {
 			_ = os.Remove(filepath.Join(s.dir, file.Name())) // the next write tries again
 		}
 	}
@@ -206,7 +207,8 @@ func (c *Catalogue) miss(wanted parts) string {
 	if nearest == nil {
 		return "it is not in the catalogue"
 	}
-	if slices.Sort(nearest); len(nearest) > named {
+	slices.Sort(nearest)
+	if len(nearest) > named {
 		nearest = append(nearest[:named], fmt.Sprint("and ", len(nearest)-named, " more"))
 	}
 	return "its catalogue entry differs in " + strings.Join(nearest, ", ")

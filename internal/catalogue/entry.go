@@ -78,7 +78,8 @@ func (l List) Fetch(ask func(cursor json.RawMessage) ([]byte, error)) (Answer, e
 	var items [][]byte
 	for size, cursor := 0, json.RawMessage(nil); ; {
 		line, err := ask(cursor)
-		if size += len(line); err != nil {
+		size += len(line)
+		if err != nil {
 			return Answer{}, err
 		} else if size > MaxList {
 			return Answer{}, ErrTooLong

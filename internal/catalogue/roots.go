@@ -51,13 +51,15 @@ func AwaitRoots(server Process, tracker *frames.Tracker, expected time.Duration,
 	if !await(tracker.RootsGiven(), clientLimit) {
 		return
 	}
-	if ping(); err != nil || !SeesThreads {
+	ping()
+	if err != nil || !SeesThreads {
 		time.Sleep(blindPause)
 		return
 	}
 	for quiet, began := 0, time.Now(); quiet < samples && time.Since(began) < workLimit; {
 		time.Sleep(samplePause)
-		if quiet++; Working(processes) {
+		quiet++
+		if Working(processes) {
 			quiet = 0
 		}
 	}

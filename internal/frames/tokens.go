@@ -52,7 +52,8 @@ func (s *Scanner) closingQuote(p []byte) int {
 			s.escaped = endsInEscape(p[from:])
 			return -1
 		}
-		if next += n; !endsInEscape(p[from:next]) {
+		next += n
+		if !endsInEscape(p[from:next]) {
 			return next
 		}
 		next = skipEscapedQuotes(p, next+1)
@@ -126,7 +127,8 @@ func (s *Scanner) skip(p []byte) []byte {
 		case '{', '[':
 			s.depth++
 		case '}', ']':
-			if s.depth--; s.depth == 0 {
+			s.depth--
+			if s.depth == 0 {
 				s.endValue()
 				return p[i+1:]
 			}

@@ -237,7 +237,8 @@ func (t *Tracker) fromServer(f Frame) {
 	call := t.finish(f.ID)
 	t.served = t.served || call.Call()
 	t.greeted = t.greeted || !call.Probe() || call.Method == MethodDiscover && f.Kind == Result
-	if t.work.fromServer(f, call); call.Method == MethodInitialize {
+	t.work.fromServer(f, call)
+	if call.Method == MethodInitialize {
 		t.noteHandshake(f)
 		t.legacy = t.legacy || f.Kind == Result
 		// Some older servers never answer server/discover, and the client has fallen back.

@@ -14,7 +14,8 @@ import (
 func marked(sample string) (input, want string) {
 	for {
 		before, rest, ok := strings.Cut(sample, "«")
-		if input, want = input+before, want+before; !ok {
+		input, want = input+before, want+before
+		if !ok {
 			return input, want
 		}
 		var secret string

@@ -122,7 +122,8 @@ func inOpenKey(s string) (found []span) {
 		for inBase64(at(s, from-1)) {
 			from--
 		}
-		if found = append(found, span{from, to}); to-from >= max(width, full) {
+		found = append(found, span{from, to})
+		if to-from >= max(width, full) {
 			width = to - from
 		} else if short++; width > 0 || short > headers {
 			break

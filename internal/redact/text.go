@@ -55,7 +55,8 @@ func valueAfter(s string, word span) span {
 	var below, opening int
 	if closed > word.to && among(at(s, sign), ":=,") {
 		below = run(s, next, func(c byte) bool { return blank(c) || among(c, "\r\n") })
-		if opening, _ = opens(s, below); opening > below {
+		opening, _ = opens(s, below)
+		if opening > below {
 			next = below
 		}
 	}

@@ -56,7 +56,8 @@ func TestOnlyAServerThatNobodyNeedsGoesDormant(t *testing.T) {
 			s := newSite(t)
 			s.config.Restart = true
 			s.session(server("resources/subscribe", "{}").run, func(w *world) {
-				if w.open(); use != nil {
+				w.open()
+				if use != nil {
 					use(w)
 				}
 				w.pass(29 * time.Second)
@@ -263,7 +264,8 @@ func TestALaterServerHasTheRootsBeforeTheCall(t *testing.T) {
 		runSession(t, c, run, func(w *world) {
 			w.open()
 			for range 2 {
-				if w.pass(2 * time.Minute); c.Restart {
+				w.pass(2 * time.Minute)
+				if c.Restart {
 					w.exit(1)
 				}
 				check(w)

@@ -73,7 +73,8 @@ func (s *Session) noteSent(l *link, f frames.Frame, line []byte) bool {
 		l.server.SetIdleTimeout(s.Idle)
 	case !needs && v != nil && f.Method != frames.MethodListen && f.Method != frames.MethodUnsubscribe:
 		s.setup.note(f, line)
-		if s.noteAsked(v, f, line); params.Cursor == nil && (!f.List() || !l.Used()) && len(l.questions) < frames.MaxInFlight {
+		s.noteAsked(v, f, line)
+		if params.Cursor == nil && (!f.List() || !l.Used()) && len(l.questions) < frames.MaxInFlight {
 			l.questions[f.ID] = question{f, v}
 		}
 	}
@@ -185,7 +186,8 @@ func (n *learner) learn(woken bool) {
 	cause := l.StopCause()
 	believed := !wait.Closed(l.server.Stopping()) || complete && cause != "" && !cause.Failure()
 	var news []byte
-	if l.holding, l.compared = false, true; believed {
+	l.holding, l.compared = false, true
+	if believed {
 		news = n.compare(woken)
 	}
 	n.queue.changed.Broadcast()
@@ -203,7 +205,8 @@ func (n *learner) learn(woken bool) {
 func (n *learner) compare(woken bool) (news []byte) {
 	v := n.v
 	differing := catalogue.Differing(v.entry.Answers, v.fresh)
-	if v.entry.Changes++; len(differing) == 0 {
+	v.entry.Changes++
+	if len(differing) == 0 {
 		v.entry.Changes = 0
 	}
 	if woken {
@@ -334,7 +337,8 @@ func (s *Session) awaitRoots(l *link) {
 func (s *Session) noteRoots(l *link) {
 	if l.noRoots || wait.Closed(l.RootsAsked()) {
 		inVain := l.noRoots || s.roots < 0
-		if s.roots = catalogue.ExpectedRoots(l.Tracker, inVain); s.roots == 0 && inVain {
+		s.roots = catalogue.ExpectedRoots(l.Tracker, inVain)
+		if s.roots == 0 && inVain {
 			s.roots = -1
 		}
 	}
@@ -378,7 +382,8 @@ func (n *learner) follow(flushed func()) {
 	looks := []time.Duration{2 * time.Second, unusedLimit - 2*time.Second}
 	for rootsAsked, ended := l.RootsAsked(), false; !ended && !eager; eager = n.save() {
 		var look <-chan time.Time
-		if n.mu.Lock(); n.Catalogue != nil && !l.needed {
+		n.mu.Lock()
+		if n.Catalogue != nil && !l.needed {
 			if len(looks) > 0 {
 				look = time.After(time.Until(n.began.Add(looks[0])))
 			} else {
@@ -395,7 +400,8 @@ func (n *learner) follow(flushed func()) {
 			case <-rootsAsked:
 				rootsAsked = nil
 			case <-look:
-				if looks = looks[1:]; !l.Used() { // a port that a tool opens does not count
+				looks = looks[1:]
+				if !l.Used() { // a port that a tool opens does not count
 					n.mustRun = cmp.Or(n.mustRun, n.port())
 				}
 			case <-l.server.Stopping():

@@ -96,7 +96,8 @@ func (s *Session) attach(server Server, restarted bool) *link {
 	for _, v := range s.views {
 		v.fresh = map[string]catalogue.Answer{}
 	}
-	if s.link, l.open = l, len(s.setup) == 0 && (s.main == nil || !s.main.client.Modern); s.outlives() {
+	s.link, l.open = l, len(s.setup) == 0 && (s.main == nil || !s.main.client.Modern)
+	if s.outlives() {
 		steps := s.setup.copy()
 		s.learners.Go(func() { s.setUp(l, steps) })
 	} else if !s.queue.empty() {
@@ -125,7 +126,8 @@ func (s *Session) setUp(l *link, steps []step) {
 	} else if greeted {
 		s.awaitRoots(l)
 	}
-	if s.flush(l); l.restarted {
+	s.flush(l)
+	if l.restarted {
 		s.announceAll(l, !greeted)
 	}
 }
@@ -136,7 +138,8 @@ func (s *Session) repeat(l *link, steps []step) (fault string) {
 		answer := make(chan reply, 1)
 		if st.Kind == frames.Request && st.Method != frames.MethodListen {
 			s.mu.Lock()
-			if l.unseen[st.ID] = answer; st.view != nil {
+			l.unseen[st.ID] = answer
+			if st.view != nil {
 				l.questions[st.ID] = question{st.Frame, st.view}
 			}
 			s.mu.Unlock()
@@ -201,7 +204,8 @@ func (s *Session) watchWrite(l *link) {
 func (s *Session) fromServer(l *link, p piece) {
 	s.mu.Lock()
 	if l.held != nil || p.first && !p.last && len(l.unseen)+len(l.questions) > 0 {
-		if l.held = append(l.held, p.data...); !p.last && len(l.held) < maxHeld {
+		l.held = append(l.held, p.data...)
+		if !p.last && len(l.held) < maxHeld {
 			s.mu.Unlock()
 			return
 		}
@@ -290,7 +294,8 @@ func (s *Session) failPending(l *link, exit engine.Exit) {
 	took := l.took
 	s.noteRoots(l)
 	s.mu.Unlock()
-	if s.say(lines); took || exit.Cause == events.CauseRestart {
+	s.say(lines)
+	if took || exit.Cause == events.CauseRestart {
 		return
 	}
 	if exit.Cause == "" || exit.Cause.Failure() {

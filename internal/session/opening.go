@@ -63,7 +63,8 @@ func (s *Session) requeue(l *link, exit engine.Exit) bool {
 	for _, p := range o.pieces {
 		q.size += len(p.data)
 		for _, f := range p.frames {
-			if s.setup.withdraw(f); f.Method == frames.MethodInitialized {
+			s.setup.withdraw(f)
+			if f.Method == frames.MethodInitialized {
 				s.setup.remove(f.Method, "")
 			}
 		}
@@ -156,7 +157,8 @@ func (s *Session) explain(why string, pending []frames.Frame) {
 		s.refuse(piece{frames: pending}, why)
 		s.mu.Unlock()
 		for range maxProbes + 1 {
-			if s.failQueue(why); !s.awaitHandshake() {
+			s.failQueue(why)
+			if !s.awaitHandshake() {
 				return
 			}
 		}

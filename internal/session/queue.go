@@ -117,13 +117,15 @@ func (s *Session) pass(p piece) bool {
 		s.setup.note(f, p.data)
 	}
 	refused := l.server == nil
-	if l.keep(p); !refused {
+	l.keep(p)
+	if !refused {
 		s.unlocked(func() {
 			if p.first {
 				l.writing.Lock()
 			}
 			// After any other error, failPending answers.
-			if refused = errors.Is(s.write(l, p.data), engine.ErrStopped); p.last || p.first && refused {
+			refused = errors.Is(s.write(l, p.data), engine.ErrStopped)
+			if p.last || p.first && refused {
 				l.writing.Unlock()
 			}
 		})

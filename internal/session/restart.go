@@ -35,7 +35,8 @@ func (s *Session) announceAll(l *link, modern bool) {
 	lines := s.announce(&view{client: catalogue.Client{Modern: modern}, listed: s.listed}, nil, true)
 	listed := len(s.listed) > 0
 	s.mu.Unlock()
-	if s.say(lines); modern && listed { // with no handshake, nothing else shows that the server is up
+	s.say(lines)
+	if modern && listed { // with no handshake, nothing else shows that the server is up
 		ctx, cancel := context.WithTimeout(s.sending, toolsLimit)
 		defer cancel()
 		method, params := l.ProbeRequest()

@@ -208,19 +208,22 @@ func (s *Session) Run() (*engine.Exit, error) {
 	for l, unused := s.first, 0; ; l = nil {
 		if l == nil {
 			var err error
-			if l, err = s.startNext(why); l == nil {
+			l, err = s.startNext(why)
+			if l == nil {
 				return nil, err
 			}
 		}
 		exit, err := s.serve(l)
-		if unused++; l.Used() {
+		unused++
+		if l.Used() {
 			unused = 0
 		}
 		died := exit.Cause == "" || exit.Cause.Failure()
 		s.mu.Lock()
 		s.retried = l.opening.requeued
 		s.mu.Unlock()
-		switch why = ""; {
+		why = ""
+		switch {
 		case err == nil && s.retried:
 			why = "the last try met an earlier copy that was still ending"
 		case err == nil && exit.Cause == events.CauseIdle:
@@ -317,7 +320,8 @@ func (s *Session) serve(l *link) (engine.Exit, error) {
 	go func() {
 		defer close(drained)
 		s.readServer(l)
-		if <-exited; !s.requeue(l, exit) && (s.outlives() || overLimit(exit) && l.Greeted()) {
+		<-exited
+		if !s.requeue(l, exit) && (s.outlives() || overLimit(exit) && l.Greeted()) {
 			s.failPending(l, exit)
 		}
 	}()

@@ -54,7 +54,8 @@ func (s *Session) viewOf(f frames.Frame, params params) *view {
 	v := s.views[client]
 	if v == nil && len(s.views) < maxViews {
 		v = &view{client: client, meta: meta, fresh: map[string]catalogue.Answer{}, listed: map[string]bool{}}
-		if s.views[client] = v; s.Catalogue != nil {
+		s.views[client] = v
+		if s.Catalogue != nil {
 			v.entry, v.miss = s.Catalogue.Lookup(client)
 			s.roots = cmp.Or(s.roots, v.entry.Roots)
 		}
@@ -68,12 +69,14 @@ func (s *Session) viewOf(f frames.Frame, params params) *view {
 
 // noteAsked takes in a request that a server or the catalogue is about to answer.
 func (s *Session) noteAsked(v *view, f frames.Frame, line []byte) {
-	if v.listed[f.Method] = f.List(); f.Method == frames.MethodListTools {
+	v.listed[f.Method] = f.List()
+	if f.Method == frames.MethodListTools {
 		clear(s.changedTools)
 	}
 	subject := ""
 	if f.Method == frames.MethodDiscover {
-		if subject = fmt.Sprint(v.client); s.setup.find(f.Method, subject) == nil {
+		subject = fmt.Sprint(v.client)
+		if s.setup.find(f.Method, subject) == nil {
 			s.setup.put(f, subject, line)
 		}
 	}
@@ -208,7 +211,8 @@ func (s *Session) announce(v *view, differing []string, changing bool) (lines []
 		if !v.listed[list.Method] || !changing && !slices.Contains(differing, list.Method) || slices.Contains(told, list.Capability) {
 			continue
 		}
-		if told = append(told, list.Capability); !v.client.Modern {
+		told = append(told, list.Capability)
+		if !v.client.Modern {
 			lines = append(lines, changedLine(list.Changed(), "")...)
 		}
 		for _, st := range s.setup {

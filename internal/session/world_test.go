@@ -178,7 +178,8 @@ func (w *world) write(line string) {
 
 // send writes a request, given the members of its params, and returns its id.
 func (w *world) send(method string, members ...string) string {
-	if w.ids++; w.meta != "" {
+	w.ids++
+	if w.meta != "" {
 		members = append(members, w.meta)
 	}
 	w.write(line(`"id":%d,"method":%q,"params":{%s}`, w.ids, method, strings.Join(members, ",")))
@@ -243,7 +244,8 @@ func runSession(t *testing.T, c session.Config, run program, script func(*world)
 		w := &world{t: t, stage: s, program: run, replies: map[string]message{}}
 		defer func() {
 			_ = s.Stdin.Close()
-			if synctest.Wait(); w.puppet != nil {
+			synctest.Wait()
+			if w.puppet != nil {
 				w.puppet.BeginStop(stage.Stop{Cause: events.CauseClientClosed})
 				w.exit(0)
 			}
@@ -277,7 +279,8 @@ func (s *site) session(run program, script func(*world)) (why string) {
 	require.NoError(s.t, err)
 	c, eager := s.config, false
 	synctest.Test(s.t, func(*testing.T) { c.Why, eager = known.MustStart() }) // on the clock that wrote the entries
-	if c.Lazy, c.Dormant = true, c.Why == ""; !eager {
+	c.Lazy, c.Dormant = true, c.Why == ""
+	if !eager {
 		c.Catalogue = known
 	}
 	runSession(s.t, c, run, script)

@@ -25,10 +25,12 @@ func WriteFileFunc(path string, fill func(temp *os.File) error) error {
 	if err != nil {
 		return &os.PathError{Op: "cannot write in", Path: dir, Err: errors.Unwrap(err)}
 	}
-	if err = fill(temp); err == nil {
+	err = fill(temp)
+	if err == nil {
 		err = temp.Sync()
 	}
-	if err = errors.Join(err, temp.Close()); err == nil {
+	err = errors.Join(err, temp.Close())
+	if err == nil {
 		err = Rename(temp.Name(), path)
 	}
 	if err != nil {

@@ -91,7 +91,8 @@ func take(path string, m mode) (*Lock, error) {
 		if named {
 			return l, nil
 		}
-		if err = errors.Join(err, l.Unlock()); err != nil {
+		err = errors.Join(err, l.Unlock())
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -19,7 +19,8 @@ const KeyFile = "fingerprint.key"
 // environment, which would split the history in two.
 func Resolve(dir string) (string, error) {
 	below := ".local/state/mcplc"
-	switch dir = cmp.Or(dir, os.Getenv("MCPLC_DIR")); {
+	dir = cmp.Or(dir, os.Getenv("MCPLC_DIR"))
+	switch {
 	case FromHome(dir):
 		below = dir[1:] // no shell has seen a client's file, or expands --dir=~/x
 	case dir != "":

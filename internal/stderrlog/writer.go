@@ -114,7 +114,8 @@ func (w *Writer) change(apply func() (changed bool)) {
 	if wait.Closed(w.closing) || !apply() {
 		return
 	}
-	if w.changed = true; !w.running {
+	w.changed = true
+	if !w.running {
 		w.running = true
 		go w.run()
 	}
@@ -143,7 +144,8 @@ func (w *Writer) run() {
 			return
 		}
 		w.note.Use = use
-		if w.write(q, last); last {
+		w.write(q, last)
+		if last {
 			close(w.closed)
 			return
 		}
@@ -224,7 +226,8 @@ func (w *Writer) append(lines []byte) {
 		return
 	}
 	w.size += len(lines)
-	if w.untilPruning -= len(lines); w.untilPruning < 0 {
+	w.untilPruning -= len(lines)
+	if w.untilPruning < 0 {
 		w.untilPruning = maxQueued
 		w.dir.prune(true, w.isOpen)
 	}

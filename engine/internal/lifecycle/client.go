@@ -47,7 +47,8 @@ func (m *machine) hold(status LeaderExited) bool {
 // release goes on with an exit that was held, and reports whether there was one.
 func (m *machine) release() bool {
 	held := m.client.held
-	if m.client.held = nil; held != nil {
+	m.client.held = nil
+	if held != nil {
 		m.exit(*held)
 	}
 	return held != nil
@@ -81,7 +82,8 @@ func (m *machine) follow(stop Stop, first bool) {
 	case m.Limits.Patience == 0:
 	case stop.Cause == events.CauseClientDied:
 		m.noteAsked()
-		if m.client.cutAt = m.client.asked.Add(m.Limits.Grace); m.Phase == Stopping {
+		m.client.cutAt = m.client.asked.Add(m.Limits.Grace)
+		if m.Phase == Stopping {
 			m.cut()
 		}
 	case !first && stop.Signal != "" && stop.Signal != events.SIGTERM:

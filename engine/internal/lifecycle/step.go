@@ -95,7 +95,8 @@ func (m *machine) start(at time.Time) {
 		return
 	}
 	m.Phase, m.started = Running, at
-	if m.do(Watch); m.Stop.Cause != "" {
+	m.do(Watch)
+	if m.Stop.Cause != "" {
 		m.check()
 	} else {
 		m.do(SetTimer{m.now})
@@ -122,7 +123,8 @@ func (m *machine) ask(stop Stop) {
 	if stop.Signal == events.SIGTERM {
 		m.do(Terminate)
 	}
-	if m.follow(stop, first); stop.Cause == events.CauseClientClosed || stop.Cause == events.CauseClientDied {
+	m.follow(stop, first)
+	if stop.Cause == events.CauseClientClosed || stop.Cause == events.CauseClientDied {
 		m.clientLeft()
 	}
 }
@@ -150,7 +152,8 @@ func (m *machine) checked(exiting bool) {
 	if m.Phase != Checking || m.client.held != nil {
 		return
 	}
-	if m.deadline = m.stdoutClosed.Add(exitWait); exiting {
+	m.deadline = m.stdoutClosed.Add(exitWait)
+	if exiting {
 		m.deadline = m.now.Add(exitWait)
 	}
 	if m.now.Before(m.deadline) {
@@ -167,7 +170,8 @@ func (m *machine) stop() {
 		!cause.Failure() && cause != events.CauseShutdown && m.now.Sub(m.started) < m.Limits.Stable {
 		m.Stop.Cause, m.Stop.Reason = events.CauseFailed, "it closed its stdout"
 	}
-	if m.stopped = true; !m.Stop.Logged {
+	m.stopped = true
+	if !m.Stop.Logged {
 		m.do(Record{events.Event{
 			Kind: events.StopRequested, Time: m.now, Actor: events.ActorOwner,
 			Cause: m.Stop.Cause, Signal: m.Stop.Signal, Reason: m.Stop.Reason, Drain: m.Stop.Drain,
@@ -223,7 +227,8 @@ func (m *machine) exit(status LeaderExited) {
 	if m.exited {
 		return
 	}
-	if m.exited = true; m.Phase == Running {
+	m.exited = true
+	if m.Phase == Running {
 		m.do(RefuseInput{}, EndOutput)
 	} else if m.Phase <= Draining && m.Stop.Drain > 0 {
 		m.do(RefuseInput{Cause: m.Stop.Cause})
@@ -247,7 +252,8 @@ func (m *machine) treeEnded(closing events.Event) {
 	if m.Phase != Stopping {
 		return
 	}
-	if m.closing = closing; m.exited || closing.Kind != events.Reaped {
+	m.closing = closing
+	if m.exited || closing.Kind != events.Reaped {
 		m.finish()
 		return
 	}
@@ -256,7 +262,8 @@ func (m *machine) treeEnded(closing events.Event) {
 }
 
 func (m *machine) finish() {
-	if m.Phase = Done; m.closing.Kind == events.Reaped {
+	m.Phase = Done
+	if m.closing.Kind == events.Reaped {
 		m.closing.Time = m.now
 	}
 	m.do(Finish{m.closing})

@@ -47,7 +47,8 @@ func (h *Host) Prepare(plan platform.Plan) (platform.Child, error) {
 		if !plan.NoKeeper {
 			p := m.fork(h.self, "keeper").setsid()
 			p.adopts, p.stubborn, p.keeps, c.kept = true, true, c.Instance, true
-			if c.keeper = m.newHost(p); m.chance(15) {
+			c.keeper = m.newHost(p)
+			if m.chance(15) {
 				c.keeper.fuse = 1 + m.rng.IntN(oneOf(m, 5, 80))
 			}
 			go c.keep()
@@ -73,7 +74,8 @@ func (c *child) Start(ctx context.Context, order platform.Order) (*platform.Lead
 	}
 	ordered := false
 	alive := c.owner.slowly(func() {
-		if ordered = c.keeper != nil && !c.keeper.Dead(); ordered {
+		ordered = c.keeper != nil && !c.keeper.Dead()
+		if ordered {
 			c.orders <- order
 		} else {
 			c.start(c.owner)
@@ -83,13 +85,15 @@ func (c *child) Start(ctx context.Context, order platform.Order) (*platform.Lead
 		return nil, errDead
 	}
 	if ordered {
-		if await(c.answered, c.keeper.self.gone, 10*time.Second); !wait.Closed(c.answered) {
+		await(c.answered, c.keeper.self.gone, 10*time.Second)
+		if !wait.Closed(c.answered) {
 			c.owner.m.locked(func() { c.doomed = true })
 			return nil, platform.ErrMaybeStarted
 		}
 		leader.Containment, leader.Emptied, leader.KeeperLost = events.ContainedByKeeper, c.emptied, c.lost
 	}
-	if leader.Info = c.startedAs; leader.PID == 0 {
+	leader.Info = c.startedAs
+	if leader.PID == 0 {
 		return nil, fs.ErrPermission
 	}
 	return leader, nil

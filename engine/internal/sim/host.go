@@ -77,10 +77,12 @@ func (h *Host) crash() {
 func (h *Host) act(do func()) (alive bool) {
 	h.m.mu.Lock()
 	defer h.m.mu.Unlock()
-	if h.fuse--; h.fuse == 0 {
+	h.fuse--
+	if h.fuse == 0 {
 		h.crash()
 	}
-	if alive = !h.Dead(); alive {
+	alive = !h.Dead()
+	if alive {
 		do()
 	}
 	return alive
@@ -93,7 +95,8 @@ func (h *Host) slowly(do func()) (alive bool) {
 	h.act(func() { delay = h.m.moment() })
 	time.Sleep(delay)
 	var resumed chan struct{}
-	if h.m.locked(func() { resumed = h.self.resumed }); resumed != nil {
+	h.m.locked(func() { resumed = h.self.resumed })
+	if resumed != nil {
 		select {
 		case <-resumed:
 		case <-h.self.gone:
@@ -185,7 +188,8 @@ func (h *Host) Lock(ctx context.Context, name string) (unlock func(remove bool),
 	for {
 		var other *lock
 		alive := h.slowly(func() {
-			if other = h.m.locks[name]; other == nil || !other.held() {
+			other = h.m.locks[name]
+			if other == nil || !other.held() {
 				h.m.locks[name], other = mine, nil
 			}
 		})

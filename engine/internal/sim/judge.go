@@ -210,7 +210,8 @@ func (m *Machine) JudgeKeepers() {
 	m.locked(func() {
 		for _, in := range m.instances {
 			if in.kept && !in.frozen {
-				if m.judgeEnd(in, in.lookedSince(), "was left by its keeper"); !in.child.keeper.Dead() {
+				m.judgeEnd(in, in.lookedSince(), "was left by its keeper")
+				if !in.child.keeper.Dead() {
 					m.breach(NothingLeft, "the keeper of %s lives on", in.ID)
 				}
 			}

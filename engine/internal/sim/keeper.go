@@ -55,7 +55,8 @@ func (c *child) keep() {
 	})
 	await(c.waited, k.self.gone, order.Claim.Cleanup.Grace)
 	closing := platform.NewTree(k.Table(), order.Claim, c.emptied).End(context.Background(), true, note)
-	if await(c.waited, k.self.gone, time.Second); wait.Closed(c.waited) {
+	await(c.waited, k.self.gone, time.Second)
+	if wait.Closed(c.waited) {
 		note(events.Event{Kind: events.Exited, Time: time.Now(), PID: c.leader.PID, ExitCode: c.leader.status.Code, Signal: c.leader.status.Signal})
 	}
 	note(closing)

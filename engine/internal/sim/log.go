@@ -152,7 +152,8 @@ func (*Log) Pause(_ time.Duration, do func()) { do() }
 // Close is [store.Log.Close].
 func (l *Log) Close() error {
 	l.change(func() { l.closing = true })
-	if <-l.done; len(l.queue) > 0 {
+	<-l.done
+	if len(l.queue) > 0 {
 		return errIO
 	}
 	return nil
@@ -169,7 +170,8 @@ func (l *Log) write() {
 		l.mu.Lock()
 		pending, closing := len(l.queue) > 0, l.closing
 		l.mu.Unlock()
-		if retry = nil; pending && !l.attempt() {
+		retry = nil
+		if pending && !l.attempt() {
 			retry, pause = time.After(pause), min(2*pause, 2*time.Second)
 		}
 		if closing {
@@ -211,7 +213,8 @@ func (l *Log) transact(jobs []*job, refusals []error, failure error) (written bo
 	var batch []events.Event
 	for i, j := range jobs {
 		refusals[i] = j.decide(func(e events.Event) {
-			if e.Seq = uint64(l.folded + len(batch) + 1); e.Time.IsZero() {
+			e.Seq = uint64(l.folded + len(batch) + 1)
+			if e.Time.IsZero() {
 				e.Time = time.Now()
 			}
 			batch = append(batch, e)
@@ -219,7 +222,8 @@ func (l *Log) transact(jobs []*job, refusals []error, failure error) (written bo
 		})
 	}
 	alive := l.h.act(func() {
-		if written = failure == nil; written && m.chance(m.diskFaults) {
+		written = failure == nil
+		if written && m.chance(m.diskFaults) {
 			written, failure = m.chance(50), errIO
 		}
 		if failure != nil {
@@ -239,7 +243,8 @@ func (l *Log) transact(jobs []*job, refusals []error, failure error) (written bo
 	} else {
 		l.folded, _ = 0, l.ledgers.Restore(nil) // emptying cannot fail
 	}
-	if l.catchUp(); !alive {
+	l.catchUp()
+	if !alive {
 		return false, errDead
 	}
 	return written, failure

@@ -90,7 +90,8 @@ func (m *Machine) pick(matches func(*process) bool) (picked *process) {
 	n := 0
 	for _, p := range m.procs {
 		if p.running() && matches(p) {
-			if n++; m.rng.IntN(n) == 0 {
+			n++
+			if m.rng.IntN(n) == 0 {
 				picked = p
 			}
 		}

@@ -225,7 +225,8 @@ func (m *Machine) resume(p *process) {
 
 // die ends a process, now or in a moment.
 func (m *Machine) die(p *process, sig events.Signal) {
-	if p.dying = true; p.host != nil || m.chance(50) {
+	p.dying = true
+	if p.host != nil || m.chance(50) {
 		m.exit(p, sig)
 	} else {
 		m.later(m.moment(), func() { m.exit(p, sig) })

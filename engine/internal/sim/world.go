@@ -47,7 +47,8 @@ func (m *Machine) grow(leader *process) {
 		m.scatter(m.fork(leader, "root's")).denied = true
 	case odd < 25:
 		b := m.fork(leader, browser)
-		if b.spared = true; m.chance(50) {
+		b.spared = true
+		if m.chance(50) {
 			b.setsid()
 		}
 		m.fork(b, "tab").spared = true

@@ -66,7 +66,8 @@ func Await(t testing.TB, dir string, match func(events.Event) bool) (found event
 	var err error
 	for deadline := time.Now().Add(timeout); time.Now().Before(deadline); time.Sleep(5 * time.Millisecond) {
 		var r *store.Reader
-		if r, err = store.NewReader(dir); err != nil {
+		r, err = store.NewReader(dir)
+		if err != nil {
 			continue
 		}
 		err = r.Scan(context.Background(), next, func(e *events.Event) error {

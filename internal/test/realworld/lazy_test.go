@@ -148,7 +148,8 @@ func TestEachClientGetsTheListsThatItGetsBare(t *testing.T) {
 	lists := func(command []string, capabilities string, starts bool) []string {
 		w, greeting := m.greet(command, capabilities, root)
 		defer w.close()
-		if w.ask("ping", "{}"); starts && strings.Contains(capabilities, "roots") {
+		w.ask("ping", "{}")
+		if starts && strings.Contains(capabilities, "roots") {
 			w.awaitRoots() // or it would wait for them at its end
 		}
 		all := []string{greeting}

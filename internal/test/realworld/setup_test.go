@@ -46,7 +46,8 @@ var announce = sync.OnceFunc(func() {
 		if info, err := os.Stat(parent + "fd/2"); err != nil || string(name) != "go\n" || info.Mode().IsRegular() {
 			return
 		}
-		if out, err = os.OpenFile(parent+"fd/2", os.O_WRONLY, 0); err != nil {
+		out, err = os.OpenFile(parent+"fd/2", os.O_WRONLY, 0)
+		if err != nil {
 			return
 		}
 	}

@@ -48,7 +48,8 @@ type address struct {
 func (a *address) record() *events.ContainerEngine {
 	var words []string
 	for _, variable := range selectors {
-		if variable.value = a.getenv(variable.name); variable.value != "" {
+		variable.value = a.getenv(variable.name)
+		if variable.value != "" {
 			words = append(words, a.spell(variable))
 		}
 	}

@@ -15,7 +15,8 @@ import (
 func (a *address) findDaemon() string {
 	context, host := a.option("context"), cmp.Or(a.option("host"), a.getenv("DOCKER_HOST"))
 	if context == "" && host == "" {
-		if context = a.getenv("DOCKER_CONTEXT"); context == "" {
+		context = a.getenv("DOCKER_CONTEXT")
+		if context == "" {
 			var config struct{ CurrentContext string }
 			if !a.readSettings("config.json", &config) {
 				return ""

@@ -39,7 +39,8 @@ func labelWith(c proc.Command, id events.InstanceID, unreachable func(url string
 	} else if len(rest) > 0 && rest[0] == "container" {
 		rest = rest[1:]
 	}
-	if in.Path = in.program(); !ok || len(rest) == 0 || rest[0] != "run" || in.Path == "" {
+	in.Path = in.program()
+	if !ok || len(rest) == 0 || rest[0] != "run" || in.Path == "" {
 		return c.Args, nil
 	}
 	verb := len(in.Args) - len(rest)

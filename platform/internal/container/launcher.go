@@ -64,7 +64,8 @@ func (in *inner) skip(n int) bool {
 	if n >= len(in.Args) {
 		return false
 	}
-	if in.Args, in.Path = in.Args[n:], ""; in.words != nil {
+	in.Args, in.Path = in.Args[n:], ""
+	if in.words != nil {
 		in.words = in.words[n:]
 	} else {
 		in.first += n

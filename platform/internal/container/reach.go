@@ -24,11 +24,13 @@ func unreachable(url string) (socket string) {
 	switch scheme {
 	case "unix", "tcp":
 		var conn net.Conn
-		if conn, err = net.DialTimeout(scheme, socket, dialLimit); err == nil {
+		conn, err = net.DialTimeout(scheme, socket, dialLimit)
+		if err == nil {
 			_ = conn.Close() // nothing was written
 		}
 	case "npipe":
-		if _, err = os.Stat(socket); !errors.Is(err, fs.ErrNotExist) {
+		_, err = os.Stat(socket)
+		if !errors.Is(err, fs.ErrNotExist) {
 			return ""
 		}
 	}

@@ -100,7 +100,8 @@ func (c client) remove(hurry context.Context, id events.InstanceID, grace, limit
 				removed = append(removed, container)
 			}
 		}
-		switch left = listed; {
+		left = listed
+		switch {
 		case len(left) == 0:
 			empty++
 			continue

@@ -59,7 +59,8 @@ func (k *keeper) recorder(died time.Time) (self string, socket int, err error) {
 	if err != nil || k.order.Filing.StateDir == "" {
 		return "", 0, cmp.Or(err, os.ErrNotExist)
 	}
-	if self, err = Executable(); err != nil {
+	self, err = Executable()
+	if err != nil {
 		return "", 0, err
 	}
 	pair, err := Socketpair()

@@ -169,14 +169,16 @@ func (k *keeper) collect(kept *tree.Tree) {
 		if errors.Is(err, unix.EINTR) || pid > 0 && news.Exited == nil {
 			continue
 		}
-		if news.Emptied = err != nil && k.emptied != nil; news.Emptied {
+		news.Emptied = err != nil && k.emptied != nil
+		if news.Emptied {
 			close(k.emptied)
 		}
 		if news.Exited != nil {
 			close(k.exited)
 		}
 		k.tell(news)
-		if news = (Report{}); err != nil {
+		news = (Report{})
+		if err != nil {
 			return
 		}
 	}

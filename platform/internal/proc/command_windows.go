@@ -105,7 +105,8 @@ func batchWord(arg string) (string, error) {
 			programInside = !programInside
 		}
 		word = append(word, c)
-		if backslashes++; c != '\\' {
+		backslashes++
+		if c != '\\' {
 			backslashes = 0
 		}
 	}

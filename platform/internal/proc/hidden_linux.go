@@ -91,9 +91,11 @@ func (t *linux) Hidden(sessions []int, after int) (found []tree.Info, err error)
 		if err != nil || !slices.Contains(sessions, sid) && unix.Kill(pid, 0) != nil {
 			continue
 		}
-		if _, err = tree.Lookup(t, pid); errors.Is(err, tree.ErrHidden) {
+		_, err = tree.Lookup(t, pid)
+		if errors.Is(err, tree.ErrHidden) {
 			var h tree.Handle
-			if h, err = t.PinHidden(pid); err == nil {
+			h, err = t.PinHidden(pid)
+			if err == nil {
 				if !h.Info().Ended {
 					found = append(found, h.Info())
 				}

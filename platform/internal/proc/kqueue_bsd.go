@@ -31,7 +31,8 @@ func (q *kqueue) change(ident, filter, flags int, fflags uint32) error {
 
 // open needs no close-on-exec flag: a child does not inherit a kqueue.
 func (q *kqueue) open() (err error) {
-	if q.fd, err = unix.Kqueue(); err != nil {
+	q.fd, err = unix.Kqueue()
+	if err != nil {
 		return err
 	}
 	if err := q.change(0, unix.EVFILT_USER, unix.EV_ADD|unix.EV_CLEAR, 0); err != nil {
@@ -70,7 +71,8 @@ func (q *kqueue) Notify(pid int, note Note, c chan<- struct{}) (stop func(), err
 }
 
 func (q *kqueue) forget(pid int, l *listener) {
-	if delete(q.listeners[pid], l); len(q.listeners[pid]) == 0 {
+	delete(q.listeners[pid], l)
+	if len(q.listeners[pid]) == 0 {
 		delete(q.listeners, pid)
 		_ = q.change(pid, unix.EVFILT_PROC, unix.EV_DELETE, 0) // an exit has deleted it already
 	}

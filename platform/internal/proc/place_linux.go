@@ -24,7 +24,8 @@ func Place() (events.Place, error) {
 		return events.Place{}, explainMissing(err)
 	}
 	place := events.Place{Boot: strings.TrimSpace(string(boot))}
-	if place.Host, err = os.Hostname(); err != nil {
+	place.Host, err = os.Hostname()
+	if err != nil {
 		return events.Place{}, err
 	}
 	// Clones share a machine id and strangers may share a name, so it takes both. The

@@ -51,7 +51,8 @@ func bornSince(last int, newest func() int, read func([]int) ([]tree.Info, error
 	for range bornRounds {
 		now := newest()
 		born, err := read(between(max(last-1, now-maxProbes), now))
-		if all = append(all, born...); err != nil || now == last {
+		all = append(all, born...)
+		if err != nil || now == last {
 			return all, err
 		}
 		last = now
@@ -117,7 +118,8 @@ func (t *linux) Glance(roots []int, rooted bool, after int) (*tree.Census, error
 	if t.recent != nil {
 		return t.recent, nil
 	}
-	if t.probes += max(0, newest-after); newest > after && t.probes <= maxProbes {
+	t.probes += max(0, newest-after)
+	if newest > after && t.probes <= maxProbes {
 		all, err := readStats(between(after, newest))
 		return tree.NewCensus(newest, all), err
 	}

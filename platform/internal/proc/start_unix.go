@@ -25,12 +25,14 @@ func Start(c Command, files []*os.File, box string) (p tree.Info, boxed bool, er
 	defer runtime.KeepAlive(files)
 	pid, boxed := forkInBox(c, attr, box)
 	if !boxed {
-		if pid, err = syscall.ForkExec(c.Path, c.Args, attr); err != nil {
+		pid, err = syscall.ForkExec(c.Path, c.Args, attr)
+		if err != nil {
 			return tree.Info{}, false, err
 		}
 	}
 	// Until its parent waits for it, the pid cannot be another's.
-	if p, err = tree.LookupChild(Table, pid); err != nil {
+	p, err = tree.LookupChild(Table, pid)
+	if err != nil {
 		if !errors.Is(err, tree.ErrGone) {
 			Abort(pid)
 		}

@@ -68,7 +68,8 @@ func createThenAssign(line launch, stdio [3]windows.Handle, job windows.Handle) 
 	if err != nil {
 		return created, err
 	}
-	if err = windows.AssignProcessToJobObject(job, created.Process); err != nil {
+	err = windows.AssignProcessToJobObject(job, created.Process)
+	if err != nil {
 		_ = windows.TerminateProcess(created.Process, killedCode) // its creator has every right to it
 		closeHandle(created.Thread)
 		closeHandle(created.Process)

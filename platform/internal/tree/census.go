@@ -64,7 +64,8 @@ func (c *Census) markedChildren(table Table, pid int, marker events.InstanceID, 
 	}
 	for last := len(m.unread) - 1; last >= 0 && m.unread[last].Start >= since; last-- {
 		p := m.unread[last]
-		if m.unread = m.unread[:last]; !p.Ended {
+		m.unread = m.unread[:last]
+		if !p.Ended {
 			id := events.InstanceID(table.Variable(p.PID, MarkerVariable))
 			m.found[id] = append(m.found[id], p)
 		}

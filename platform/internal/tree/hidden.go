@@ -75,8 +75,10 @@ func LookupChild(table Table, pid int) (Info, error) {
 // reread reads a known member, which may have become hidden or visible.
 func (s *snapshot) reread(m *Member) (Info, error) {
 	info, err := Reread(s.table, m.Identity)
-	if m.hidden = errors.Is(err, ErrHidden); m.hidden {
-		if info, err = readHidden(s.table, m.Identity); errors.Is(err, ErrHidden) {
+	m.hidden = errors.Is(err, ErrHidden)
+	if m.hidden {
+		info, err = readHidden(s.table, m.Identity)
+		if errors.Is(err, ErrHidden) {
 			s.err = err // the table has no way to it
 		}
 		info.Identity, info.Name, info.PPID = m.Identity, m.Name, m.PPID
@@ -98,7 +100,8 @@ func (s *snapshot) proveHidden() {
 	listed := map[int]bool{}
 	for _, parent := range parents {
 		children, err := hider.Children(parent.PID)
-		if s.unlisted = errors.Is(err, errors.ErrUnsupported); !s.unlisted {
+		s.unlisted = errors.Is(err, errors.ErrUnsupported)
+		if !s.unlisted {
 			s.read(Info{}, err)
 		}
 		for _, pid := range children {

@@ -82,7 +82,8 @@ func TestAProcessThatCannotBeKilledIsNoReasonToGiveUpOnOneThatCan(t *testing.T) 
 		roots.denied, m.hidesNewest = true, true
 		hops := 10
 		m.duringScan = func() {
-			if hops--; hops >= 0 {
+			hops--
+			if hops >= 0 {
 				hopper = m.hop(hopper).setsid()
 			}
 		}

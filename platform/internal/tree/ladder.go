@@ -198,7 +198,8 @@ func (l *ladder) look() (s *snapshot, closing events.Event, emptied bool) {
 			return s, events.Event{}, false
 		}
 		// The first scan began after the last wait, so what it finds ended is no news.
-		if quiet++; s.unstable && scans > 1 {
+		quiet++
+		if s.unstable && scans > 1 {
 			quiet = 0
 		}
 		if quiet == 2 && l.only != nil {

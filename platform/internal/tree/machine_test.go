@@ -159,13 +159,15 @@ func (h pinned) Info() Info { return h.info }
 func (pinned) Close()       {}
 
 func (h pinned) Signal(sig events.Signal) error {
-	if h.on.beforeSignal(h.p); h.on.live[h.p.PID] == nil {
+	h.on.beforeSignal(h.p)
+	if h.on.live[h.p.PID] == nil {
 		return ErrGone
 	}
 	if h.p.denied {
 		return ErrDenied
 	}
-	if h.p.stopped = sig == sigstop; sig == events.SIGKILL {
+	h.p.stopped = sig == sigstop
+	if sig == events.SIGKILL {
 		h.on.exit(h.p)
 		h.on.afterKill()
 	}

@@ -44,7 +44,8 @@ func (w *oomWatch) read(table Table, pids ...int) {
 	}
 	for name, before := range w.kills {
 		now, ok := counters.OOMKills(name)
-		if w.kills[name] = now; !ok {
+		w.kills[name] = now
+		if !ok {
 			delete(w.kills, name)
 		} else if before != unread && now > before {
 			w.rose = time.Now()

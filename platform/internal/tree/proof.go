@@ -136,7 +136,8 @@ func (s *snapshot) forgetVersions() {
 		return
 	}
 	for version := range s.versions {
-		if s.versions[version]++; s.versions[version] > 2 {
+		s.versions[version]++
+		if s.versions[version] > 2 {
 			delete(s.versions, version)
 		}
 	}
@@ -207,7 +208,8 @@ func (s *snapshot) proveAll() {
 			if spread[m.PID] {
 				continue
 			}
-			if spread[m.PID] = true; m.hidden {
+			spread[m.PID] = true
+			if m.hidden {
 				continue // nothing shows that it still has its pid
 			}
 			s.proveChildren(m.Info)

@@ -94,7 +94,8 @@ func (s *scene) whenRead(p *process, change func()) {
 func (s *scene) Adopts() bool { return s.adopts }
 
 func (s *scene) Pin(pid int) (Handle, error) {
-	if s.beforePin(pid); pid == s.unreadable {
+	s.beforePin(pid)
+	if pid == s.unreadable {
 		return nil, errUnreadable
 	}
 	return s.machine.Pin(pid)

@@ -52,7 +52,8 @@ func (t *Tree) Watch(ctx context.Context, seen func(Members)) {
 			forks.samples = 0
 			sample()
 		}
-		if pause *= 2; pause < samplePause {
+		pause *= 2
+		if pause < samplePause {
 			timer.Reset(pause)
 		} else {
 			// Trees that sample at the same instants share their wake-ups and their scans.

@@ -90,7 +90,8 @@ func (t *Tree) EndUnused(record Record) events.Event {
 	pause := min(max(t.claim.Cleanup.Grace/2, 50*time.Millisecond), time.Second)
 	for unused := 0; unused < unusedLooks && !wait.Within(pause, t.emptied); {
 		s, err := t.snapshot(t.glance)
-		if unused++; err != nil || len(s.members.shared()) > 0 {
+		unused++
+		if err != nil || len(s.members.shared()) > 0 {
 			unused = 0
 		}
 	}

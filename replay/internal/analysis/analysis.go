@@ -103,12 +103,14 @@ func (an *Analyzer) Event(e *events.Event) {
 	key, inScope := Key{e.Scope, e.Server}, an.q.Scope == nil || *an.q.Scope == e.Scope
 	switch {
 	case e.Kind == events.SpawnRefused:
-		if an.names[key] = true; inScope && an.overlaps(e.Time, e) {
+		an.names[key] = true
+		if inScope && an.overlaps(e.Time, e) {
 			f := an.server(key).finding(RefusedStarts)
 			f.Count, f.seq, f.Time, f.note = f.Count+1, e.Seq, e.Time, e.Reason
 		}
 	case e.Kind == events.Dormant:
-		if an.names[key] = true; inScope && an.overlaps(e.Time, nil) && (an.isSubject(key) || an.beginsWithSubject(string(e.Instance))) {
+		an.names[key] = true
+		if inScope && an.overlaps(e.Time, nil) && (an.isSubject(key) || an.beginsWithSubject(string(e.Instance))) {
 			an.dormant, an.woken = new(*e), false
 		}
 	case an.dormant == nil:
@@ -169,7 +171,8 @@ func (an *Analyzer) matchID(id string, p candidate) {
 	if !an.beginsWithSubject(id) {
 		return
 	}
-	if an.idsAll++; len(an.ids) < 3 {
+	an.idsAll++
+	if len(an.ids) < 3 {
 		an.ids = append(an.ids, p)
 	}
 }

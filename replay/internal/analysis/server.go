@@ -119,7 +119,8 @@ const (
 )
 
 func (s *Server) countCopy(inst *story.Instance) {
-	if s.alive++; inst.Noted != nil && len(inst.Noted.Waiting) == 0 && time.Since(cmp.Or(inst.Noted.LastUse, inst.Start)) >= longUnused {
+	s.alive++
+	if inst.Noted != nil && len(inst.Noted.Waiting) == 0 && time.Since(cmp.Or(inst.Noted.LastUse, inst.Start)) >= longUnused {
 		s.unused++
 	}
 	s.findings = slices.DeleteFunc(s.findings, func(f *Finding) bool { return f.Pattern == ManyCopies })

@@ -74,7 +74,8 @@ func (w *Writer) item(it item) {
 	if w.err != nil {
 		return
 	}
-	if w.items++; w.items > 1 {
+	w.items++
+	if w.items > 1 {
 		w.markup(",")
 	}
 	w.err = w.json.Encode(it)

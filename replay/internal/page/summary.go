@@ -105,7 +105,8 @@ func zones(from, to time.Time) []zone {
 	for t := from.AddDate(-1, 0, 0); ; {
 		name, offset := t.Zone()
 		all = append(all, zone{at(t), offset, name})
-		if _, t = t.ZoneBounds(); t.IsZero() || t.After(to) {
+		_, t = t.ZoneBounds()
+		if t.IsZero() || t.After(to) {
 			return all
 		}
 	}

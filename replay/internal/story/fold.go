@@ -117,7 +117,8 @@ func (f *Folder) applyToDormant(e *events.Event) bool {
 	if e.Kind == events.RestartRequested {
 		return dormant
 	}
-	if delete(f.dormant, e.Instance); e.Kind == events.Dormant {
+	delete(f.dormant, e.Instance)
+	if e.Kind == events.Dormant {
 		f.dormant[e.Instance] = e.Run
 	}
 	return e.Kind == events.Dormant || dormant && e.Kind == events.StopRequested
@@ -151,7 +152,8 @@ func (f *Folder) applyToInstance(e *events.Event) {
 		}
 	}
 	if inst.open && (e.Kind == events.Reaped || e.Kind == events.SpawnFailed) {
-		if f.copies[key] = slices.DeleteFunc(f.copies[key], func(other *Instance) bool { return other == inst }); len(f.copies[key]) == 0 {
+		f.copies[key] = slices.DeleteFunc(f.copies[key], func(other *Instance) bool { return other == inst })
+		if len(f.copies[key]) == 0 {
 			delete(f.copies, key)
 		}
 		inst.open, inst.Gap = false, f.gapEnd >= inst.Seq

@@ -39,7 +39,8 @@ func (inst *Instance) Headline(zone *time.Location) string {
 		}
 		return name + " has no end on record"
 	case Stopped, ClosedByClient, Killed:
-		if verb = "was " + outcome.Words(); inst.Presumed() {
+		verb = "was " + outcome.Words()
+		if inst.Presumed() {
 			verb = "was presumably " + outcome.Words()
 		}
 	case HandshakeTimeout, HandshakeRefused:

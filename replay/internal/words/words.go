@@ -53,7 +53,8 @@ func ID[T ~string](id T) string { return string(id[:min(8, len(id))]) }
 
 // Server names a server with its scope, if it has one.
 func Server(scope, server string) string {
-	if server = cmp.Or(server, "(unnamed)"); scope == "" {
+	server = cmp.Or(server, "(unnamed)")
+	if scope == "" {
 		return server
 	}
 	return scope + "/" + server
@@ -110,7 +111,8 @@ func Request(r events.Request) string {
 func LastLines(raw string, n int) []string {
 	var lines []string
 	for line := range strings.Lines(text.Unstyled(raw)) {
-		if line = strings.TrimRight(line, " \t\r\n"); line != "" {
+		line = strings.TrimRight(line, " \t\r\n")
+		if line != "" {
 			lines = append(lines, line)
 		}
 	}

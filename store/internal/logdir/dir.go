@@ -148,7 +148,8 @@ func (d Dir) Prune(first uint64, budget int64) error {
 		if err != nil {
 			return err
 		}
-		if budget -= info.Size(); budget < 0 && len(firsts)-keep >= min(minArchives, ours) {
+		budget -= info.Size()
+		if budget < 0 && len(firsts)-keep >= min(minArchives, ours) {
 			break
 		}
 	}

@@ -65,8 +65,10 @@ func (l *Locker) Lock(ask <-chan struct{}, wanted func() bool) error {
 	if errors.Is(err, fs.ErrNotExist) && os.Mkdir(string(l.dir), 0o700) == nil { // it was deleted under us
 		lock, err = statedir.TryLock(path)
 	}
-	if done(); errors.Is(err, statedir.ErrLockHeld) {
-		if lock, err = l.wait(ask, wanted); errors.Is(err, fs.ErrNotExist) { // it was deleted meanwhile
+	done()
+	if errors.Is(err, statedir.ErrLockHeld) {
+		lock, err = l.wait(ask, wanted)
+		if errors.Is(err, fs.ErrNotExist) { // it was deleted meanwhile
 			return l.Lock(ask, wanted)
 		}
 	}

@@ -209,7 +209,8 @@ func (db *DB) node(id uint64, buf []byte) (node, error) {
 	size, ok := node(n).size()
 	span := (size + Size - 1) / Size
 	if ok && span > 1 && span == node(n).span() {
-		if n, err = db.read(id, span, n); err != nil {
+		n, err = db.read(id, span, n)
+		if err != nil {
 			return nil, err
 		}
 		size, ok = node(n).size() // a writer may have reused the page meanwhile

@@ -166,7 +166,8 @@ func (db *DB) freePages() ([]byte, error) {
 		return nil, Damage("the list of free pages is malformed")
 	}
 	if span > 1 {
-		if page, err = db.read(db.freelist, span, nil); err != nil {
+		page, err = db.read(db.freelist, span, nil)
+		if err != nil {
 			return nil, err
 		}
 	}

@@ -150,7 +150,8 @@ func (f *File) Records(from, to uint64, visit Visit) error {
 			return pages.Damagef("event %d fails its check", next)
 		}
 		next, prev = next+1, r.Sum
-		if visited = visit(r, &e); visited != nil || next > to {
+		visited = visit(r, &e)
+		if visited != nil || next > to {
 			return pages.ErrStop
 		}
 		return nil

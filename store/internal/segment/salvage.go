@@ -44,7 +44,8 @@ func (f *File) Salvage(hint Span) (*Salvaged, error) {
 	var head Head
 	if f != nil {
 		var err error
-		if head, err = r.carve(); err != nil {
+		head, err = r.carve()
+		if err != nil {
 			return nil, err
 		}
 	}

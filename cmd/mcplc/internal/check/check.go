@@ -117,7 +117,8 @@ func (c *Checker) try(ctx context.Context, target Target, protocol string) (tria
 	if err != nil {
 		return t, err
 	}
-	if t.read(history, exit); t.Lazy != nil && t.Lazy.Possible {
+	t.read(history, exit)
+	if t.Lazy != nil && t.Lazy.Possible {
 		t.Lazy.Start = t.Ready
 	}
 

@@ -118,7 +118,8 @@ type strayLines struct {
 func (s *strayLines) add(line string) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.count++; s.count == 1 {
+	s.count++
+	if s.count == 1 {
 		s.first = text.Clip(line, maxQuote)
 	}
 }

@@ -58,7 +58,8 @@ func (f *File) Wrap(w Wrapping) *Change {
 				r.edits, r.Reason = f.rewrapEdits(s, wrapper)
 			}
 		default:
-			if r.Reason = f.checkCommand(s); r.Reason == nil {
+			r.Reason = f.checkCommand(s)
+			if r.Reason == nil {
 				r.Outcome, r.wrapper = Wrapped, w.wrapper(s)
 				r.edits, r.Reason = f.wrapEdits(s, r.wrapper)
 			}
@@ -105,7 +106,8 @@ func (f *File) plan(decide func(*Result)) *Change {
 		}
 		*r = untouched(&f.Servers[i], f.Servers[i].Problem)
 		if r.Reason == nil && r.Server.Transport == Stdio {
-			if decide(r); r.Reason != nil {
+			decide(r)
+			if r.Reason != nil {
 				*r = untouched(r.Server, r.Reason)
 			}
 		}

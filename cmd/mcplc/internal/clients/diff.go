@@ -86,7 +86,8 @@ func unified(path, before string, edits []udiff.Edit) string {
 			if i >= len(removed) {
 				sign = "+"
 			}
-			if out.WriteString(sign + text); !strings.HasSuffix(text, "\n") {
+			out.WriteString(sign + text)
+			if !strings.HasSuffix(text, "\n") {
 				out.WriteString("\n\\ No newline at end of file\n")
 			}
 		}

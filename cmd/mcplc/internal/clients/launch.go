@@ -45,12 +45,14 @@ func (f *File) Resolve(s Server) (Launch, error) {
 	}
 	launch := Launch{Name: s.Name, Dir: cmp.Or(s.Project, f.project)}
 	e := expander{dialect: s.client.variables, folder: filepath.Dir(path)}
-	if e.workspace, err = filepath.Abs(launch.Dir); err != nil {
+	e.workspace, err = filepath.Abs(launch.Dir)
+	if err != nil {
 		return Launch{}, err
 	}
 	if mcplc, _ := s.Wrapper(); mcplc != "" {
 		own := e // the server can be tried without it
-		if mcplc = own.expand(mcplc); own.err == nil {
+		mcplc = own.expand(mcplc)
+		if own.err == nil {
 			launch.Mcplc = mcplc
 		}
 	}
@@ -62,7 +64,8 @@ func (f *File) Resolve(s Server) (Launch, error) {
 		launch.Dir = below(e.workspace, e.expand(dir))
 	}
 	if envFile := e.expand(s.entry.Get("envFile").Scalar()); envFile != "" && e.err == nil {
-		if launch.Env, err = readEnvFile(below(e.workspace, envFile)); err != nil {
+		launch.Env, err = readEnvFile(below(e.workspace, envFile))
+		if err != nil {
 			return Launch{}, err
 		}
 	}

@@ -68,7 +68,8 @@ func (f *File) findServers(known []client, owner *client) {
 		}
 	}
 	visit(f.doc.Root, nil)
-	if f.noTopKey = f.hasServersAtRoot(owner); f.noTopKey {
+	f.noTopKey = f.hasServersAtRoot(owner)
+	if f.noTopKey {
 		f.Servers, f.Indirect = nil, nil
 		f.readEntries(&layout{}, f.doc.Root, nil, cmp.Or(owner, clientNamed(known, "")))
 	}
@@ -115,7 +116,8 @@ func (l *layout) match(keys []string) (begins, whole bool) {
 	rest := l.keys
 	for _, key := range keys {
 		var want string
-		if want, rest, _ = strings.Cut(rest, "/"); want == "" || want != "*" && want != key {
+		want, rest, _ = strings.Cut(rest, "/")
+		if want == "" || want != "*" && want != key {
 			return false, false
 		}
 	}

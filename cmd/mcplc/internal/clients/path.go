@@ -46,7 +46,8 @@ func (l Launch) Find(command string) (string, error) {
 		return "", err
 	}
 	if filepath.Base(command) != command && !filepath.IsAbs(command) {
-		if command, err = filepath.Abs(filepath.Join(l.Dir, command)); err != nil {
+		command, err = filepath.Abs(filepath.Join(l.Dir, command))
+		if err != nil {
 			return "", err
 		}
 	}
@@ -80,7 +81,8 @@ func (s *Server) ShortPath(l Launch, command string) (problem, fix string) {
 	}
 	there, lacking := here, ""
 	if filepath.Base(command) == command {
-		if there = l.search(desktopPath, command); there == "" {
+		there = l.search(desktopPath, command)
+		if there == "" {
 			there, lacking, fix = here, command, "give its full path, "+here
 		}
 	}

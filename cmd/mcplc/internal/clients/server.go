@@ -47,7 +47,8 @@ func readServer(name string, entry *syntax.Node) Server {
 	if nested := entry.Get("transport"); entry.Get("command") == nil && nested.Is(syntax.Map) {
 		entry = nested
 	}
-	switch s.commandMap = entry; {
+	s.commandMap = entry
+	switch {
 	case entry.Get("command").Is(syntax.Map):
 		s.commandMap, s.commandKey = entry.Get("command"), "path"
 	case entry.Get("command") == nil && entry.Get("cmd") != nil:

@@ -38,7 +38,8 @@ type Show struct {
 
 // Run performs it, and cleans up also if ctx ends first.
 func (s Show) Run(ctx context.Context) (err error) {
-	if s.dir, err = os.MkdirTemp("", "mcplc-demo-"); err != nil {
+	s.dir, err = os.MkdirTemp("", "mcplc-demo-")
+	if err != nil {
 		return err
 	}
 	defer func() {
@@ -160,7 +161,8 @@ func (s Show) printLog(ctx context.Context) error {
 	return s.indented(func(w io.Writer) error {
 		crashed := false
 		return reader.Scan(ctx, 1, func(e *events.Event) error {
-			if crashed = crashed || e.Kind == events.RunCrashed; crashed {
+			crashed = crashed || e.Kind == events.RunCrashed
+			if crashed {
 				fmt.Fprintln(w, replay.Line(e, time.Local))
 			}
 			return nil

@@ -111,7 +111,8 @@ func (r *Report) lookAtFile(path string) (entries []entry) {
 const guardIt = "start its client with 'mcplc guard -- CLIENT'"
 
 func (r *Report) lookAtEntry(e entry, launch clients.Launch, unresolved error) {
-	switch r.Servers++; {
+	r.Servers++
+	switch {
 	case e.Wrapped:
 		r.Wrapped++
 	case e.NoWrap != nil:

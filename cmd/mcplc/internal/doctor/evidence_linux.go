@@ -35,7 +35,8 @@ func abandoned(leader int, members platform.Members) (evidence string, _ error) 
 	held := map[int][]sys.SocketInode{}
 	for _, m := range members {
 		var err error
-		if held[m.PID], err = sys.SocketsOf(m.PID); err != nil {
+		held[m.PID], err = sys.SocketsOf(m.PID)
+		if err != nil {
 			return "", fmt.Errorf("its sockets cannot be read: %w", err)
 		}
 	}
@@ -97,18 +98,21 @@ func readStream(pid, fd int, known map[sys.SocketInode]sys.Socket) (s stream, _ 
 	var st unix.Stat_t
 	var fs unix.Statfs_t
 	s.name, err = os.Readlink(path)
-	if err = errors.Join(err, unix.Fstat(pinned, &st), unix.Fstatfs(pinned, &fs)); err != nil {
+	err = errors.Join(err, unix.Fstat(pinned, &st), unix.Fstatfs(pinned, &fs))
+	if err != nil {
 		return s, fmt.Errorf("cannot be looked at: %w", err)
 	}
 	switch fs.Type {
 	case unix.SOCKFS_MAGIC:
 		socket := known[sys.SocketInode(st.Ino)]
-		if s.closed, s.peer = socket.Abandoned, socket.Peer; !s.closed && s.peer == 0 {
+		s.closed, s.peer = socket.Abandoned, socket.Peer
+		if !s.closed && s.peer == 0 {
 			return s, errors.New("is a socket whose other end cannot be seen from here")
 		}
 		return s, nil
 	case unix.PIPEFS_MAGIC:
-		if s.closed, err = pipeClosed(link, path, fd == 1); err != nil {
+		s.closed, err = pipeClosed(link, path, fd == 1)
+		if err != nil {
 			return s, fmt.Errorf("cannot be looked at: %w", err)
 		}
 		return s, nil

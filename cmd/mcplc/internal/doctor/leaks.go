@@ -28,7 +28,8 @@ func findLeaks(commands []serverCommand) (trees []leakTree, _ error) {
 	}
 	all, matched := map[int]platform.Info{}, map[int][]int{}
 	for _, p := range census.All() {
-		if all[p.PID] = p; p.Ended || !ours(p.PID) {
+		all[p.PID] = p
+		if p.Ended || !ours(p.PID) {
 			continue
 		}
 		args := table.Program(p.PID).Args
@@ -40,7 +41,8 @@ func findLeaks(commands []serverCommand) (trees []leakTree, _ error) {
 	}
 	below := func(p platform.Info) bool {
 		for range len(all) { // readings from different instants could form a loop
-			if p = all[p.PPID]; p.PID == 0 || matched[p.PID] != nil {
+			p = all[p.PPID]
+			if p.PID == 0 || matched[p.PID] != nil {
 				break
 			}
 		}

@@ -131,7 +131,8 @@ func (r *Report) noteSavings(entries []entry, used []usage) {
 		}
 		f := e.finding(Npx, "npx stays in memory as long as the server, only to wait for it",
 			"make its own program the command, and update it yourself, after: "+text.Command("npm", "install", "-g", pkg))
-		if f.Memory = used[i].npx; f.Memory > 0 {
+		f.Memory = used[i].npx
+		if f.Memory > 0 {
 			f.Message += "; dropping it would save " + size(f.Memory)
 		}
 		r.note(f)

@@ -129,7 +129,8 @@ func (j *job) pass(sig os.Signal, host int, idle bool) bool {
 		within = sameContinue
 	}
 	since := time.Now().Add(-within)
-	if j.catchUp(); j.seen[sig].Before(since) {
+	j.catchUp()
+	if j.seen[sig].Before(since) {
 		time.Sleep(sendLag)
 		j.catchUp()
 	}

@@ -104,7 +104,8 @@ func (s *signals) starting() context.Context {
 	s.do(func() {
 		s.idle = false
 		s.callOff()
-		if s.callOff = cancel; len(s.heard) > 0 {
+		s.callOff = cancel
+		if len(s.heard) > 0 {
 			cancel()
 		}
 		for more := true; more; {
@@ -133,7 +134,8 @@ func (s *signals) dismissed(code *int, died events.Signal) (reason string) {
 	status := wrapper.ExitStatus(code, died)
 	s.do(func() {
 		defer clear(s.heard)
-		if s.host = 0; died == "SIGPIPE" {
+		s.host = 0
+		if died == "SIGPIPE" {
 			reason = "the reader of its output was gone"
 		}
 		// One sent to the whole job may have ended the host before it came through here.

@@ -68,7 +68,8 @@ func ListLog(ctx context.Context, path string, o LogOptions, out *LogPrinter) er
 				return err
 			}
 		}
-		if caughtUp = caughtUp || e.Seq >= l.last; caughtUp {
+		caughtUp = caughtUp || e.Seq >= l.last
+		if caughtUp {
 			return out.flush()
 		}
 		return nil
@@ -112,10 +113,12 @@ func (l *listing) open(ctx context.Context, path string) (exists bool, err error
 	if err != nil {
 		return false, err
 	}
-	if l.last, err = l.reader.Last(); err != nil {
+	l.last, err = l.reader.Last()
+	if err != nil {
 		return false, err
 	}
-	if l.origin, err = l.reader.Begins(); l.origin.Seq == 0 {
+	l.origin, err = l.reader.Begins()
+	if l.origin.Seq == 0 {
 		l.origin.Seq = l.last + 1 // a file holds no event just after a rotation
 	}
 	return true, err
@@ -132,7 +135,8 @@ func (l *listing) keepDamage(err error) error {
 
 // start checks the options against the log and returns the first seq to look at.
 func (l *listing) start(ctx context.Context) (from uint64, err error) {
-	if from, err = l.checkRange(); err != nil {
+	from, err = l.checkRange()
+	if err != nil {
 		return 0, err
 	}
 	if err := l.checkNames(ctx); err != nil {
@@ -142,7 +146,8 @@ func (l *listing) start(ctx context.Context) (from uint64, err error) {
 		l.Warn(err.Error() + " (following all the same)")
 	}
 	if l.Tail != nil {
-		if from, err = l.tail(ctx, from); err != nil {
+		from, err = l.tail(ctx, from)
+		if err != nil {
 			return 0, err
 		}
 	}
@@ -184,7 +189,8 @@ func (l *listing) tail(ctx context.Context, from uint64) (uint64, error) {
 	var seqs []uint64
 	err = l.reader.Scan(ctx, from, func(e *events.Event) error {
 		if m.match(e) && e.Seq <= l.last {
-			if seqs = append(seqs, e.Seq); uint64(len(seqs)) > n {
+			seqs = append(seqs, e.Seq)
+			if uint64(len(seqs)) > n {
 				seqs = seqs[1:]
 			}
 		}
@@ -214,7 +220,8 @@ func (l *listing) matcher(ctx context.Context, from uint64) (*matcher, error) {
 
 func (l *listing) ledgersBefore(ctx context.Context, seq uint64) (_ projector.View, err error) {
 	var ledgers projector.Ledgers
-	if seq = max(seq, l.origin.Seq); seq > 1 {
+	seq = max(seq, l.origin.Seq)
+	if seq > 1 {
 		err = l.keepDamage(l.reader.Load(ctx, &ledgers, seq-1))
 	}
 	return ledgers.View(), err

@@ -144,7 +144,8 @@ func (l *listing) checkNames(ctx context.Context) error {
 // see reports whether the event was the first with one of the filter's names.
 func (c *seenNames) see(e *events.Event) bool {
 	before := len(c.servers) + len(c.kinds)
-	if c.kinds[e.Kind] = true; e.Server != "" && (len(c.Servers) > 0 || c.Scope != nil) {
+	c.kinds[e.Kind] = true
+	if e.Server != "" && (len(c.Servers) > 0 || c.Scope != nil) {
 		c.servers[[2]string{e.Scope, e.Server}] = true
 	}
 	c.runs.see(string(e.Run), c.Run)

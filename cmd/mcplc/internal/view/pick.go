@@ -95,7 +95,8 @@ func Narrow(status engine.Status, f engine.Filter) engine.Status {
 func Hint(command string, f engine.Filter) string {
 	words, scope := []string{"mcplc", command}, ""
 	if f.Scope != nil {
-		if scope = *f.Scope; scope == "" {
+		scope = *f.Scope
+		if scope == "" {
 			words = append(words, "--scope=")
 		}
 	}

@@ -81,7 +81,8 @@ func (v *Stderr) choose(files map[events.InstanceID]stderrlog.Parts) error {
 			continue // its note may be on its way
 		}
 		in := &instance{scope: note.Scope, server: note.Server}
-		switch v.known[id] = in; {
+		v.known[id] = in
+		switch {
 		case v.Scope != nil && *v.Scope != in.scope:
 		case in.server == v.Word || in.scope != "" && in.scope+"/"+in.server == v.Word:
 			in.reader, v.byName = v.Dir.NewReader(id), true

@@ -52,7 +52,8 @@ func ParseEnd(text string, now time.Time) (time.Time, error) {
 // ParseRange reads the values of --since and --until. An empty one gives the zero time.
 func ParseRange(since, until string, now time.Time) (from, to time.Time, err error) {
 	if since != "" {
-		if from, err = ParseTime(since, now); err != nil {
+		from, err = ParseTime(since, now)
+		if err != nil {
 			return from, to, fmt.Errorf("--since: %w", err)
 		}
 	}

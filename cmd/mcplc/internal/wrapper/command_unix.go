@@ -23,7 +23,8 @@ func AsClientsRun(words []string) []string {
 		path = "./" + path
 		words[0] = path
 	case !hasPath && !strings.Contains(words[0], "/"):
-		if path = inDefaultPath(words[0]); path == "" {
+		path = inDefaultPath(words[0])
+		if path == "" {
 			return words
 		}
 		words[0] = path

@@ -61,7 +61,8 @@ type host struct {
 
 func (l *Launcher) open(ctx context.Context, h *host, opts engine.Options) (err error) {
 	if h.Engine == nil {
-		if h.Engine, err = engine.Open(ctx, opts); err == nil && l.Lasting {
+		h.Engine, err = engine.Open(ctx, opts)
+		if err == nil && l.Lasting {
 			h.standby, err = h.Standby(l.Spec, l.Restart)
 		}
 	}
@@ -81,7 +82,8 @@ func (l *Launcher) Lazily(c *session.Config) {
 		return
 	}
 	var eager bool
-	if c.Why, eager = known.MustStart(); !eager {
+	c.Why, eager = known.MustStart()
+	if !eager {
 		c.Catalogue = known
 	}
 	// Open also checks that nobody else can write the directory that the answers come from.

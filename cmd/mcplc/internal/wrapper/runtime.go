@@ -33,7 +33,8 @@ func shrinkSoon() { time.AfterFunc(time.Second, debug.FreeOSMemory) }
 var shrinkIfLarge = sync.OnceFunc(func() {
 	const large = 2 << 20
 	allocated := []metrics.Sample{{Name: "/gc/heap/allocs:bytes"}} // ReadMemStats would itself cost 450 KiB
-	if metrics.Read(allocated); allocated[0].Value.Uint64() > large {
+	metrics.Read(allocated)
+	if allocated[0].Value.Uint64() > large {
 		shrinkSoon()
 	}
 })

@@ -36,7 +36,8 @@ func Replace(path string, before, after Content, backups string) (backup string,
 		if _, err := io.Copy(temp, after.Reader()); err != nil {
 			return err
 		}
-		if backup, err = backUp(backups, target, before.Reader()); err != nil {
+		backup, err = backUp(backups, target, before.Reader())
+		if err != nil {
 			return fmt.Errorf("cannot keep a backup: %w", err)
 		}
 		// Clients take no lock, so compare the file last, once the slow sync is done.

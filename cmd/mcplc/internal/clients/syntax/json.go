@@ -43,7 +43,8 @@ func (r *jsonReader) value(keep Keep, depth int) (node Node, err error) {
 	node.Start = r.at
 	switch c := r.peek(); {
 	case c != '{' && c != '[':
-		if node.Kind, node.Text, err = r.scalar(); err == nil && r.onValue != nil && node.Is(String, Number) {
+		node.Kind, node.Text, err = r.scalar()
+		if err == nil && r.onValue != nil && node.Is(String, Number) {
 			r.onValue(node.Start, r.at)
 		}
 	case depth > maxDepth:
@@ -112,7 +113,8 @@ func (r *jsonReader) elements(closing byte, read func() error) error {
 		r.at++ // the bracket or a comma
 		err := r.skipSpace()
 		if err == nil && r.peek() != closing {
-			if err = read(); err == nil {
+			err = read()
+			if err == nil {
 				err = r.skipSpace()
 			}
 		}
@@ -130,10 +132,12 @@ func (r *jsonReader) elements(closing byte, read func() error) error {
 
 // key reads up to the first character of the key's value.
 func (r *jsonReader) key() (key jsonKey, err error) {
-	if key.start = r.at; r.peek() != '"' {
+	key.start = r.at
+	if r.peek() != '"' {
 		return key, r.unexpected("expected a key in double quotes")
 	}
-	if _, key.name, err = r.scalar(); err != nil {
+	_, key.name, err = r.scalar()
+	if err != nil {
 		return key, err
 	}
 	if err := r.skipSpace(); err != nil {
@@ -189,7 +193,8 @@ func unquote(source string) (string, bool) {
 // skipSpace passes over white space and comments.
 func (r *jsonReader) skipSpace() error {
 	for {
-		switch r.at = skip(r.text, r.at, whitespace); {
+		r.at = skip(r.text, r.at, whitespace)
+		switch {
 		case strings.HasPrefix(r.text[r.at:], "//"):
 			r.at = lineEnd(r.text, r.at)
 		case strings.HasPrefix(r.text[r.at:], "/*"):

@@ -74,7 +74,8 @@ func (r *tomlReader) descend(at tomlPlace, expr *unstable.Node) (tomlPlace, Memb
 		if parts.IsLast() {
 			break
 		}
-		if at = (tomlPlace{r.child(at.table, last, Map), at.depth + 1}); at.depth > maxDepth {
+		at = (tomlPlace{r.child(at.table, last, Map), at.depth + 1})
+		if at.depth > maxDepth {
 			return at, last, tooDeep(r.text, last.nameStart)
 		}
 		if items := at.table.Items; len(items) > 0 {
