@@ -105,7 +105,7 @@ func (s *Server) withHost(x lifecycle.RecordExit) lifecycle.RecordExit {
 	}
 	s.host.finished.Store(x.Signal == "" && (x.Code == nil || *x.Code == 0))
 	if s.host.Dismissed != nil {
-		x.Dismissal = s.host.Dismissed(x.Code, x.Signal)
+		x.AskedToEnd = s.host.Dismissed(x.Code, x.Signal)
 	}
 	return x
 }

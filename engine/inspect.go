@@ -161,7 +161,7 @@ func (in entry) status(sys system) (_ InstanceStatus, err error) {
 		s.State = projector.Orphaned
 	}
 	if in.State == projector.Shared {
-		s.Abandoned = err == nil && in.forsaken(sys, s.Processes)
+		s.Abandoned = err == nil && in.noKeeperOrUsers(sys, s.Processes)
 	}
 	return s, err
 }
@@ -314,12 +314,12 @@ func (r *Reaping) note(step events.Event) {
 	switch step.Kind {
 	case events.KillSent:
 		r.Signal = step.Signal
-		told := map[events.Identity]bool{}
+		listed := map[events.Identity]bool{}
 		for _, p := range r.Processes {
-			told[p.Identity] = true
+			listed[p.Identity] = true
 		}
 		for _, p := range step.Processes {
-			if !told[p.Identity] {
+			if !listed[p.Identity] {
 				r.Processes = append(r.Processes, p)
 			}
 		}

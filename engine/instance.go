@@ -106,8 +106,8 @@ func (l *loop) step(in lifecycle.Input) {
 	var effects []lifecycle.Effect
 	l.frames.Pause(func(use frames.Usage) {
 		if _, ok := in.(lifecycle.Tick); ok {
-			if l.prober != nil && !use.Owing.IsZero() {
-				use.Owing = slices.MaxFunc([]time.Time{use.Owing, l.prober.silentSince()}, time.Time.Compare)
+			if l.prober != nil && !use.UnansweredSince.IsZero() {
+				use.UnansweredSince = slices.MaxFunc([]time.Time{use.UnansweredSince, l.prober.silentSince()}, time.Time.Compare)
 			}
 			in = lifecycle.Tick(use)
 		}
@@ -210,7 +210,7 @@ func (l *loop) recordExit(x lifecycle.RecordExit) {
 		if verdict.Failure != "" {
 			l.coolDown(emit, verdict.Failure)
 		} else if verdict.Retry {
-			l.giveWay()
+			l.waitForOldCopies()
 		}
 	})
 	close(l.leaderGone)
@@ -277,7 +277,7 @@ func (l *loop) climb(c lifecycle.Climb) {
 		_ = l.eng.log.View(look, func() { // if it cannot be read, a second SIGTERM is the lesser harm
 			// A signal is recorded after it is sent, so an exit may be the first news of one.
 			if in, _ := l.eng.ledgers.Instance(l.id); l.signalledByOther.Load() || crashed && in.Cause != "" && l.host == nil {
-				l.tree.Told()
+				l.tree.MarkSignalled()
 			}
 		})
 	}

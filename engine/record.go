@@ -266,8 +266,8 @@ func (l *launch) keepStderr() {
 	})
 }
 
-// told is what the log has of the server's connection.
-type told struct {
+// loggedHealth is what the log has of the server's connection.
+type loggedHealth struct {
 	sync.Mutex
 	handshake events.Handshake
 	overdue   []events.Request
@@ -279,22 +279,22 @@ type told struct {
 // whether the handshake stands refused. Once the end has begun, running is false: what the
 // client was waiting for then stays on record as it was.
 func (s *Server) observe(running bool) (refused bool) {
-	s.told.Lock()
-	defer s.told.Unlock()
-	now, was := s.frames.TakeHealth(), s.told.handshake
+	s.logged.Lock()
+	defer s.logged.Unlock()
+	now, was := s.frames.TakeHealth(), s.logged.handshake
 	if now.Handshake == "" && was != "" {
 		now.Handshake = events.HandshakeDone
 	}
 	if now.Handshake != was && (running || was == "" && now.Handshake == events.HandshakeRefused) {
-		s.told.handshake = now.Handshake
+		s.logged.handshake = now.Handshake
 		s.record(events.Event{Kind: events.HandshakeChanged, Handshake: now.Handshake, Reason: s.excerpt(now.Refusal)})
 	}
-	if s.told.unready && s.told.handshake == events.HandshakeDone {
-		s.told.unready = false
+	if s.logged.unready && s.logged.handshake == events.HandshakeDone {
+		s.logged.unready = false
 		s.record(events.Event{Kind: events.Ready, Duration: time.Since(s.born)})
 	}
-	if running && !slices.Equal(now.Overdue, s.told.overdue) {
-		s.told.overdue = now.Overdue
+	if running && !slices.Equal(now.Overdue, s.logged.overdue) {
+		s.logged.overdue = now.Overdue
 		s.record(events.Event{Kind: events.CallsOverdue, Requests: now.Overdue})
 	}
 	if len(now.Cancelled) > 0 {
@@ -318,9 +318,9 @@ func (s *Server) recordObserved(e events.Event) {
 		s.record(e)
 		return
 	}
-	s.told.Lock()
-	defer s.told.Unlock()
-	s.told.unready = true
+	s.logged.Lock()
+	defer s.logged.Unlock()
+	s.logged.unready = true
 }
 
 // refusalPause keeps a caller that retries in a loop from filling the log.

@@ -426,8 +426,8 @@ func removeRemains(sys system, id events.InstanceID, cleanup events.Cleanup, cut
 // A closed instance that has left a back end running for its users is in the shared
 // ledger. Its keeper stays to end it, and only if that is gone does it fall to a reap.
 
-// unwatched reports whether a shared back end has no keeper that will end it.
-func (in entry) unwatched(sys system) bool {
+// noKeeper reports whether a shared back end has no keeper that will end it.
+func (in entry) noKeeper(sys system) bool {
 	if in.owner == Foreign {
 		return false
 	} else if !in.run.Place.SamePIDs(sys.place()) {
@@ -437,15 +437,15 @@ func (in entry) unwatched(sys system) bool {
 	return err != nil || keeper.Ended
 }
 
-// forsaken reports whether these processes of a shared back end have neither keeper nor user.
-func (in entry) forsaken(sys system, processes []events.Process) bool {
-	return in.unwatched(sys) && !slices.ContainsFunc(processes, func(p events.Process) bool { return p.Spared == events.SparedShared })
+// noKeeperOrUsers reports whether these processes of a shared back end have neither keeper nor user.
+func (in entry) noKeeperOrUsers(sys system, processes []events.Process) bool {
+	return in.noKeeper(sys) && !slices.ContainsFunc(processes, func(p events.Process) bool { return p.Spared == events.SparedShared })
 }
 
 // unused lists the shared back ends that a reap is to end.
 func (r *listing) unused(sys system, filter Filter) (found []entry) {
 	for _, in := range r.shared {
-		if filter.matches(in.Scope, in.Server) && in.unwatched(sys) {
+		if filter.matches(in.Scope, in.Server) && in.noKeeper(sys) {
 			status, _ := in.status(sys) // what cannot be read is not abandoned
 			in.unused = status.Abandoned
 			if in.unused {
@@ -577,7 +577,7 @@ func (e *Engine) Forget(ctx context.Context, id events.InstanceID) (Reaping, err
 }
 
 func (in entry) forgettable(sys system) bool {
-	return in.State == projector.Stuck || in.owner == Foreign || in.State == projector.Shared && in.unwatched(sys)
+	return in.State == projector.Stuck || in.owner == Foreign || in.State == projector.Shared && in.noKeeper(sys)
 }
 
 // dropStuck forgets what is known outside the log of an instance that has been closed.

@@ -146,7 +146,7 @@ func (r *reaper) stopOthers(ctx context.Context, req StopRequest) (Reaping, erro
 	tree := treeOf(r.eng.sys, r.run, r.Instance)
 	tree.WakeKeeper()
 	if r.result.Signal != "" {
-		tree.Told()
+		tree.MarkSignalled()
 	}
 	closing := tree.End(ctx, false, r.record)
 	closing = removeRemains(r.eng.sys, r.ID, r.Cleanup, r.result.Signal != "", closing, r.record)

@@ -66,7 +66,7 @@ type Server struct {
 	handedOut atomic.Bool                      // Spawn has returned it
 	sampled   atomic.Pointer[[]events.Process] // the tree's members at its last sample
 
-	told told
+	logged loggedHealth
 
 	queued chan struct{} // holds a token after a send
 	mu     sync.Mutex

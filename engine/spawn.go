@@ -411,8 +411,8 @@ func (s *Server) ending() (ids []events.InstanceID) {
 
 func (s *Server) overlapped() bool { return len(s.ending()) > 0 }
 
-// giveWay has the engine's next spawn wait for those.
-func (s *Server) giveWay() {
+// waitForOldCopies delays the next spawn until the earlier copies that are ending have ended.
+func (s *Server) waitForOldCopies() {
 	ending := s.ending()
 	s.eng.mu.Lock()
 	defer s.eng.mu.Unlock()

@@ -12,7 +12,7 @@ const (
 	LongWait = 10 * time.Second
 	// A call that still waits is overdue later, since many are slow.
 	overdueAfter = 30 * time.Second
-	maxTold      = 8
+	maxReported  = 8
 )
 
 // Health is what has gone wrong on a connection.
@@ -37,17 +37,17 @@ func (t *Tracker) TakeHealth() Health {
 	h := t.health
 	t.health.Cancelled = nil
 	// Without a request it may be no JSON-RPC connection at all.
-	if stray := t.received.stray; stray != "" && !t.strayTold && (t.replied || !t.lastRequest.IsZero()) {
-		h.Stray, t.strayTold = stray, true
+	if stray := t.received.stray; stray != "" && !t.strayReported && (t.replied || !t.lastRequest.IsZero()) {
+		h.Stray, t.strayReported = stray, true
 	}
-	owing := t.owing()
+	unanswered := t.unansweredSince()
 	for _, c := range t.calls {
 		switch waited := time.Since(c.since); {
 		case c.Method == MethodInitialize || c.Method == MethodDiscover && !t.greeted:
 			if waited >= LongWait && h.Handshake == "" {
 				h.Handshake = events.HandshakeOverdue
 			}
-		case c.matters() && waited >= overdueAfter && !owing.IsZero() && time.Since(owing) >= overdueAfter && len(h.Overdue) < maxTold:
+		case c.matters() && waited >= overdueAfter && !unanswered.IsZero() && time.Since(unanswered) >= overdueAfter && len(h.Overdue) < maxReported:
 			h.Overdue = append(h.Overdue, c.event())
 		}
 	}
@@ -87,7 +87,7 @@ func (t *Tracker) noteCancel(id ID) {
 	case i < 0 || t.calls[i].Probe() || time.Since(t.calls[i].since) < LongWait:
 	case t.calls[i].Method == MethodInitialize:
 		t.health.Handshake = events.HandshakeOverdue
-	case len(t.health.Cancelled) < maxTold && !slices.ContainsFunc(t.asked, request.matters):
+	case len(t.health.Cancelled) < maxReported && !slices.ContainsFunc(t.asked, request.matters):
 		t.health.Cancelled = append(t.health.Cancelled, t.calls[i].event())
 	}
 }

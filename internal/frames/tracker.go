@@ -19,28 +19,28 @@ type Tracker struct {
 	sent, received direction
 	ready          chan struct{}
 
-	mu          sync.Mutex
-	replied     bool
-	calls       requests      // the client's
-	asked       requests      // the server's
-	partial     bool          // a frame to the server is half written
-	holds       int           // see Hold
-	quiet       chan struct{} // nil unless somebody waits for it
-	activity    time.Time
-	lastRequest time.Time
-	work        work
-	roots       roots
-	health      Health
-	givenUp     bool
-	strayTold   bool
-	used        bool
-	served      bool
-	greeted     bool
-	legacy      bool // the server has agreed to a handshake
-	refusing    bool
-	draining    bool // it refuses only requests
-	torn        bool // what it refused last ended in the middle of a line
-	cause       events.Cause
+	mu            sync.Mutex
+	replied       bool
+	calls         requests      // the client's
+	asked         requests      // the server's
+	partial       bool          // a frame to the server is half written
+	holds         int           // see Hold
+	quiet         chan struct{} // nil unless somebody waits for it
+	activity      time.Time
+	lastRequest   time.Time
+	work          work
+	roots         roots
+	health        Health
+	givenUp       bool
+	strayReported bool
+	used          bool
+	served        bool
+	greeted       bool
+	legacy        bool // the server has agreed to a handshake
+	refusing      bool
+	draining      bool // it refuses only requests
+	torn          bool // what it refused last ended in the middle of a line
+	cause         events.Cause
 }
 
 // Tracked is a server's stdin as the engine hands it out. It gives the module's own
@@ -125,16 +125,18 @@ type Usage struct {
 	Waiting bool
 	// LastWork is when it last told of work, once it has had a call.
 	LastUse, LastRequest, LastWork time.Time
-	// Owing is since when it has owed an answer. It is zero if it owes none, or the delay is
+	// UnansweredSince is since when it has owed an answer. It is zero if it owes none, or the delay is
 	// the client's or the person's.
-	Owing time.Time
+	UnansweredSince time.Time
 }
 
 // Pause calls decide with the usage, and holds off [Tracker.Sent] and [Tracker.Touch] meanwhile.
 func (t *Tracker) Pause(decide func(Usage)) {
 	t.sent.Lock()
 	defer t.sent.Unlock()
-	decide(read(t, func() Usage { return Usage{t.busy(), t.waiting(), t.activity, t.lastRequest, t.work.said, t.owing()} }))
+	decide(read(t, func() Usage {
+		return Usage{t.busy(), t.waiting(), t.activity, t.lastRequest, t.work.said, t.unansweredSince()}
+	}))
 }
 
 // Refuse takes no more bytes, or only no new requests, for a server whose end has begun.

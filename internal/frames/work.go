@@ -67,8 +67,8 @@ func (r request) matters() bool { return !r.Probe() }
 // pageLimit is how long the person is taken to be on a page. A server need not say when they are done.
 const pageLimit = time.Hour
 
-// owing returns [Usage.Owing].
-func (t *Tracker) owing() time.Time {
+// unansweredSince returns [Usage.UnansweredSince].
+func (t *Tracker) unansweredSince() time.Time {
 	oldest := slices.IndexFunc(t.calls, request.matters)
 	if oldest < 0 || slices.ContainsFunc(t.asked, request.matters) || t.work.open[page] && time.Since(t.work.opened) < pageLimit {
 		return time.Time{}

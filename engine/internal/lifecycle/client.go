@@ -24,8 +24,8 @@ type client struct {
 	heldAt time.Time
 }
 
-// dismissal reports whether a status is one that a client's signal leads to.
-func dismissal(status LeaderExited, replied bool) bool {
+// killedByClient reports whether a status is one that a client's signal leads to.
+func killedByClient(status LeaderExited, replied bool) bool {
 	if status.Code == nil {
 		return slices.Contains([]events.Signal{events.SIGHUP, events.SIGINT, events.SIGTERM, events.SIGKILL}, status.Signal)
 	}
@@ -36,7 +36,7 @@ func dismissal(status LeaderExited, replied bool) bool {
 // A clean exit after a call is no failure either way, and its successor should not wait.
 func (m *machine) hold(status LeaderExited) bool {
 	if !m.Limits.Wrapped || m.Phase != Running || m.client.left || m.outputEnded ||
-		!dismissal(status, !m.replied.IsZero()) || status.Used && status.Code != nil && *status.Code == 0 {
+		!killedByClient(status, !m.replied.IsZero()) || status.Used && status.Code != nil && *status.Code == 0 {
 		return false
 	}
 	m.Phase, m.deadline, m.client.held, m.client.heldAt = Checking, m.now.Add(leaveWait), &status, m.now

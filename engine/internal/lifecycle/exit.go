@@ -20,10 +20,10 @@ type RecordExit struct {
 	// The engine sets these once it has read the leader's output: Served if it has answered
 	// a call, and Overlapped if it never replied while an earlier copy was ending.
 	Served, Overlapped bool
-	// Host is set for a gateway or client, which may finish when it likes. Dismissal says
+	// Host is set for a gateway or client, which may finish when it likes. AskedToEnd says
 	// how it was asked to, if only its caller knows.
-	Host      bool
-	Dismissal string
+	Host       bool
+	AskedToEnd string
 
 	stop                             Stop
 	stopped, stdinClosed, clientLeft bool
@@ -65,12 +65,12 @@ func (x RecordExit) Judge(exited events.Event, logged events.Cause) Verdict {
 	case v.Cause.Failure():
 		v.Failure = cmp.Or(x.stop.Reason, string(v.Cause))
 	case v.Cause != "":
-	case x.Dismissal != "":
-		v.Cause, v.Unrecorded = events.CauseRequested, x.Dismissal
+	case x.AskedToEnd != "":
+		v.Cause, v.Unrecorded = events.CauseRequested, x.AskedToEnd
 	case x.Host && x.Code != nil && *x.Code == 0:
 	case x.stdinClosed && x.Code != nil && *x.Code == 0:
 		v.Cause, v.Unrecorded = events.CauseClientClosed, "stdin was closed"
-	case x.clientLeft && dismissal(x.LeaderExited, x.Replied) && !x.cutDown(exited):
+	case x.clientLeft && killedByClient(x.LeaderExited, x.Replied) && !x.cutDown(exited):
 		v.Cause, v.Unrecorded = events.CauseClientClosed, "it was ended as the client left"
 	case x.Served && x.Code != nil && *x.Code == 0 && !x.stop.Cause.Failure():
 	case x.Overlapped:

@@ -82,11 +82,11 @@ func (m *machine) hung(use Tick) (hung bool, next time.Time) {
 	switch {
 	case half == 0 || m.replied.IsZero() || m.stdinClosed:
 		return false, time.Time{}
-	case use.Owing.IsZero():
+	case use.UnansweredSince.IsZero():
 		return false, m.now.Add(half)
-	case m.now.Sub(use.Owing) < half:
-		return false, use.Owing.Add(half)
-	case !m.probed.After(use.Owing):
+	case m.now.Sub(use.UnansweredSince) < half:
+		return false, use.UnansweredSince.Add(half)
+	case !m.probed.After(use.UnansweredSince):
 		m.probed = m.now
 		m.do(Probe)
 	}

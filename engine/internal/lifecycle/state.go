@@ -78,8 +78,8 @@ type (
 	Tick struct {
 		Busy, Waiting                  bool
 		LastUse, LastRequest, LastWork time.Time
-		// Owing is since when it has both owed an answer and been silent, or zero.
-		Owing time.Time
+		// UnansweredSince is since when it has both owed an answer and been silent, or zero.
+		UnansweredSince time.Time
 	}
 	// Measured says how much memory the tree uses.
 	Measured struct{ Memory uint64 }

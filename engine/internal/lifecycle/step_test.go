@@ -207,17 +207,17 @@ func TestOnlyGrowthCostsTheGrace(t *testing.T) {
 }
 
 func TestAHang(t *testing.T) {
-	owing := Tick{Busy: true, Owing: epoch}
+	unanswered := Tick{Busy: true, UnansweredSince: epoch}
 	in := newInstance(Limits{Hang: time.Minute}, Started{epoch})
-	require.Equal(t, "running", in.after(time.Hour, owing), "a slow start is for the ready timeout")
+	require.Equal(t, "running", in.after(time.Hour, unanswered), "a slow start is for the ready timeout")
 	in.step(Replied{})
 	require.Equal(t, "running +30s", in.step(Tick{}))
-	require.Equal(t, "running Probe +30s", in.step(owing), "however late it is looked at, it gets its probe")
-	owing.Owing = in.now.Add(time.Second)
-	require.Equal(t, "running +1s", in.after(30*time.Second, owing), "it has answered")
-	require.Equal(t, "running Probe +30s", in.after(time.Second, owing))
-	require.Equal(t, "running +1s", in.after(29*time.Second, owing))
-	in.after(time.Second, owing)
+	require.Equal(t, "running Probe +30s", in.step(unanswered), "however late it is looked at, it gets its probe")
+	unanswered.UnansweredSince = in.now.Add(time.Second)
+	require.Equal(t, "running +1s", in.after(30*time.Second, unanswered), "it has answered")
+	require.Equal(t, "running Probe +30s", in.after(time.Second, unanswered))
+	require.Equal(t, "running +1s", in.after(29*time.Second, unanswered))
+	in.after(time.Second, unanswered)
 	require.Equal(t, "stopping stop_requested:hung Climb", in.step(LeaderChecked{}))
 }
 

@@ -81,16 +81,16 @@ func (t *Tree) Signal(sig events.Signal, record Record) {
 	l.ask(s.members.targets(), sig)
 }
 
-// Told says that another process is climbing the ladder too. [Tree.End] then sends no
+// MarkSignalled says that another process is climbing the ladder too. [Tree.End] then sends no
 // SIGTERM of its own, since many programs take a second one to mean "abort".
-func (t *Tree) Told() { t.told.Store(true) }
+func (t *Tree) MarkSignalled() { t.signalled.Store(true) }
 
 // End climbs the ladder from SIGTERM: it waits up to the grace for the whole tree,
 // then sends SIGKILL until nothing is left. A ctx that ends skips to SIGKILL.
 // It returns the closing event, Reaped or ReapFailed, for the caller to record.
 func (t *Tree) End(ctx context.Context, ownerDied bool, record Record) events.Event {
 	l := t.newLadder(record)
-	l.ownerDied, l.orphaned = ownerDied, t.told.Load()
+	l.ownerDied, l.orphaned = ownerDied, t.signalled.Load()
 	return l.end(ctx)
 }
 
@@ -123,7 +123,7 @@ func (l *ladder) terminate(ctx context.Context) (closing events.Event, emptied b
 			l.WakeKeeper()
 		}
 		targets := s.members.targets()
-		fresh := targets.where(func(m Member) bool { return !asked[m.Identity] && !l.told.Load() })
+		fresh := targets.where(func(m Member) bool { return !asked[m.Identity] && !l.signalled.Load() })
 		for _, m := range fresh {
 			asked[m.Identity] = true
 		}

@@ -16,7 +16,7 @@ const (
 )
 
 // killOnCloser is a [Box] that kills what is in it when its owner dies, unless it is
-// told that it holds something spared.
+// signalled that it holds something spared.
 type killOnCloser interface{ KeepOnClose(on bool) }
 
 // Watch samples the tree until ctx ends: often at first, while launchers fork, then

@@ -118,8 +118,8 @@ type Tree struct {
 	// but the keeper and the owner.
 	emptied <-chan struct{}
 
-	// told is set if somebody else has sent the SIGTERM.
-	told atomic.Bool
+	// signalled is set if somebody else has sent the SIGTERM.
+	signalled atomic.Bool
 	// ignoreUsers is set if no back end is to be spared for being shared.
 	ignoreUsers atomic.Bool
 	oom         oomWatch
