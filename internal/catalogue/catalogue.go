@@ -217,7 +217,7 @@ func (c *Catalogue) miss(wanted parts) string {
 // Store writes a client's entry. One with a secret of the server's can be neither stored
 // nor served with a mask, so that server becomes eager.
 func (c *Catalogue) Store(client Client, entry Entry) error {
-	secrets := redact.New(c.server.Env, slices.Concat([]string{c.server.Command}, c.server.Args))
+	secrets := c.secrets()
 	for _, answer := range entry.Answers {
 		if secrets.Repeats(string(answer.Result)) || secrets.Repeats(string(answer.Error)) {
 			return c.StoreEager(client, "its answers repeat a secret of its environment or arguments")
@@ -234,8 +234,12 @@ func (c *Catalogue) StoreEager(client Client, why string) error {
 	return s.write(here+eager, c.record(s, client, Record{Eager: why}))
 }
 
+func (c *Catalogue) secrets() *redact.Redactor {
+	return redact.New(c.server.Env, slices.Concat([]string{c.server.Command}, c.server.Args))
+}
+
 func (c *Catalogue) record(s shelf, client Client, r Record) Record {
-	r.Name, r.Scope, r.Client = c.server.Name, c.server.Scope, strings.Trim(client.Name, `"`)
+	r.Name, r.Scope, r.Client = c.server.Name, c.server.Scope, c.secrets().Text(strings.Trim(client.Name, `"`))
 	r.Learned, r.Parts = time.Now(), map[string]string{}
 	for part, value := range c.with(client) {
 		r.Parts[part] = s.hash(value)

@@ -194,3 +194,21 @@ func TestAnAnswerThatRepeatsASecretIsNotKept(t *testing.T) {
 		}), description)
 	}
 }
+
+func TestATokenInAClientsNameIsMasked(t *testing.T) {
+	const wellKnown, fromEnv = "ghp_Zq81xw0LmPh7Kd92LsQ0Zq81xw0LmPh7Kd92", "h7Kd92LsQ0"
+	dir, server := stored(t)
+	server.Env = []string{"API_KEY=" + fromEnv}
+	c, client := open(t, dir, server), Client{Name: `"agent ` + wellKnown + " " + fromEnv + `"`}
+	require.NoError(t, c.Store(client, listed))
+	entry, _ := c.Lookup(client)
+	require.Equal(t, listed, entry)
+	records, err := All(dir, nil)
+	require.NoError(t, err)
+	require.True(t, slices.ContainsFunc(records, func(r Record) bool { return r.Client == "agent [redacted] [redacted]" }), records)
+	for _, path := range files(t, dir) {
+		data, err := os.ReadFile(path)
+		require.NoError(t, err)
+		require.NotContains(t, string(data), fromEnv)
+	}
+}
