@@ -4,6 +4,8 @@ import (
 	"errors"
 	"fmt"
 	"time"
+
+	"github.com/mcplc/mcplc/internal/text"
 )
 
 // The errors to match with [errors.Is].
@@ -52,7 +54,7 @@ func (e *CooldownError) Error() string {
 	if e.Failures > 1 {
 		failures = fmt.Sprintf("%d failures in a row", e.Failures)
 	}
-	left := max(e.Left.Round(100*time.Millisecond), 100*time.Millisecond)
+	left := text.Duration(max(e.Left.Round(100*time.Millisecond), 100*time.Millisecond))
 	return fmt.Sprintf("%s is cooling down for %s after %s: %s", label(e.Scope, e.Server), left, failures, e.Reason)
 }
 

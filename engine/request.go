@@ -334,7 +334,7 @@ func (e *Engine) restart(ctx context.Context, in entry, req StopRequest, result 
 				result.Ready = true
 				return nil
 			case (step.Kind == events.SpawnFailed || step.Kind == events.Exited) && next:
-				return fmt.Errorf("the new server failed; see 'mcplc explain %.8s'", step.Instance)
+				return fmt.Errorf("the new server failed; see 'mcplc explain %s'", text.ShortID(step.Instance))
 			default:
 				continue
 			}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/internal/text"
 	"github.com/mcplc/mcplc/projector"
 	"github.com/mcplc/mcplc/replay/internal/words"
 )
@@ -94,8 +95,8 @@ func (m *Moment) WriteText(w io.Writer) error {
 			at = words.Stamp(m.Time, t.zone)
 		}
 		t.line("The ledgers at %s, after event %d of %d:", at, m.Seq, m.History.Last)
-		t.line("%s, %d active, %s, %s.", words.Count(len(m.Runs), "run"), len(m.Active),
-			words.Count(len(m.Orphans), "orphaned instance"), words.Count(len(m.Cooldowns), "cooldown"))
+		t.line("%s, %d active, %s, %s.", text.Count(len(m.Runs), "run"), len(m.Active),
+			text.Count(len(m.Orphans), "orphaned instance"), text.Count(len(m.Cooldowns), "cooldown"))
 	}
 	t.runs(m.Runs)
 	t.instances("ACTIVE", m.Active)
@@ -104,7 +105,7 @@ func (m *Moment) WriteText(w io.Writer) error {
 	t.instances("SHARED", m.Shared)
 	t.cooldowns(m.Cooldowns, m.Time)
 	if m.Late > 0 {
-		t.paragraph("Left out: %s further on with a time no later than this, recorded late or after the clock went back. --at SEQ is exact.", words.Count(m.Late, "event"))
+		t.paragraph("Left out: %s further on with a time no later than this, recorded late or after the clock went back. --at SEQ is exact.", text.Count(m.Late, "event"))
 	}
 	if m.History.First > 1 {
 		t.paragraph("%s", m.History.note(t.zone))
@@ -120,7 +121,7 @@ func (t *textWriter) runs(all []projector.Run) {
 	rows := [][]string{{"RUN", "STATE", "PID", "HOST", "STARTED", "COMMAND"}}
 	for _, r := range all {
 		rows = append(rows, []string{
-			words.ID(r.ID), string(r.State), strconv.Itoa(r.PID), cmp.Or(r.Place.Host, "-"),
+			text.ShortID(r.ID), string(r.State), strconv.Itoa(r.PID), cmp.Or(r.Place.Host, "-"),
 			words.Time(r.Time, t.zone), cmp.Or(words.Command(r.Command), "-"),
 		})
 	}
@@ -134,7 +135,7 @@ func (t *textWriter) instances(ledger string, all []projector.Instance) {
 	rows := [][]string{{ledger, "SERVER", "STATE", "RUN", "STARTED", "PROCESSES"}}
 	for _, in := range all {
 		rows = append(rows, []string{
-			words.ID(in.ID), words.Server(in.Scope, in.Server), string(in.State), words.ID(in.Run),
+			text.ShortID(in.ID), words.Server(in.Scope, in.Server), string(in.State), text.ShortID(in.Run),
 			words.Time(in.Time, t.zone), cmp.Or(words.Processes(in.Processes), "-"),
 		})
 	}
@@ -151,7 +152,7 @@ func (t *textWriter) cooldowns(all []projector.Cooldown, now time.Time) {
 		if now.IsZero() {
 			left = "unknown"
 		} else if c.Until.After(now) {
-			left = words.Duration(min(c.Until.Sub(now), c.Duration))
+			left = text.Duration(min(c.Until.Sub(now), c.Duration))
 		}
 		rows = append(rows, []string{words.Server(c.Scope, c.Server), strconv.Itoa(c.Failures), words.Time(c.Until, t.zone), left, cmp.Or(c.Reason, "-")})
 	}

@@ -204,7 +204,7 @@ func (rep *report) notes() []string {
 	for _, e := range rep.logEvents {
 		what := "The log was found damaged"
 		if e.Kind == events.TaskFailed {
-			what = "A task of run " + words.ID(e.Run) + " failed"
+			what = "A task of run " + text.ShortID(e.Run) + " failed"
 		}
 		notes = append(notes, fmt.Sprintf("%s at %s: %s", what, words.Time(e.Time, zone), text.Clip(words.Detail(&e, zone), 300)))
 	}

@@ -151,9 +151,9 @@ func (x *Explanation) label(i int, query Query) string {
 }
 
 func (t *textWriter) account(label string, a Account) {
-	id := "instance " + words.ID(a.Instance)
+	id := "instance " + text.ShortID(a.Instance)
 	if a.Instance == "" {
-		id = "run " + words.ID(a.Run)
+		id = "run " + text.ShortID(a.Run)
 	}
 	t.paragraph("%s%s (%s)", label, a.Headline, id)
 	for _, sentence := range a.Sentences {

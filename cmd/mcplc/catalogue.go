@@ -49,7 +49,7 @@ circumstances, and says which servers must run from the start, and why.`,
 		for _, r := range records {
 			tools, listed := r.Entry.Answers[catalogue.Tools.Method]
 			e := catalogueEntry{r.Name, r.Scope, r.Client, r.Learned, len(catalogue.Tools.Items(tools)), r.Eager}
-			age := brief(time.Since(r.Learned).Truncate(time.Second))
+			age := text.Duration(time.Since(r.Learned).Truncate(time.Second))
 			if r.Eager != "" {
 				entries, rows = append(entries, e), append(rows, []string{e.Server, cmp.Or(e.Scope, "-"), "any", "-", age, "at once: " + r.Eager})
 			} else if listed {
@@ -99,7 +99,7 @@ func newCatalogueClearCommand() *cobra.Command {
 		} else if len(args) > 0 && len(cleared) == 0 {
 			return fmt.Errorf("the catalogue has no server called %q; %s", args[0], cmp.Or(text.Suggest(args[0], names), "see 'mcplc catalogue'"))
 		}
-		_, err = fmt.Fprintf(cmd.OutOrStdout(), "Cleared %s.\n", count(len(cleared), "server", "servers"))
+		_, err = fmt.Fprintf(cmd.OutOrStdout(), "Cleared %s.\n", text.Count(len(cleared), "server"))
 		return err
 	}
 	return cmd

@@ -175,7 +175,7 @@ func printReports(w io.Writer, reports []check.Report) error {
 			fmt.Fprintf(w, "  spared, and still running: %s\n", text.Plain(check.List(r.Spared)))
 		}
 		if lazy := r.Lazy; lazy != nil && lazy.Possible {
-			fmt.Fprintf(w, "  can be lazy: a session that does not call it saves %s and a start of %s\n", humanize.IBytes(lazy.Memory), milliseconds(lazy.Start))
+			fmt.Fprintf(w, "  can be lazy: a session that does not call it saves %s and a start of %s\n", humanize.IBytes(lazy.Memory), text.Duration(lazy.Start))
 		} else if lazy != nil {
 			fmt.Fprintf(w, "  cannot be lazy: %s\n", lazy.Reason)
 		}
@@ -189,16 +189,12 @@ func printReports(w io.Writer, reports []check.Report) error {
 	return err
 }
 
-func milliseconds(d time.Duration) string {
-	return max(d.Round(time.Millisecond), time.Millisecond).String()
-}
-
 func reportRow(r check.Report) []string {
-	known := func(is bool, text string) string {
+	known := func(is bool, cell string) string {
 		if !is {
 			return "-"
 		}
-		return text
+		return cell
 	}
 	result := "ok"
 	if r.Skipped != "" {
@@ -208,7 +204,7 @@ func reportRow(r check.Report) []string {
 	}
 	return []string{
 		r.Name,
-		known(r.Ready > 0, milliseconds(r.Ready)),
+		known(r.Ready > 0, text.Duration(r.Ready)),
 		cmp.Or(r.Protocol, "-"),
 		known(r.Protocol != "", strconv.Itoa(len(r.Tools))),
 		known(r.Processes > 0, strconv.Itoa(r.Processes)),

@@ -57,7 +57,7 @@ func printCooldowns(w io.Writer, cooldowns []engine.CooldownStatus) error {
 	for _, c := range cooldowns {
 		left := "over"
 		if c.Left > 0 {
-			left = brief(c.Left)
+			left = text.Duration(c.Left)
 		}
 		rows = append(rows, []string{c.Server, cmp.Or(c.Scope, "-"), left, strconv.Itoa(c.Failures), c.Reason})
 	}
@@ -106,6 +106,6 @@ func printLifted(w io.Writer, lifted []projector.Cooldown) {
 		if c.Scope != "" {
 			name += " in scope " + c.Scope
 		}
-		fmt.Fprintf(w, "Lifted the cooldown of %s after %s.\n", text.Plain(name), count(c.Failures, "failure", "failures"))
+		fmt.Fprintf(w, "Lifted the cooldown of %s after %s.\n", text.Plain(name), text.Count(c.Failures, "failure"))
 	}
 }

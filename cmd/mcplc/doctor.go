@@ -13,6 +13,7 @@ import (
 	"github.com/mcplc/mcplc/cmd/mcplc/internal/clients"
 	"github.com/mcplc/mcplc/cmd/mcplc/internal/doctor"
 	"github.com/mcplc/mcplc/engine"
+	"github.com/mcplc/mcplc/internal/text"
 )
 
 func init() { commands = append(commands, newDoctorCommand) }
@@ -90,7 +91,7 @@ func (c *doctorCall) end(cmd *cobra.Command, look func() *doctor.Report) error {
 	how := "with --yes"
 	if !c.yes {
 		how = "at the prompt"
-		yes, err := new(editFlags).question(cmd, "\nEnd "+count(len(report.Leaks), "leaked server", "leaked servers")+"? [y/N] ", "n")
+		yes, err := new(editFlags).question(cmd, "\nEnd "+text.Count(len(report.Leaks), "leaked server")+"? [y/N] ", "n")
 		if err != nil {
 			return err
 		} else if !yes {

@@ -105,7 +105,7 @@ func printLines(w io.Writer, lines []view.StderrLine, asJSON bool) error {
 			continue
 		}
 		fmt.Fprintf(out, "%s  %s  %s\n", line.Time.Local().Format("2006-01-02 15:04:05.000 MST"),
-			text.Plain(view.ShortID(line.Instance)), text.Plain(text.Unstyled(line.Text)))
+			text.Plain(text.ShortID(line.Instance)), text.Plain(text.Unstyled(line.Text)))
 	}
 	return out.Flush()
 }

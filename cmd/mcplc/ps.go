@@ -15,6 +15,7 @@ import (
 	"github.com/mcplc/mcplc/cmd/mcplc/internal/view"
 	"github.com/mcplc/mcplc/engine"
 	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/internal/text"
 	"github.com/mcplc/mcplc/projector"
 )
 
@@ -64,7 +65,11 @@ func printStatus(w io.Writer, status engine.Status, filter engine.Filter, nothin
 		return err
 	}
 	if n := len(view.Abandoned(status)); n > 0 {
-		fmt.Fprintf(w, "\n%s left behind; %s cleans up.\n", count(n, "server was", "servers were"), view.Hint("reap", filter))
+		verb := "were"
+		if n == 1 {
+			verb = "was"
+		}
+		fmt.Fprintf(w, "\n%s %s left behind; %s cleans up.\n", text.Count(n, "server"), verb, view.Hint("reap", filter))
 	}
 	if len(status.Shared) > 0 {
 		fmt.Fprintln(w, "\nA shared back end ends with its last user; 'mcplc stop ID' ends it now.")
@@ -93,13 +98,13 @@ func printInstances(w io.Writer, all []engine.InstanceStatus) error {
 		if in.ClientPID != 0 {
 			client += "[" + strconv.Itoa(in.ClientPID) + "]"
 		}
-		usage := []string{strconv.Itoa(in.Count), humanize.IBytes(in.Footprint), brief(in.CPU)}
+		usage := []string{strconv.Itoa(in.Count), humanize.IBytes(in.Footprint), text.Duration(in.CPU)}
 		if in.Unverified {
 			usage = []string{"?", "?", "?"}
 		}
 		rows = append(rows, slices.Concat(
-			[]string{view.ShortID(in.ID), in.Server, cmp.Or(in.Scope, "-"), state, pid},
-			usage, []string{brief(in.Age.Truncate(time.Second)), ago(in.LastUse), client, cmp.Or(in.Dir, "-"), remark(in)},
+			[]string{text.ShortID(in.ID), in.Server, cmp.Or(in.Scope, "-"), state, pid},
+			usage, []string{text.Duration(in.Age.Truncate(time.Second)), ago(in.LastUse), client, cmp.Or(in.Dir, "-"), remark(in)},
 		))
 	}
 	if err := printTable(w, []string{"ID", "SERVER", "SCOPE", "STATE", "PID", "PROCS", "MEMORY", "CPU", "AGE", "USED", "CLIENT", "DIRECTORY", "NOTE"}, rows); err != nil {
@@ -120,11 +125,11 @@ func totals(all []engine.InstanceStatus) string {
 			unseen++
 		}
 	}
-	line := "Total: " + count(len(all), "server", "servers")
+	line := "Total: " + text.Count(len(all), "server")
 	if dormant > 0 {
 		line += fmt.Sprintf(" (%d dormant)", dormant)
 	}
-	line += ", " + count(processes, "process", "processes") + ", " + humanize.IBytes(memory)
+	line += ", " + text.Count(processes, "process") + ", " + humanize.IBytes(memory)
 	if unseen > 0 {
 		line += fmt.Sprintf(", not counting %d that cannot be seen from here", unseen)
 	}
@@ -135,7 +140,7 @@ func ago(t time.Time) string {
 	if t.IsZero() {
 		return "-"
 	}
-	return brief(max(0, time.Since(t)).Truncate(time.Second))
+	return text.Duration(max(0, time.Since(t)).Truncate(time.Second))
 }
 
 var dormancies = map[events.Cause]string{
@@ -156,25 +161,4 @@ func remark(in engine.InstanceStatus) string {
 		parts = append(parts, "started because "+in.StartedFor)
 	}
 	return cmp.Or(strings.Join(parts, "; "), "-")
-}
-
-// brief writes a duration in its two largest units.
-func brief(d time.Duration) string {
-	const day = 24 * time.Hour
-	switch {
-	case d >= day:
-		return fmt.Sprintf("%dd%dh", d/day, d%day/time.Hour)
-	case d >= time.Hour:
-		return fmt.Sprintf("%dh%dm", d/time.Hour, d%time.Hour/time.Minute)
-	case d >= time.Minute:
-		return d.Truncate(time.Second).String()
-	}
-	return strconv.FormatFloat(d.Round(100*time.Millisecond).Seconds(), 'f', -1, 64) + "s"
-}
-
-func count(n int, one, many string) string {
-	if n == 1 {
-		return "1 " + one
-	}
-	return fmt.Sprint(n, " ", many)
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/mcplc/mcplc/cmd/mcplc/internal/view"
 	"github.com/mcplc/mcplc/engine"
 	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/internal/text"
 )
 
 func init() { commands = append(commands, newReapCommand) }
@@ -68,7 +69,7 @@ func (r reapReport) print(reapings []engine.Reaping, err error) error {
 	var rows [][]string
 	for _, reaping := range reapings {
 		rows = append(rows, []string{
-			view.ShortID(reaping.Instance), reaping.Server, cmp.Or(reaping.Scope, "-"), r.outcome(reaping), listProcesses(reaping.Processes),
+			text.ShortID(reaping.Instance), reaping.Server, cmp.Or(reaping.Scope, "-"), r.outcome(reaping), listProcesses(reaping.Processes),
 		})
 	}
 	return errors.Join(err, printTable(r.out, []string{"ID", "SERVER", "SCOPE", "RESULT", "PROCESSES"}, rows))

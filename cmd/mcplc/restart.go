@@ -11,6 +11,7 @@ import (
 
 	"github.com/mcplc/mcplc/cmd/mcplc/internal/view"
 	"github.com/mcplc/mcplc/engine"
+	"github.com/mcplc/mcplc/internal/text"
 )
 
 func init() { commands = append(commands, newRestartCommand) }
@@ -54,7 +55,7 @@ func printRestarts(cmd *cobra.Command, asJSON bool, restarts []engine.Restart) e
 	}
 	var rows [][]string
 	for _, r := range restarts {
-		result := fmt.Sprintf("restarted as %s, pid %d", view.ShortID(r.Next), r.PID)
+		result := fmt.Sprintf("restarted as %s, pid %d", text.ShortID(r.Next), r.PID)
 		switch {
 		case r.Reason != "":
 			result = "not restarted"
@@ -63,7 +64,7 @@ func printRestarts(cmd *cobra.Command, asJSON bool, restarts []engine.Restart) e
 		case !r.Ready:
 			result += "; no reply yet"
 		}
-		rows = append(rows, []string{view.ShortID(r.Instance), r.Server, cmp.Or(r.Scope, "-"), result})
+		rows = append(rows, []string{text.ShortID(r.Instance), r.Server, cmp.Or(r.Scope, "-"), result})
 	}
 	return printTable(cmd.OutOrStdout(), []string{"ID", "SERVER", "SCOPE", "RESULT"}, rows)
 }

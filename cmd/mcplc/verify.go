@@ -8,7 +8,6 @@ import (
 	"io/fs"
 	"strings"
 
-	"github.com/dustin/go-humanize/english"
 	"github.com/spf13/cobra"
 
 	"github.com/mcplc/mcplc/internal/text"
@@ -68,13 +67,13 @@ func (v verification) WriteText(w io.Writer) error {
 	var out strings.Builder
 	line := func(format string, args ...any) { fmt.Fprintln(&out, text.Plain(fmt.Sprintf(format, args...))) }
 	if v.Events > 0 {
-		line("Read %s in %s, up to event %d.", english.Plural(int(v.Events), "event", ""), english.Plural(v.Files, "file", ""), v.Last)
+		line("Read %s in %s, up to event %d.", text.Count(v.Events, "event"), text.Count(v.Files, "file"), v.Last)
 		line("History begins with event %d at %s.", v.Begins.Seq, v.Begins.Time.Local().Format(moment))
 	} else {
 		line("Read no events.")
 	}
 	for _, r := range v.Repairs {
-		line("Repaired at %s (event %d), with %s lost: %s", r.Time.Local().Format(moment), r.Seq, english.Plural(int(r.Lost), "event", ""), r.Reason)
+		line("Repaired at %s (event %d), with %s lost: %s", r.Time.Local().Format(moment), r.Seq, text.Count(r.Lost, "event"), r.Reason)
 	}
 	for _, name := range v.SetAside {
 		line("Set aside, and yours to delete: %s", name)

@@ -76,7 +76,7 @@ func (x RecordExit) Judge(exited events.Event, logged events.Cause) Verdict {
 	case x.Overlapped:
 		v.Retry = true
 	case x.stop.Cause.Failure() || exited.Duration < x.stable:
-		v.Failure = text.DescribeExit(x.Code, x.Signal) + " after " + exited.Duration.Round(time.Millisecond).String()
+		v.Failure = text.DescribeExit(x.Code, x.Signal) + " after " + text.Duration(exited.Duration)
 		if said := strings.TrimSpace(exited.Stderr); said != "" {
 			v.Failure += ": " + text.Clip(strings.TrimSpace(said[strings.LastIndexByte(said, '\n')+1:]), 200)
 		}

@@ -162,7 +162,7 @@ func (f *Finding) setLatest(inst *story.Instance) {
 	case UnansweredCalls:
 		f.processes = words.List(inst.Unanswered(), words.Request)
 	case Collides:
-		f.processes = "the copy " + words.ID(inst.Beside)
+		f.processes = "the copy " + text.ShortID(inst.Beside)
 	case Stuck:
 		f.processes = words.Processes(inst.First(events.ReapFailed).Processes)
 	}
@@ -186,17 +186,17 @@ func (f *Finding) Evidence(zone *time.Location) string {
 	often := fmt.Sprintf("%d of %d starts, latest", f.Count, f.Server.Starts)
 	switch {
 	case f.Pattern == RefusedStarts:
-		return fmt.Sprintf("%s on record, latest at %s (%s)", words.Count(f.Count, "refusal"), words.Time(f.Time, zone), f.note)
+		return fmt.Sprintf("%s on record, latest at %s (%s)", text.Count(f.Count, "refusal"), words.Time(f.Time, zone), f.note)
 	case f.Pattern == ManyCopies:
 		often = f.note + ", latest"
 	case f.mixed:
-		often = fmt.Sprintf("%d failures within %s, with a command or environment that changed between them, latest", f.Count, words.Duration(f.span))
+		often = fmt.Sprintf("%d failures within %s, with a command or environment that changed between them, latest", f.Count, text.Duration(f.span))
 	case f.Pattern == CrashLoop:
-		often = fmt.Sprintf("%d failures in a row within %s, latest", f.Count, words.Duration(f.span))
+		often = fmt.Sprintf("%d failures in a row within %s, latest", f.Count, text.Duration(f.span))
 	case f.Server.Starts == 1:
 		often = "its only start,"
 	}
-	proof := often + " " + words.ID(f.Instance) + " at " + words.Time(f.Time, zone)
+	proof := often + " " + text.ShortID(f.Instance) + " at " + words.Time(f.Time, zone)
 	if f.processes != "" {
 		proof += ", with " + f.processes
 	}

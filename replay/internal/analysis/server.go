@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/internal/text"
 	"github.com/mcplc/mcplc/replay/internal/story"
-	"github.com/mcplc/mcplc/replay/internal/words"
 )
 
 // Key names a server.
@@ -126,7 +126,7 @@ func (s *Server) countCopy(inst *story.Instance) {
 	s.findings = slices.DeleteFunc(s.findings, func(f *Finding) bool { return f.Pattern == ManyCopies })
 	if s.alive >= manyCopies || s.alive >= manyCopies/2 && s.unused > s.alive/2 {
 		f := s.finding(ManyCopies)
-		f.Count, f.note = s.alive, fmt.Sprintf("%d now, %d of them unused for %s or more", s.alive, s.unused, words.Duration(longUnused))
+		f.Count, f.note = s.alive, fmt.Sprintf("%d now, %d of them unused for %s or more", s.alive, s.unused, text.Duration(longUnused))
 		f.setLatest(inst)
 	}
 }

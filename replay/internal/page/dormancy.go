@@ -44,7 +44,7 @@ func dormantItem(d Dormancy, zone *time.Location) item {
 			end = began.Time
 		}
 		it.End, it.Gone, record = at(end), at(end), append(record, e)
-		length := words.Duration(end.Sub(began.Time))
+		length := text.Duration(end.Sub(began.Time))
 		if e.Kind == events.RunCrashed {
 			length = "at most " + length
 		}

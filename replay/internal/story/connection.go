@@ -7,6 +7,7 @@ import (
 
 	"github.com/mcplc/mcplc/events"
 	"github.com/mcplc/mcplc/internal/frames"
+	"github.com/mcplc/mcplc/internal/text"
 	"github.com/mcplc/mcplc/replay/internal/words"
 )
 
@@ -74,18 +75,18 @@ func (w *writer) connection(inst *Instance) {
 	case events.HandshakeRefused:
 		w.say("It answered the handshake with an error: %s.", strings.TrimSuffix(cmp.Or(inst.Last(events.HandshakeChanged).Reason, "no message"), "."))
 	case events.HandshakeOverdue:
-		w.say("It left the handshake unanswered for %s or more.", words.Duration(frames.LongWait))
+		w.say("It left the handshake unanswered for %s or more.", text.Duration(frames.LongWait))
 	}
 	if e := inst.Last(events.CallsCancelled); e != nil {
 		w.say("The client gave up on %s.", words.List(e.Requests, func(r events.Request) string {
-			return words.Request(r) + " after about " + words.Duration(e.Time.Sub(r.Since))
+			return words.Request(r) + " after about " + text.Duration(e.Time.Sub(r.Since))
 		}))
 	}
 	if calls := inst.Overdue(); len(calls) > 0 && inst.Noted == nil && !inst.ExitSeenByOwner() { // else those tell of them
 		w.say("No answer is on record to %s.", w.calls(calls))
 	}
 	if inst.Collided() {
-		w.say("Another copy of it (%s) was running then.", words.ID(inst.Beside))
+		w.say("Another copy of it (%s) was running then.", text.ShortID(inst.Beside))
 	}
 }
 

@@ -5,7 +5,6 @@ import (
 
 	"github.com/mcplc/mcplc/events"
 	"github.com/mcplc/mcplc/internal/text"
-	"github.com/mcplc/mcplc/replay/internal/words"
 )
 
 // Noted is what an owner last noted beside the log.
@@ -57,6 +56,6 @@ func (w *writer) lastSeen(inst *Instance) {
 		w.noted(inst)
 	}
 	for _, line := range inst.Stderr(1) {
-		w.say("Its last line of stderr, of those in 'mcplc logs %s': %s", words.ID(inst.ID), text.Clip(line, 200))
+		w.say("Its last line of stderr, of those in 'mcplc logs %s': %s", text.ShortID(inst.ID), text.Clip(line, 200))
 	}
 }

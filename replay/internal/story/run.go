@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/internal/text"
 	"github.com/mcplc/mcplc/replay/internal/words"
 )
 
@@ -111,7 +112,7 @@ func (r *Run) Program() string {
 
 // name tells the run apart, in parentheses.
 func (r *Run) name() string {
-	name := "run " + words.ID(r.ID)
+	name := "run " + text.ShortID(r.ID)
 	if r.PID != 0 {
 		name = words.Process(events.Process{Identity: events.Identity{PID: r.PID}, Name: r.Program()}) + ", " + name
 	}
@@ -132,7 +133,7 @@ func (w *writer) death(r *Run) string {
 	case crash.LastSeen.IsZero():
 		return "died at an unknown time; " + words.Actor(crash) + " found it dead at " + w.time(crash.Time)
 	default:
-		return fmt.Sprintf("was last seen alive at %s, and %s found it dead %s later", w.time(crash.LastSeen), words.Actor(crash), words.Duration(crash.Time.Sub(crash.LastSeen)))
+		return fmt.Sprintf("was last seen alive at %s, and %s found it dead %s later", w.time(crash.LastSeen), words.Actor(crash), text.Duration(crash.Time.Sub(crash.LastSeen)))
 	}
 }
 
@@ -159,7 +160,7 @@ func (r *Run) Headline(zone *time.Location) string {
 	if len(r.Left) == 0 {
 		return name + " died" + at
 	}
-	return name + " died" + at + " with " + words.Count(len(r.Left), "server") + " running"
+	return name + " died" + at + " with " + text.Count(len(r.Left), "server") + " running"
 }
 
 // maxLeft is how many of a dead run's instances its account tells of.
@@ -195,7 +196,7 @@ func (r *Run) Sentences(zone *time.Location) []string {
 	case r.Ended != nil && r.partial:
 		w.say("It closed at %s.", w.time(r.Ended.Time))
 	case r.Ended != nil:
-		w.say("It closed at %s, after %s of servers.", w.time(r.Ended.Time), words.Count(r.Starts, "start"))
+		w.say("It closed at %s, after %s of servers.", w.time(r.Ended.Time), text.Count(r.Starts, "start"))
 	case r.Live:
 		w.say("It is running now.")
 	case !r.over:
@@ -214,13 +215,13 @@ func (r *Run) Sentences(zone *time.Location) []string {
 		}
 	}
 	for _, inst := range r.Worst() {
-		w.say("%s (%s): %s.", words.Server(inst.Scope, inst.Server), words.ID(inst.ID), inst.cleanupSummary())
+		w.say("%s (%s): %s.", words.Server(inst.Scope, inst.Server), text.ShortID(inst.ID), inst.cleanupSummary())
 		if len(r.Left) > 1 && inst.Noted != nil { // or its own account follows
 			w.lastSeen(inst)
 		}
 	}
 	if more := len(r.Left) - maxLeft; more > 0 {
-		w.say("And %d more; 'mcplc log --run %s' has them all.", more, words.ID(r.ID))
+		w.say("And %d more; 'mcplc log --run %s' has them all.", more, text.ShortID(r.ID))
 	}
 	return w.sentences
 }
@@ -229,7 +230,7 @@ func (r *Run) Sentences(zone *time.Location) []string {
 func (inst *Instance) cleanupSummary() string {
 	left, closed := "no orphans", inst.Closed()
 	if orphans := inst.Orphans(); len(orphans) > 0 {
-		left = words.Count(len(orphans), "orphan") + ", " + words.Processes(orphans)
+		left = text.Count(len(orphans), "orphan") + ", " + words.Processes(orphans)
 	}
 	var signals []string
 	for _, e := range inst.All(events.KillSent) {

@@ -76,7 +76,7 @@ func (inst *Instance) Sentences(zone *time.Location) []string {
 	}
 	if c := inst.First(events.CooldownStarted); c != nil {
 		w.say("A cooldown of %s followed, until %s: this was its %s failure in a row with this command.",
-			words.Duration(c.Duration), w.time(c.Until), humanize.Ordinal(c.Failures))
+			text.Duration(c.Duration), w.time(c.Until), humanize.Ordinal(c.Failures))
 	}
 	if lifted := inst.First(events.CooldownCleared); lifted != nil {
 		w.say("The cooldown was lifted at %s: %s.", w.time(lifted.Time), cmp.Or(lifted.Reason, "reason unknown"))
@@ -112,7 +112,7 @@ func (w *writer) beginning(inst *Instance) {
 	case ready != nil && exit != nil && exit.Time.Before(ready.Time): // its reply was read after its end
 		w.say("It answered a request before it ended.")
 	case ready != nil:
-		w.say("It was ready after %s.", words.Duration(ready.Duration))
+		w.say("It was ready after %s.", text.Duration(ready.Duration))
 	case inst.wasReady:
 		w.say("It became ready; when is unknown.")
 	case inst.First(events.SpawnFailed) != nil:
@@ -154,7 +154,7 @@ func (w *writer) stop(inst *Instance, stop *events.Event) {
 		why = ", because " + why
 	}
 	if inst.host && stop.Actor != events.ActorOutside && stop.Reason != "" {
-		w.say("After %s it ended as it was told to: %s.", words.Duration(stop.Time.Sub(inst.Start)), stop.Reason)
+		w.say("After %s it ended as it was told to: %s.", text.Duration(stop.Time.Sub(inst.Start)), stop.Reason)
 		return
 	}
 	if stop.Signal == "" && !inst.host && stop.Actor != events.ActorOutside && inst.First(events.Adopted) == nil {
@@ -164,9 +164,9 @@ func (w *writer) stop(inst *Instance, stop *events.Event) {
 	if who == inst.Run.role() {
 		who += " " + inst.Run.name()
 	}
-	w.say("After %s, %s began to stop it%s%s.", words.Duration(stop.Time.Sub(inst.Start)), who, how, why)
+	w.say("After %s, %s began to stop it%s%s.", text.Duration(stop.Time.Sub(inst.Start)), who, how, why)
 	if stop.Drain > 0 {
-		w.say("Before that, the calls in flight had up to %s to finish.", words.Duration(stop.Drain))
+		w.say("Before that, the calls in flight had up to %s to finish.", text.Duration(stop.Drain))
 	}
 	switch {
 	case stop.Cause == events.CauseClientDied:
@@ -177,7 +177,7 @@ func (w *writer) stop(inst *Instance, stop *events.Event) {
 }
 
 func (w *writer) unrequestedExit(inst *Instance, exit *events.Event) {
-	after := words.Duration(cmp.Or(exit.Duration, exit.Time.Sub(inst.Start)))
+	after := text.Duration(cmp.Or(exit.Duration, exit.Time.Sub(inst.Start)))
 	switch {
 	case exit.OOM && exit.Signal == "":
 		w.say("After %s it exited with status 137, as the kernel had killed its child for lack of memory.", after)
@@ -232,7 +232,7 @@ func (w *writer) stateAtExit(inst *Instance) {
 	case inst.Noted != nil:
 	case len(exit.Requests) > 0:
 		w.say("In flight and never answered: %s.", words.List(exit.Requests, func(r events.Request) string {
-			return words.Request(r) + " for " + words.Duration(exit.Time.Sub(r.Since))
+			return words.Request(r) + " for " + text.Duration(exit.Time.Sub(r.Since))
 		}))
 	case afterOwner(exit) && exit.Stderr == "":
 		w.say("Its last stderr, and whether a request was in flight, are unknown: only %s saw them.", inst.Run.role())
@@ -307,7 +307,7 @@ func (inst *Instance) since(at time.Time) string {
 	if inst.End().IsZero() {
 		return ""
 	}
-	lapse := ", " + words.Duration(at.Sub(inst.End())) + " after "
+	lapse := ", " + text.Duration(at.Sub(inst.End())) + " after "
 	switch exit := inst.First(events.Exited); {
 	case inst.Stop() != nil:
 		return lapse + "the stop began"
@@ -328,7 +328,7 @@ func (w *writer) orphans(inst *Instance, e *events.Event) {
 		w.say("Its tree outlived %s.", outlived)
 		return
 	}
-	w.say("%s outlived %s: %s.", words.Count(len(e.Processes), "process"), outlived, words.Processes(e.Processes))
+	w.say("%s outlived %s: %s.", text.Count(len(e.Processes), "process"), outlived, words.Processes(e.Processes))
 }
 
 // leaderEnd tells an exit that came of a stop or of the owner's death.

@@ -17,11 +17,11 @@ import (
 func Subject(e *events.Event) string {
 	switch {
 	case e.Instance != "":
-		return ID(e.Instance) + " " + Server(e.Scope, e.Server)
+		return text.ShortID(e.Instance) + " " + Server(e.Scope, e.Server)
 	case e.Server != "":
 		return Server(e.Scope, e.Server)
 	case e.Run != "":
-		return "run " + ID(e.Run)
+		return "run " + text.ShortID(e.Run)
 	}
 	return "log"
 }
@@ -49,7 +49,7 @@ func clauses(e *events.Event, zone *time.Location) []string {
 	case events.Spawned, events.Adopted:
 		return []string{"pid " + strconv.Itoa(e.PID), labelled("containment ", string(e.Containment)), Command(e.Command)}
 	case events.Ready:
-		return []string{"first reply after " + Duration(e.Duration)}
+		return []string{"first reply after " + text.Duration(e.Duration)}
 	case events.HandshakeChanged:
 		return []string{string(e.Handshake)}
 	case events.CallsOverdue, events.CallsCancelled:
@@ -80,11 +80,11 @@ func clauses(e *events.Event, zone *time.Location) []string {
 	case events.SharedEnded:
 		return []string{when(e.Evidence != events.EvidenceUnverified, "its shared back end is gone"), Evidence(e.Evidence), labelled("spared ", Spared(e.Processes)), labelled("closed", by)}
 	case events.CooldownStarted:
-		return []string{"for " + Duration(e.Duration) + ", until " + Time(e.Until, zone), "failure " + strconv.Itoa(e.Failures) + " in a row"}
+		return []string{"for " + text.Duration(e.Duration) + ", until " + Time(e.Until, zone), "failure " + strconv.Itoa(e.Failures) + " in a row"}
 	case events.TaskFailed:
 		return []string{labelled("task ", e.Task)}
 	case events.LogDamaged:
-		return []string{Count(e.Lost, "event") + " lost", labelled("the damaged file is kept as ", e.File)}
+		return []string{text.Count(e.Lost, "event") + " lost", labelled("the damaged file is kept as ", e.File)}
 	case events.Lost:
 		return []string{"damage made this event unreadable"}
 	}
@@ -92,12 +92,12 @@ func clauses(e *events.Event, zone *time.Location) []string {
 }
 
 func drain(e *events.Event) string {
-	return when(e.Drain > 0, "calls in flight get "+Duration(e.Drain))
+	return when(e.Drain > 0, "calls in flight get "+text.Duration(e.Drain))
 }
 
 func exit(e *events.Event) []string {
 	return []string{
-		text.ShortExit(e.ExitCode, e.Signal) + when(e.Duration > 0, " after "+Duration(e.Duration)),
+		text.ShortExit(e.ExitCode, e.Signal) + when(e.Duration > 0, " after "+text.Duration(e.Duration)),
 		when(e.OOM, "out of memory"),
 		when(e.OOM && e.Memory > 0, humanize.IBytes(e.Memory)+" resident"),
 		labelled("unanswered ", List(e.Requests, Request)),

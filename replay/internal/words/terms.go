@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/internal/text"
 )
 
 // Each function here gives a term that a later version added as it stands.
@@ -21,9 +22,9 @@ func Actor(e *events.Event) string {
 		if e.By == "" {
 			return "a later reap"
 		}
-		return "a later run (" + ID(e.By) + ")"
+		return "a later run (" + text.ShortID(e.By) + ")"
 	case events.ActorOutside:
-		return "another run" + when(e.By != "", " ("+ID(e.By)+")")
+		return "another run" + when(e.By != "", " ("+text.ShortID(e.By)+")")
 	}
 	return string(e.Actor)
 }

@@ -13,31 +13,6 @@ import (
 	"github.com/mcplc/mcplc/internal/text"
 )
 
-// Duration writes a length of time with about two digits of precision.
-func Duration(d time.Duration) string {
-	const day = 24 * time.Hour
-	two := func(big, small time.Duration, bigUnit, smallUnit string) string {
-		d := d.Round(small)
-		if d%big == 0 {
-			return fmt.Sprintf("%d%s", d/big, bigUnit)
-		}
-		return fmt.Sprintf("%d%s%d%s", d/big, bigUnit, d%big/small, smallUnit)
-	}
-	switch {
-	case d < time.Millisecond:
-		return "under 1ms"
-	case d < time.Second:
-		return d.Round(time.Millisecond).String()
-	case d < time.Minute-time.Second:
-		return d.Round(100 * time.Millisecond).String()
-	case d < time.Hour-time.Second:
-		return two(time.Minute, time.Second, "m", "s")
-	case d < day-time.Minute:
-		return two(time.Hour, time.Minute, "h", "m")
-	}
-	return two(day, time.Hour, "d", "h")
-}
-
 // Time writes a moment to the second, and names its zone.
 func Time(t time.Time, zone *time.Location) string {
 	return t.In(zone).Format("2006-01-02 15:04:05 MST")
@@ -48,9 +23,6 @@ func Stamp(t time.Time, zone *time.Location) string {
 	return t.In(zone).Format("2006-01-02 15:04:05.000 MST")
 }
 
-// ID shortens a UUID to a prefix that commands accept in its place.
-func ID[T ~string](id T) string { return string(id[:min(8, len(id))]) }
-
 // Server names a server with its scope, if it has one.
 func Server(scope, server string) string {
 	server = cmp.Or(server, "(unnamed)")
@@ -58,17 +30,6 @@ func Server(scope, server string) string {
 		return server
 	}
 	return scope + "/" + server
-}
-
-// Count writes "1 process" or "2 processes".
-func Count[T int | uint64](n T, noun string) string {
-	switch {
-	case n == 1:
-		return "1 " + noun
-	case strings.HasSuffix(noun, "s"):
-		noun += "e"
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
 }
 
 // List joins the first few items as "a, b and 3 more".

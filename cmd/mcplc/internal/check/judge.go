@@ -8,8 +8,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/dustin/go-humanize/english"
-
 	"github.com/mcplc/mcplc/engine"
 	"github.com/mcplc/mcplc/events"
 	"github.com/mcplc/mcplc/internal/text"
@@ -85,7 +83,7 @@ func (r *Report) judgeEnd(grace time.Duration) {
 		r.find(Leaks, "exited without its children, so any client would leak %s", List(r.Leaked))
 	}
 	if len(r.LeakedContainers) > 0 {
-		r.find(Leaks, "left %s behind", english.Plural(len(r.LeakedContainers), "container", ""))
+		r.find(Leaks, "left %s behind", text.Count(len(r.LeakedContainers), "container"))
 	}
 	if r.Rung == RungKill && platform.HasSignals {
 		r.find(IgnoresTerm, "not all of it ended within %s of SIGTERM; it took SIGKILL", grace)
@@ -105,7 +103,7 @@ func List(processes []Process) string {
 	if len(processes) > shown {
 		names = append(names, fmt.Sprintf("and %d more", len(processes)-shown))
 	}
-	return english.Plural(len(processes), "process", "processes") + ": " + strings.Join(names, ", ")
+	return text.Count(len(processes), "process") + ": " + strings.Join(names, ", ")
 }
 
 // strayLines counts the lines of stdout that are not JSON-RPC.
@@ -129,6 +127,6 @@ func (s *strayLines) judge(r *Report) {
 	defer s.mu.Unlock()
 	if s.count > 0 {
 		r.find(StrayOutput, "wrote %s other than JSON-RPC to stdout, which breaks some clients; use stderr. The first: %s",
-			english.Plural(s.count, "line", ""), s.first)
+			text.Count(s.count, "line"), s.first)
 	}
 }

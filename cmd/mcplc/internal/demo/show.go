@@ -17,6 +17,7 @@ import (
 
 	"github.com/mcplc/mcplc/engine"
 	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/internal/text"
 	"github.com/mcplc/mcplc/platform"
 	"github.com/mcplc/mcplc/replay"
 	"github.com/mcplc/mcplc/store"
@@ -80,7 +81,7 @@ func (s Show) recoverByReplay(ctx context.Context) error {
 	if err := eng.Close(); err != nil {
 		return err
 	}
-	s.say("3. The next run replays the log and reaps them. That took %s. Still alive: %d.", since(began), alive(left))
+	s.say("3. The next run replays the log and reaps them. That took %s. Still alive: %d.", text.Duration(time.Since(began)), alive(left))
 	return s.printLog(ctx)
 }
 
@@ -105,7 +106,7 @@ func (s Show) recoverByKeeper(ctx context.Context) error {
 			return err
 		}
 	}
-	s.say("5. The gateway is killed again, and no run follows. After %s, still alive: %d of %d.", since(began), alive(left), len(left))
+	s.say("5. The gateway is killed again, and no run follows. After %s, still alive: %d of %d.", text.Duration(time.Since(began)), alive(left), len(left))
 	return nil
 }
 
@@ -218,5 +219,3 @@ func alive(processes []events.Process) int {
 		return errors.Is(err, platform.ErrGone) || now.Ended
 	}))
 }
-
-func since(t time.Time) time.Duration { return time.Since(t).Round(10 * time.Millisecond) }

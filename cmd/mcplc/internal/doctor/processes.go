@@ -7,8 +7,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/dustin/go-humanize/english"
-
 	"github.com/mcplc/mcplc/events"
 	"github.com/mcplc/mcplc/internal/catalogue"
 	"github.com/mcplc/mcplc/internal/text"
@@ -118,7 +116,7 @@ func (r *Report) noteSavings(entries []entry, used []usage) {
 			unmeasured++
 		default:
 			f := e.finding(Lazy, fmt.Sprintf("--lazy would save up to %s, the memory of %s, until the first call",
-				size(u.all), english.Plural(u.copies, "running copy", "running copies")), e.wrap("--lazy"))
+				size(u.all), text.Count(u.copies, "running copy")), e.wrap("--lazy"))
 			f.Memory = u.all
 			r.note(f)
 		}
@@ -138,7 +136,7 @@ func (r *Report) noteSavings(entries []entry, used []usage) {
 		r.note(f)
 	}
 	if unmeasured > 0 {
-		r.note(Finding{Kind: Lazy, Fix: "mcplc wrap --lazy", Message: english.Plural(unmeasured, "server", "") +
+		r.note(Finding{Kind: Lazy, Fix: "mcplc wrap --lazy", Message: text.Count(unmeasured, "server") +
 			" could wait for the first call; look again while the client runs to see what that saves"})
 	}
 }

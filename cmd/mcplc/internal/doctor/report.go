@@ -10,7 +10,6 @@ import (
 	"strings"
 
 	"github.com/dustin/go-humanize"
-	"github.com/dustin/go-humanize/english"
 
 	"github.com/mcplc/mcplc/events"
 	"github.com/mcplc/mcplc/internal/text"
@@ -91,7 +90,7 @@ var containments = map[events.Containment]string{
 func (r *Report) WriteText(w io.Writer) error {
 	var out strings.Builder
 	line := func(format string, args ...any) { fmt.Fprintln(&out, text.Plain(fmt.Sprintf(format, args...))) }
-	line("Servers:      %d of %d protected, in %s", r.Wrapped, r.Servers, english.Plural(len(r.Files), "file", ""))
+	line("Servers:      %d of %d protected, in %s", r.Wrapped, r.Servers, text.Count(len(r.Files), "file"))
 	line("Containment:  %s: %s", r.Containment, containments[r.Containment])
 	switch {
 	case !r.Log.Sound:
@@ -99,7 +98,7 @@ func (r *Report) WriteText(w io.Writer) error {
 	case r.Log.Events == 0:
 		line("Log:          none yet in %s", r.Log.Dir)
 	default:
-		line("Log:          sound, %s in %s", english.Plural(int(r.Log.Events), "event", ""), r.Log.Dir)
+		line("Log:          sound, %s in %s", text.Count(r.Log.Events, "event"), r.Log.Dir)
 	}
 	section := func(title string, all []Finding) {
 		if len(all) > 0 {
@@ -121,7 +120,7 @@ func (r *Report) WriteText(w io.Writer) error {
 		}
 	}
 	section("Notes", r.Notes)
-	section(english.Plural(len(r.Findings), "finding", ""), r.Findings)
+	section(text.Count(len(r.Findings), "finding"), r.Findings)
 	if len(r.Findings) == 0 {
 		line("")
 		line("Nothing to fix.")

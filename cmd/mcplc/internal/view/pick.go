@@ -124,6 +124,3 @@ func DryRun(status engine.Status) (reapings []engine.Reaping) {
 	}
 	return reapings
 }
-
-// ShortID is as much of an id as tables show.
-func ShortID(id events.InstanceID) string { return string(id[:min(len(id), 8)]) }
