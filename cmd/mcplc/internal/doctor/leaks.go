@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/internal/sys"
 	"github.com/mcplc/mcplc/platform"
 )
 
@@ -93,7 +94,7 @@ func judgeLeak(leader platform.Info, members platform.Members) (evidence string,
 			return "", errors.New("this command runs inside its tree")
 		case table.Variable(m.PID, platform.MarkerVariable) != "":
 			return "", errors.New("it was started below mcplc, so it is for 'mcplc stop' or 'mcplc reap', with the --dir of that run")
-		case slices.Contains([]string{"docker", "podman", "nerdctl"}, m.Name):
+		case sys.IsContainerClient(m.Name):
 			return "", errors.New("it runs a container, which would outlive it; 'docker ps' or 'podman ps' shows that")
 		}
 	}

@@ -7,12 +7,18 @@ import (
 	"github.com/mcplc/mcplc/events"
 )
 
+// IsContainerClient reports whether a process's name is that of a container engine's client.
+// Ending such a process does not end its container.
+func IsContainerClient(name string) bool {
+	clients := []string{"docker", "docker-compose", "podman", "podman-remote", "podman-compose", "nerdctl"}
+	return slices.Contains(clients, strings.TrimSuffix(strings.ToLower(name), ".exe"))
+}
+
 // ContainerClient returns the name of the first process that is the client of a container
 // engine, or "". What that starts without mcplc's label is out of sight, and the log must say so.
 func ContainerClient(processes ...events.Process) string {
-	clients := []string{"docker", "docker-compose", "podman", "podman-remote", "podman-compose", "nerdctl"}
 	for _, p := range processes {
-		if p.Spared == "" && slices.Contains(clients, strings.TrimSuffix(strings.ToLower(p.Name), ".exe")) {
+		if p.Spared == "" && IsContainerClient(p.Name) {
 			return p.Name
 		}
 	}
