@@ -1,12 +1,15 @@
 package scenarios
 
 import (
+	"io"
 	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
@@ -15,6 +18,7 @@ import (
 	"github.com/mcplc/mcplc/events"
 	"github.com/mcplc/mcplc/internal/test/fixture"
 	"github.com/mcplc/mcplc/internal/test/fixture/rig"
+	"github.com/mcplc/mcplc/internal/text"
 )
 
 // socketPath is short, as a socket's must be.
@@ -119,6 +123,86 @@ func TestASharedBackEndEndsWithItsLastUser(t *testing.T) {
 				assert.Len(t, r.Log().Only(events.RunCrashed), map[string]int{"killed": 1}[ending])
 			})
 		}
+	}
+}
+
+func TestASharedBackEndCanStillLogToItsServersOutput(t *testing.T) {
+	t.Parallel()
+	for _, ending := range []string{"closed", "killed"} {
+		t.Run(ending, func(t *testing.T) {
+			t.Parallel()
+			r := rig.New(t)
+			s, o := sharing{socket: socketPath(t)}, r.Owner()
+			var backEnd engine.Spec
+			backEnd, s.backEnd = r.Spec(fixture.Launcher, fixture.Listen(s.socket))
+			s.spec, s.server = r.Spec(fixture.Grandchild)
+			s.spec = inShell(`setsid -f `+text.Command(append([]string{backEnd.Command}, backEnd.Args...)...)+` </dev/null; exec "$@"`, s.spec)
+			id := o.MustSpawn(s.spec).ID
+			user := s.use(t)
+			if ending == "closed" {
+				require.NoError(t, o.Close())
+			} else {
+				o.Kill()
+				r.Recover()
+			}
+			s.requireShared(t, r, id)
+
+			moreThanAPipeHolds := make([]byte, 2<<20)
+			r.Until("the back end has logged a request and answered it", func() bool {
+				conn := s.use(t)
+				defer conn.Close()
+				require.NoError(t, conn.SetDeadline(time.Now().Add(10*time.Second)))
+				go func() { _, _ = conn.Write(moreThanAPipeHolds) }()
+				_, err := io.CopyN(io.Discard, conn, int64(len(moreThanAPipeHolds)))
+				return err == nil
+			})
+			require.NoError(t, user.Close())
+			s.requireEnded(t, r, id)
+		})
+	}
+}
+
+func TestBackEndsThatOnlyUseEachOtherEnd(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t)
+	eng := r.Open()
+	sockets := []string{socketPath(t), socketPath(t), socketPath(t)}
+	var servers []*engine.Server
+	var backEnds []*fixture.Tree
+	for i, socket := range sockets {
+		backEnd, tree := r.Spec(fixture.Deaf, fixture.Listen(socket), fixture.Dial(sockets[(i+1)%len(sockets)]))
+		spec, _ := r.Spec(fixture.Polite)
+		spec.Name = "server" + strconv.Itoa(i)
+		servers = append(servers, r.Spawn(eng, detaches(backEnd, spec)))
+		backEnds = append(backEnds, tree)
+	}
+	for _, tree := range backEnds {
+		tree.Await(1)
+	}
+	user, err := fixture.Connect(sockets[0])
+	require.NoError(t, err)
+	defer user.Close()
+	for _, srv := range servers {
+		require.NoError(t, srv.Stop(r.Context()))
+		reaped := r.Await(srv.ID(), events.Reaped)
+		require.True(t, reaped.Shares())
+	}
+
+	// A back end that is shared later, and ends, shows that the keepers have had time to judge.
+	later := newSharing(t, r)
+	srv := r.Spawn(eng, later.spec)
+	laterUser := later.use(t)
+	require.NoError(t, srv.Stop(r.Context()))
+	require.NoError(t, laterUser.Close())
+	r.Await(srv.ID(), events.SharedEnded)
+	for _, tree := range backEnds {
+		require.Len(t, tree.Alive(), 1, "one user keeps the whole ring")
+	}
+
+	require.NoError(t, user.Close())
+	for i, srv := range servers {
+		r.Await(srv.ID(), events.SharedEnded)
+		assert.Empty(t, backEnds[i].Alive())
 	}
 }
 

@@ -33,6 +33,7 @@ type keeper struct {
 	exited  chan struct{}
 	emptied chan struct{} // nil where orphans are not inherited
 	job     job
+	output  outputPipes
 
 	mu      sync.Mutex
 	account [][]byte
@@ -67,6 +68,7 @@ func keep(owner *os.File) int {
 		case Release:
 			return 0
 		case Stay:
+			k.output.drain()
 			_ = orders.Decode(&k.order.Claim.Members) // its children are proof enough
 			k.takeAccount(time.Time{})                // the owner has recorded all that
 			return k.stay(tree.New(proc.Table, k.order.Claim, k.emptied))
@@ -77,6 +79,7 @@ func keep(owner *os.File) int {
 		}
 	}
 	died := time.Now()
+	k.output.drain()
 	if closing := k.end(kept); closing.Shares() {
 		k.recordAside(died)
 		return k.stay(kept)
@@ -89,8 +92,9 @@ func keep(owner *os.File) int {
 func (k *keeper) stay(kept *tree.Tree) int {
 	_ = os.Chdir("/") // so as not to keep a file system busy
 	k.order.Claim.Cleanup.Containers = nil
+	peers := newPeers()
 	for {
-		closing := kept.EndUnused(func(step events.Event) {
+		closing := kept.EndUnused(peers, func(step events.Event) {
 			if step.Kind == events.KillSent {
 				step.Reason = "its last user had left"
 				k.note(step)
@@ -115,6 +119,9 @@ func (k *keeper) tell(r Report) {
 func (k *keeper) start(files []*os.File) bool {
 	k.started = time.Now()
 	leader, boxed, err := k.startLeader(files)
+	if !k.order.Command.Attached { // or the streams are not pipes of the owner's
+		k.output = holdOutput(files[1], files[2])
+	}
 	for _, f := range files {
 		_ = f.Close() // nothing was written
 	}

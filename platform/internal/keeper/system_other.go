@@ -8,6 +8,8 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/mcplc/mcplc/platform/internal/tree"
 )
 
 const waitAll = 0
@@ -35,3 +37,12 @@ func setTitle() {}
 
 // secureExec has nothing to add to the ids where files carry no capabilities.
 func secureExec() bool { return false }
+
+// Only Linux has shared back ends, so there is no output to drain and no peer to ask.
+type outputPipes struct{}
+
+func holdOutput(_, _ *os.File) outputPipes { return outputPipes{} }
+
+func (outputPipes) drain() {}
+
+func newPeers() tree.Peers { return nil }

@@ -2,6 +2,8 @@ package tree
 
 import (
 	"context"
+	"errors"
+	"maps"
 	"slices"
 	"time"
 
@@ -19,6 +21,14 @@ type Connector interface {
 // Connection is the pids that hold each end of a connection. It has no Clients if none
 // of those asked about holds that end.
 type Connection struct{ Servers, Clients []int }
+
+// Peers are the keepers that have stayed for the shared back ends of other closed instances.
+type Peers interface {
+	// Publish tells them which processes make up this instance's back ends.
+	Publish([]events.Identity)
+	// BackEnds returns what each of them has published.
+	BackEnds() [][]events.Identity
+}
 
 // markShared spares the back ends that are in use: detached members that serve a process
 // outside the tree, or another such back end. The tree does not remember the mark, which
@@ -56,6 +66,71 @@ func (s *snapshot) markShared() {
 			}
 		}
 	}
+	s.unmarkWithoutRealUser(connector)
+}
+
+// unmarkWithoutRealUser takes the marks back if the only users are the back ends of other closed
+// instances, and the same holds for those. They would keep each other alive for ever.
+func (s *snapshot) unmarkWithoutRealUser(connector Connector) {
+	peers := s.peers.Load()
+	if peers == nil || s.err != nil {
+		return
+	}
+	var own []events.Identity
+	for _, m := range s.members.shared() {
+		own = append(own, m.Identity)
+	}
+	(*peers).Publish(own)
+	if len(own) == 0 || s.hasRealUser(connector, append([][]events.Identity{own}, (*peers).BackEnds()...)) {
+		return
+	}
+	for i, m := range s.members {
+		if m.Spared == events.SparedShared {
+			s.members[i].Spared = ""
+		}
+	}
+}
+
+// hasRealUser reports whether a process outside all the instances uses the first of them,
+// directly or through the others. Each instance is given as its back ends. In doubt it is true.
+func (s *snapshot) hasRealUser(connector Connector, instances [][]events.Identity) bool {
+	if len(instances) == 1 {
+		return true
+	}
+	instancesOf := map[int][]int{} // a guarded host shares what the servers below it share
+	for i, backEnds := range instances {
+		for _, id := range backEnds {
+			_, err := Reread(s.table, id)
+			if err == nil {
+				instancesOf[id.PID] = append(instancesOf[id.PID], i)
+			} else if !errors.Is(err, ErrGone) {
+				return true
+			}
+		}
+	}
+	connections, err := connector.Accepted(slices.Collect(maps.Keys(instancesOf)), nil)
+	if err != nil {
+		return true
+	}
+	used := make([]bool, len(instances))
+	isUsed := func(pid int) bool {
+		return slices.ContainsFunc(instancesOf[pid], func(i int) bool { return used[i] })
+	}
+	for found := true; found; {
+		found = false
+		for _, c := range connections {
+			if len(c.Clients) > 0 && !slices.ContainsFunc(c.Clients, isUsed) {
+				continue
+			}
+			for _, pid := range c.Servers {
+				for _, i := range instancesOf[pid] {
+					found = found || !used[i]
+					used[i] = true
+				}
+			}
+		}
+	}
+	return used[0]
 }
 
 // detached reports whether a member has left the leader's process group. A leader that
@@ -86,9 +161,16 @@ const unusedLooks = 3
 
 // EndUnused waits until none of the back ends that [Tree.End] has left is in use, and then
 // is End again. No system announces that a stranger's socket was closed, so it polls.
-func (t *Tree) EndUnused(record Record) events.Event {
+// With nil peers, every client outside the tree counts as a user.
+func (t *Tree) EndUnused(peers Peers, record Record) events.Event {
+	if peers != nil {
+		t.peers.Store(&peers)
+	}
 	pause := min(max(t.claim.Cleanup.Grace/2, 50*time.Millisecond), time.Second)
-	for unused := 0; unused < unusedLooks && !wait.Within(pause, t.emptied); {
+	for unused := 0; unused < unusedLooks; {
+		if wait.Within(pause, t.emptied) {
+			break
+		}
 		s, err := t.snapshot(t.glance)
 		unused++
 		if err != nil || len(s.members.shared()) > 0 {
@@ -96,6 +178,6 @@ func (t *Tree) EndUnused(record Record) events.Event {
 		}
 	}
 	l := t.newLadder(record)
-	l.orphaned = true // which they are not
+	l.orphaned = true // so that no orphans are recorded: a back end is none
 	return l.end(context.Background())
 }

@@ -122,7 +122,9 @@ type Tree struct {
 	signalled atomic.Bool
 	// ignoreUsers is set if no back end is to be spared for being shared.
 	ignoreUsers atomic.Bool
-	oom         oomWatch
+	// peers is set only by [Tree.EndUnused].
+	peers atomic.Pointer[Peers]
+	oom   oomWatch
 	// patience is the time.Duration that the leader gets at each rung, if above the grace.
 	patience atomic.Int64
 	// sparedBelow is nil for all but a host's owner.
