@@ -8,7 +8,6 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
-	"slices"
 	"strconv"
 	"strings"
 	"syscall"
@@ -106,8 +105,8 @@ func (c *checkCall) prepare(cmd *cobra.Command) error {
 	if c.Timeout <= 0 {
 		return wrongCall(fmt.Errorf("--timeout is %s; give a time above zero, such as 30s", c.Timeout))
 	}
-	for _, text := range c.calls {
-		call, err := check.ParseCall(text)
+	for _, arg := range c.calls {
+		call, err := check.ParseCall(arg)
 		if err != nil {
 			return wrongCall(fmt.Errorf("--call %w", err))
 		}
@@ -138,19 +137,9 @@ func (c *checkCall) targets(cmd *cobra.Command, args []string) (targets []check.
 	if len(files) == 0 && notProgram == nil { // on some file systems every file is executable
 		return nil, fmt.Errorf("if %s is a server, use: mcplc check -- %s", args[0], text.Command(args...))
 	}
-	var names []string
-	for _, file := range files {
-		for _, server := range file.Servers {
-			names = append(names, server.Name)
-			if len(c.servers) == 0 || slices.Contains(c.servers, server.Name) {
-				targets = append(targets, check.Entry(file, server))
-			}
-		}
-	}
-	for _, name := range c.servers {
-		if failure == nil && !slices.Contains(names, name) {
-			return nil, wrongCall(fmt.Errorf("no server is named %q; %s", name, cmp.Or(text.Suggest(name, names), "'mcplc servers FILE' lists them")))
-		}
+	targets, err := check.Entries(files, c.servers)
+	if err != nil && failure == nil { // or the name may be in a file that could not be read
+		return nil, wrongCall(err)
 	}
 	return targets, failure
 }

@@ -4,9 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"os"
-	"slices"
-	"sync"
 
 	"github.com/spf13/cobra"
 
@@ -58,10 +55,8 @@ func (c *doctorCall) run(cmd *cobra.Command, paths []string) error {
 	}
 	if len(paths) == 0 {
 		edited, _ := clients.Edited() // the others cannot be found
-		paths = append(clients.Installed(), slices.DeleteFunc(edited, func(path string) bool {
-			_, err := os.Stat(path)
-			return errors.Is(err, os.ErrNotExist)
-		})...)
+		present, _ := clients.SplitMissing(edited)
+		paths = append(clients.Installed(), present...)
 	}
 	look := func() *doctor.Report { return doctor.Look(cmd.Context(), clients.Distinct(paths), dir) }
 	if c.endLeaks {
@@ -100,19 +95,8 @@ func (c *doctorCall) end(cmd *cobra.Command, look func() *doctor.Report) error {
 	}
 	return withEngine(cmd, func(ctx context.Context, eng *engine.Engine) error {
 		still := look().Leaks
-		reapings, errs := make([]engine.Reaping, len(report.Leaks)), make([]error, len(report.Leaks))
-		var all sync.WaitGroup
-		for i, leak := range report.Leaks {
-			now := slices.IndexFunc(still, func(other doctor.Leak) bool { return other.Leader.Same(leak.Leader) })
-			if now < 0 {
-				warn(cmd.ErrOrStderr(), fmt.Sprintf("%s (pid %d) has ended or is no leak any more, and was left alone", leak.Server, leak.Leader.PID))
-				continue
-			}
-			word := fmt.Sprintf("user %d confirmed it %s; %s", os.Getuid(), how, still[now].Evidence)
-			spec := engine.Spec{Name: leak.Server, Spare: slices.Concat(leak.Spare, still[now].Spare)}
-			all.Go(func() { reapings[i], errs[i] = eng.EndLeak(ctx, leak.Leader, spec, word) })
-		}
-		all.Wait()
-		return result.print(slices.DeleteFunc(reapings, func(r engine.Reaping) bool { return r.Instance == "" }), errors.Join(errs...))
+		return result.print(doctor.EndLeaks(ctx, eng, report.Leaks, still, how, func(leak doctor.Leak) {
+			warn(cmd.ErrOrStderr(), fmt.Sprintf("%s (pid %d) has ended or is no leak any more, and was left alone", leak.Server, leak.Leader.PID))
+		}))
 	})
 }

@@ -6,7 +6,6 @@ import (
 	"io"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/dustin/go-humanize"
@@ -14,7 +13,6 @@ import (
 
 	"github.com/mcplc/mcplc/cmd/mcplc/internal/view"
 	"github.com/mcplc/mcplc/engine"
-	"github.com/mcplc/mcplc/events"
 	"github.com/mcplc/mcplc/internal/text"
 	"github.com/mcplc/mcplc/projector"
 )
@@ -104,61 +102,12 @@ func printInstances(w io.Writer, all []engine.InstanceStatus) error {
 		}
 		rows = append(rows, slices.Concat(
 			[]string{text.ShortID(in.ID), in.Server, cmp.Or(in.Scope, "-"), state, pid},
-			usage, []string{text.Duration(in.Age.Truncate(time.Second)), ago(in.LastUse), client, cmp.Or(in.Dir, "-"), remark(in)},
+			usage, []string{text.Duration(in.Age.Truncate(time.Second)), view.Ago(in.LastUse), client, cmp.Or(in.Dir, "-"), view.Remark(in)},
 		))
 	}
 	if err := printTable(w, []string{"ID", "SERVER", "SCOPE", "STATE", "PID", "PROCS", "MEMORY", "CPU", "AGE", "USED", "CLIENT", "DIRECTORY", "NOTE"}, rows); err != nil {
 		return err
 	}
-	_, err := fmt.Fprintf(w, "\n%s\n", totals(all))
+	_, err := fmt.Fprintf(w, "\n%s\n", view.Totals(all))
 	return err
-}
-
-func totals(all []engine.InstanceStatus) string {
-	var dormant, unseen, processes int
-	var memory uint64
-	for _, in := range all {
-		processes, memory = processes+in.Count, memory+in.Footprint
-		if in.State == projector.Dormant {
-			dormant++
-		} else if in.Unverified {
-			unseen++
-		}
-	}
-	line := "Total: " + text.Count(len(all), "server")
-	if dormant > 0 {
-		line += fmt.Sprintf(" (%d dormant)", dormant)
-	}
-	line += ", " + text.Count(processes, "process") + ", " + humanize.IBytes(memory)
-	if unseen > 0 {
-		line += fmt.Sprintf(", not counting %d that cannot be seen from here", unseen)
-	}
-	return line + "."
-}
-
-func ago(t time.Time) string {
-	if t.IsZero() {
-		return "-"
-	}
-	return text.Duration(max(0, time.Since(t)).Truncate(time.Second))
-}
-
-var dormancies = map[events.Cause]string{
-	events.CauseUnused: "not needed yet", events.CauseIdle: "stopped as idle",
-	events.CauseCooldown: "failed; to be started again", events.CauseRestart: "to be restarted",
-}
-
-// remark names the call that has waited longest, and says why a server is dormant or was started.
-func remark(in engine.InstanceStatus) string {
-	var parts []string
-	if len(in.Waiting) > 0 {
-		call := in.Waiting[0]
-		parts = append(parts, strings.TrimSpace(call.Method+" "+call.Tool)+" has waited "+ago(call.Since))
-	}
-	if in.State == projector.Dormant {
-		parts = append(parts, cmp.Or(dormancies[in.Cause], string(in.Cause)))
-	} else if in.StartedFor != "" {
-		parts = append(parts, "started because "+in.StartedFor)
-	}
-	return cmp.Or(strings.Join(parts, "; "), "-")
 }

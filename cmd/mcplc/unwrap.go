@@ -2,8 +2,6 @@ package main
 
 import (
 	"errors"
-	"io/fs"
-	"os"
 	"slices"
 
 	"github.com/spf13/cobra"
@@ -44,7 +42,7 @@ that is still wrapped. --all unwraps those too.`,
 			return err
 		}
 		err = edit.apply(cmd, planEach(files, (*clients.File).Unwrap), "")
-		if !*all && len(paths)+len(edit.servers)+len(edit.clients) == 0 {
+		if !*all && len(paths)+len(edit.Servers)+len(edit.Clients) == 0 {
 			nameStillWrapped(cmd)
 		}
 		return err
@@ -59,14 +57,13 @@ func editedFiles(cmd *cobra.Command, nameGone bool) []string {
 	for _, backup := range unplaced {
 		warn(cmd.ErrOrStderr(), "a file may still be wrapped whose path was not recorded; this is its backup: "+backup+"; if it is, run 'mcplc unwrap FILE' on it")
 	}
-	return slices.DeleteFunc(paths, func(path string) bool {
-		_, err := os.Stat(path)
-		gone := errors.Is(err, fs.ErrNotExist)
-		if gone && nameGone {
+	present, missing := clients.SplitMissing(paths)
+	if nameGone {
+		for _, path := range missing {
 			warn(cmd.ErrOrStderr(), path+" is gone; if it was moved while wrapped, run 'mcplc unwrap FILE' on it")
 		}
-		return gone
-	})
+	}
+	return present
 }
 
 // nameStillWrapped names the wrapped files that lie where a bare unwrap does not look.

@@ -37,8 +37,8 @@ func (c Call) make(ctx context.Context, session *mcp.ClientSession) error {
 		return err
 	}
 	for _, content := range result.Content {
-		if raw, ok := content.(*mcp.TextContent); ok {
-			return errors.New(text.Clip(raw.Text, maxQuote))
+		if message, ok := content.(*mcp.TextContent); ok {
+			return errors.New(text.Clip(message.Text, maxQuote))
 		}
 	}
 	return errors.New("it returned an error")

@@ -2,10 +2,13 @@ package check
 
 import (
 	"cmp"
+	"fmt"
+	"slices"
 
 	"github.com/mcplc/mcplc/cmd/mcplc/internal/clients"
 	"github.com/mcplc/mcplc/cmd/mcplc/internal/naming"
 	"github.com/mcplc/mcplc/engine"
+	"github.com/mcplc/mcplc/internal/text"
 )
 
 // Target is a server to check, or an entry that cannot be.
@@ -64,4 +67,24 @@ func shortPath(file *clients.File, server clients.Server) (findings []Finding) {
 		}
 	}
 	return findings
+}
+
+// Entries returns the files' servers that have one of the names, or all if there are no names.
+// It also returns an error for the first name that no server has.
+func Entries(files []*clients.File, names []string) (targets []Target, _ error) {
+	var known []string
+	for _, file := range files {
+		for _, server := range file.Servers {
+			known = append(known, server.Name)
+			if len(names) == 0 || slices.Contains(names, server.Name) {
+				targets = append(targets, Entry(file, server))
+			}
+		}
+	}
+	for _, name := range names {
+		if !slices.Contains(known, name) {
+			return targets, fmt.Errorf("no server is named %q; %s", name, cmp.Or(text.Suggest(name, known), "'mcplc servers FILE' lists them"))
+		}
+	}
+	return targets, nil
 }

@@ -178,3 +178,9 @@ func (f *File) applyChecked(results []Result) (*File, bool) {
 	}
 	return after, syntax.SameAfter(f.doc, kept, doc, undo)
 }
+
+// IsFinding reports whether a server was left as it is for a reason that should fail the command.
+// A file that is not for wrapping is a finding only if the user asked for it.
+func (r Result) IsFinding(askedFor bool) bool {
+	return r.Reason != nil && (r.Server.NoWrap == nil || r.Server.Wrapped || askedFor)
+}

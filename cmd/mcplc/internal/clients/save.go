@@ -1,7 +1,9 @@
 package clients
 
 import (
+	"errors"
 	"fmt"
+	"io/fs"
 	"maps"
 	"os"
 	"path/filepath"
@@ -81,4 +83,16 @@ func filesOfClaudeProjects() (files []string) {
 		})
 	}
 	return files
+}
+
+// SplitMissing separates the paths at which there is no file from the others.
+func SplitMissing(paths []string) (present, missing []string) {
+	for _, path := range paths {
+		if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
+			missing = append(missing, path)
+		} else {
+			present = append(present, path)
+		}
+	}
+	return present, missing
 }

@@ -2,16 +2,21 @@ package doctor
 
 import (
 	"cmp"
+	"context"
 	"errors"
+	"fmt"
+	"os"
 	"slices"
+	"sync"
 
+	"github.com/mcplc/mcplc/engine"
 	"github.com/mcplc/mcplc/events"
 	"github.com/mcplc/mcplc/internal/sys"
 	"github.com/mcplc/mcplc/platform"
 )
 
-// A leak is a running copy of a configured server whose client is gone for good. This file finds
-// and judges them, and only reads.
+// A leak is a running copy of a configured server whose client is gone for good. Finding and
+// judging leaks only reads.
 
 // leakTree is a running copy of a configured server.
 type leakTree struct {
@@ -103,4 +108,24 @@ func judgeLeak(leader platform.Info, members platform.Members) (evidence string,
 		return "", errors.New("it ended during the look")
 	}
 	return evidence, nil
+}
+
+// EndLeaks ends the leaks that the user has confirmed and that a later look still found. It calls
+// skipped for each of the others. The log records how the user confirmed, such as "with --yes".
+func EndLeaks(ctx context.Context, eng *engine.Engine, confirmed, still []Leak, how string, skipped func(Leak)) ([]engine.Reaping, error) {
+	reapings := make([]engine.Reaping, len(confirmed))
+	errs := make([]error, len(confirmed))
+	var all sync.WaitGroup
+	for i, leak := range confirmed {
+		now := slices.IndexFunc(still, func(other Leak) bool { return other.Leader.Same(leak.Leader) })
+		if now < 0 {
+			skipped(leak)
+			continue
+		}
+		reason := fmt.Sprintf("user %d confirmed it %s; %s", os.Getuid(), how, still[now].Evidence)
+		spec := engine.Spec{Name: leak.Server, Spare: slices.Concat(leak.Spare, still[now].Spare)}
+		all.Go(func() { reapings[i], errs[i] = eng.EndLeak(ctx, leak.Leader, spec, reason) })
+	}
+	all.Wait()
+	return slices.DeleteFunc(reapings, func(r engine.Reaping) bool { return r.Instance == "" }), errors.Join(errs...)
 }

@@ -1,5 +1,5 @@
 // Package doctor takes one read-only look at a machine: its clients' files, its log, and
-// the servers that run on it.
+// the servers that run on it. Only [EndLeaks] changes anything.
 package doctor
 
 import (
