@@ -43,8 +43,11 @@ func (c *child) addStream(fd int, own bool) error {
 	}
 	var copied windows.Handle
 	self, stream := windows.CurrentProcess(), []windows.Handle{windows.Stdin, windows.Stdout, windows.Stderr}[fd]
-	if stream == windows.InvalidHandle || windows.DuplicateHandle(self, stream, self, &copied, 0, false, windows.DUPLICATE_SAME_ACCESS) != nil {
-		var err error
+	var err error = windows.ERROR_INVALID_HANDLE
+	if stream != windows.InvalidHandle {
+		err = windows.DuplicateHandle(self, stream, self, &copied, 0, false, windows.DUPLICATE_SAME_ACCESS)
+	}
+	if err != nil {
 		copied, err = windows.Open(os.DevNull, windows.O_RDWR|windows.O_CLOEXEC, 0)
 		if err != nil {
 			return &os.PathError{Op: "open", Path: os.DevNull, Err: err}

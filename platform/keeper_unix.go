@@ -159,12 +159,18 @@ func (k *keeperLink) listen(leader events.Identity, exited chan<- Status, emptie
 			exited <- *r.Exited
 		}
 	}
-	if k.linked.Err() != nil || !awaitWithRetry(k.linked, k.id) {
+	if k.linked.Err() != nil {
+		return
+	}
+	if ended := awaitWithRetry(k.linked, k.id); !ended {
 		return
 	}
 	proc.Collect(k.id)
 	close(lost)
-	if running && awaitWithRetry(k.linked, leader) {
+	if !running {
+		return
+	}
+	if ended := awaitWithRetry(k.linked, leader); ended {
 		exited <- Status{}
 	}
 }
@@ -192,8 +198,12 @@ func (k *keeperLink) instruct(instruction keeper.Instruction) error {
 }
 
 func (k *keeperLink) entrust(spared []events.Process) {
-	if data, err := codec.Marshal(spared); err == nil && k.instruct(keeper.Stay) == nil {
-		_, _ = k.socket.Write(data) // it can do without
+	data, err := codec.Marshal(spared)
+	if err != nil {
+		return
+	}
+	if err := k.instruct(keeper.Stay); err == nil {
+		_, _ = k.socket.Write(data) // the keeper can do without the list
 		k.stays = true
 	}
 }
@@ -217,7 +227,11 @@ func (k *keeperLink) release() {
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), releaseLimit)
 	defer cancel()
-	if !k.ordered || !awaitWithRetry(ctx, k.id) {
+	ended := false
+	if k.ordered {
+		ended = awaitWithRetry(ctx, k.id)
+	}
+	if !ended {
 		k.abort()
 	}
 	proc.Collect(k.id)

@@ -45,7 +45,7 @@ type damageError struct {
 }
 
 func (e *damageError) Error() string {
-	if e.sound() {
+	if e.onlyPruned() {
 		return fmt.Sprintf("%v: %s; a larger MCPLC_HISTORY keeps them longer", ErrDropped, strings.Join(e.lines(), "; "))
 	}
 	return fmt.Sprintf("%v: %s", ErrDamaged, strings.Join(e.lines(), "; "))
@@ -53,10 +53,10 @@ func (e *damageError) Error() string {
 
 // Is makes the error match [ErrDamaged], and [ErrDropped] if that is all.
 func (e *damageError) Is(target error) bool {
-	return target == ErrDamaged || target == ErrDropped && e.sound()
+	return target == ErrDamaged || target == ErrDropped && e.onlyPruned()
 }
 
-func (e *damageError) sound() bool { return len(e.causes) == 0 && e.dropped == len(e.missing) }
+func (e *damageError) onlyPruned() bool { return len(e.causes) == 0 && e.dropped == len(e.missing) }
 
 func (e *damageError) lines() []string {
 	const shown = 8

@@ -305,8 +305,12 @@ func (l *Log) maintain(f *segment.File, b *batch) {
 	}
 	// A file must hold more than its checkpoint, or each commit would rotate it.
 	full := used >= l.fileLimit()/8*7 && b.Head.Bytes >= l.tail.storedSize
+	rotated := false
+	if full {
+		rotated = l.rotate() == nil
+	}
 	// A kill may have come between the last rotation and its pruning.
-	if (full && l.rotate() == nil) || (f != nil && f.Last < f.First) {
+	if rotated || (f != nil && f.Last < f.First) {
 		// Beside its events a file holds a checkpoint, a snapshot and the room of the last.
 		reserve := max(l.fileLimit(), 6*int64(l.tail.storedSize)) + pages.Size // for the lock file
 		_ = l.dir.Prune(l.tail.at.First, l.options.History-reserve)

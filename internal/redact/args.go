@@ -8,16 +8,16 @@ func inArguments(args []string) [][]span {
 	var program passwordFlag
 	for i, arg := range args {
 		found[i] = inWord(arg)
-		if i > 0 && !harmless(arg) {
-			found[i] = append(found[i], announced(args[:i], arg, program))
+		if i > 0 && !harmlessValue(arg) {
+			found[i] = append(found[i], secretAfterFlag(args[:i], arg, program))
 		}
 		program.follow(arg[strings.LastIndexAny(arg, `/\`)+1:])
 	}
 	return found
 }
 
-// announced returns the secret that a flag makes of an argument, or an empty span.
-func announced(earlier []string, arg string, program passwordFlag) span {
+// secretAfterFlag returns the secret that a flag makes of an argument, or an empty span.
+func secretAfterFlag(earlier []string, arg string, program passwordFlag) span {
 	flag, before := arg[:min(len(arg), 2)], earlier[len(earlier)-1]
 	header := len(earlier) > 1 && oneOf(earlier[len(earlier)-2], "-H", "--header", "--headers")
 	switch {
@@ -64,7 +64,7 @@ func inWord(word string) []span {
 			return found
 		}
 		value := afterScheme(word, run(word, end+1, blank))
-		if name := word[from:end]; judge(name) != innocent && !harmless(word[value:]) && !workingDirectory(name, word[value:]) {
+		if name := word[from:end]; judge(name) != innocent && !harmlessValue(word[value:]) && !workingDirectory(name, word[value:]) {
 			return append(found, span{value, len(word)})
 		}
 		from = end + 1 // as in --env=KEY=value
@@ -99,7 +99,7 @@ func (p *passwordFlag) follow(word string) {
 
 // takes reports whether a flag's value is a password. Apart says that it is a word of its own.
 func (p *passwordFlag) takes(flag, value string, apart bool) bool {
-	if flag != p.flag && flag != "-p" || harmless(value) || value[0] == '-' {
+	if flag != p.flag && flag != "-p" || harmlessValue(value) || value[0] == '-' {
 		return false
 	}
 	ports, _, _ := strings.Cut(value, "/")

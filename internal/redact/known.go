@@ -28,7 +28,7 @@ type known struct {
 func (k *known) learn(s string, secrets []span) {
 	for _, secret := range secrets {
 		value := strings.TrimSpace(secret.of(s))
-		if harmless(value) {
+		if harmlessValue(value) {
 			continue
 		}
 		quoted, _ := json.Marshal(value) // a string always encodes
@@ -38,7 +38,7 @@ func (k *known) learn(s string, secrets []span) {
 			k.add(spelling)
 		}
 		for part := range runs(value, noneOf("\r\n ,;:\"'")) {
-			if opaque(part.of(value)) {
+			if looksGenerated(part.of(value)) {
 				k.add(part.of(value))
 			}
 		}
@@ -52,7 +52,7 @@ func (k *known) learn(s string, secrets []span) {
 
 func (k *known) add(value string) {
 	switch {
-	case len(value) < minKnown, k.values[value], harmless(value):
+	case len(value) < minKnown, k.values[value], harmlessValue(value):
 		return
 	case len(value) > maxKnown:
 		k.addPieces(value, maxKnown, maxKnown)

@@ -2,21 +2,21 @@ package redact
 
 import "strings"
 
-// suspicion is how surely a name stands for a secret.
-type suspicion uint8
+// secretLikelihood is how surely a name stands for a secret.
+type secretLikelihood uint8
 
 const (
-	innocent suspicion = iota
+	innocent secretLikelihood = iota
 	// ambiguous names are also everyday words, as in "unexpected token: x".
 	ambiguous
 	secret
 )
 
 // judge rates the name of a variable, flag, header, parameter or JSON member.
-func judge(name string) suspicion {
+func judge(name string) secretLikelihood {
 	var buffer [8]string
 	words := appendWords(buffer[:0], name)
-	if len(words) == 0 || describes(words) {
+	if len(words) == 0 || describesSecret(words) {
 		return innocent
 	}
 	verdict := innocent
@@ -39,8 +39,8 @@ func judge(name string) suspicion {
 	return verdict
 }
 
-// describes reports whether a name is about a secret without holding it, as TOKEN_FILE is.
-func describes(words []string) bool {
+// describesSecret reports whether a name is about a secret without holding it, as TOKEN_FILE is.
+func describesSecret(words []string) bool {
 	return oneOf(words[len(words)-1], "file", "path", "dir", "url", "uri", "endpoint", "host", "port", "sock", "socket",
 		"type", "mode", "method", "provider", "name", "user", "username", "env", "var", "stdin", "command", "helper",
 		"limit", "count", "length", "size", "ttl", "timeout", "expiry", "scope", "scopes", "enabled", "required",
@@ -75,9 +75,9 @@ func endsIn(word string, suffixes ...string) bool {
 	return false
 }
 
-// harmless reports whether a value is no secret, whatever its name: a switch,
+// harmlessValue reports whether a value is no secret, whatever its name: a switch,
 // the path of a file, or a reference to a variable.
-func harmless(value string) bool {
+func harmlessValue(value string) bool {
 	if oneOf(value, "", "0", "1", "true", "false", "yes", "no", "on", "off", "null", "nil", "none", "undefined",
 		"required", "missing", "oauth", "oauth2", "basic", "bearer", Mask) {
 		return true
@@ -116,8 +116,8 @@ func random(s string) bool {
 	return changes > 6 && changes > len(s)/4
 }
 
-// opaque reports whether a value looks generated rather than like a word or a small number.
-func opaque(value string) bool {
+// looksGenerated reports whether a value looks generated rather than like a word or a small number.
+func looksGenerated(value string) bool {
 	if len(value) < minEmbedded {
 		return false
 	}

@@ -82,7 +82,7 @@ func (r *Redactor) Text(s string) string {
 // Repeats reports whether s holds a secret that r has learned. Unlike [Redactor.Text] it
 // ignores shapes, and a password that is an everyday word.
 func (r *Redactor) Repeats(s string) bool {
-	return slices.ContainsFunc(r.known.in(s), func(secret span) bool { return opaque(secret.of(s)) })
+	return slices.ContainsFunc(r.known.in(s), func(secret span) bool { return looksGenerated(secret.of(s)) })
 }
 
 // Tail returns at most the last limit bytes of s, without secrets. What comes

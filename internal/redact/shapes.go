@@ -48,7 +48,7 @@ func generated(body string) bool {
 	}
 	body = body[:min(len(body), 4*minToken)]
 	for word := range runs(body, alphanumeric) {
-		if word.to-word.from >= minToken || opaque(word.of(body)) {
+		if word.to-word.from >= minToken || looksGenerated(word.of(body)) {
 			return true
 		}
 	}
@@ -93,9 +93,9 @@ func credentials(url string, atInPaths bool) (secret span, host int) {
 	switch {
 	case user < end && (url[user] != ':' || atInPaths && port > user+1 && url[port] == '/'):
 		return span{}, 0
-	case user < end-1 && !harmless(url[user+1:end]):
+	case user < end-1 && !harmlessValue(url[user+1:end]):
 		return span{user + 1, end}, end
-	case user >= end-1 && end >= minToken && opaque(url[:end]):
+	case user >= end-1 && end >= minToken && looksGenerated(url[:end]):
 		return span{0, end}, end
 	}
 	return span{}, end
@@ -125,7 +125,7 @@ func dsnPasswords(s string) (found []span) {
 			for at(s, from-1) > ' ' && s[from-1] != '"' && !strings.HasSuffix(s[:from], network) {
 				from--
 			}
-			if _, password, ok := strings.Cut(s[from:end], ":"); ok && !strings.HasPrefix(password, "//") && !harmless(password) {
+			if _, password, ok := strings.Cut(s[from:end], ":"); ok && !strings.HasPrefix(password, "//") && !harmlessValue(password) {
 				found = append(found, span{end - len(password), end})
 			}
 		}

@@ -125,7 +125,10 @@ func inOpenKey(s string) (found []span) {
 		found = append(found, span{from, to})
 		if to-from >= max(width, full) {
 			width = to - from
-		} else if short++; width > 0 || short > headers {
+			continue
+		}
+		short++
+		if width > 0 || short > headers {
 			break
 		}
 	}

@@ -21,7 +21,7 @@ func inText(s string) []span {
 			continue
 		}
 		value := cmp.Or(afterShortFlag(s, word, program), valueAfter(s, word))
-		if !harmless(value.of(s)) && !workingDirectory(word.of(s), value.of(s)) {
+		if !harmlessValue(value.of(s)) && !workingDirectory(word.of(s), value.of(s)) {
 			found = append(found, value)
 		}
 		judged = max(judged, value.to)
@@ -80,7 +80,7 @@ func valueAfter(s string, word span) span {
 			return value
 		}
 	case sign > word.to && oneOf(name, "bearer", "basic"):
-		if end := run(s, sign, inToken); opaque(s[sign:end]) {
+		if end := run(s, sign, inToken); looksGenerated(s[sign:end]) {
 			return span{sign, end}
 		}
 	}
@@ -134,7 +134,7 @@ func labelled(s, name string, from int) span {
 	switch {
 	case bare && oneOf(name, "cookie", "set-cookie"):
 		value.to = run(s, from, noneOf("\r\n\"'"))
-	case opaque(text):
+	case looksGenerated(text):
 	case sentence, verdict == ambiguous && (bare || len(text) < minKnown || oneOf(name, "key", "keys")):
 		return span{}
 	}

@@ -21,7 +21,10 @@ const maxRead = 2 * partSize
 // Note returns an instance's note, if it has one that can be read.
 func (d Dir) Note(id events.InstanceID) (note Note, ok bool) {
 	data, err := readFrom(d.notePath(id), 0)
-	if err != nil || json.Unmarshal(data, &note) != nil {
+	if err != nil {
+		return Note{}, false
+	}
+	if err := json.Unmarshal(data, &note); err != nil {
 		return Note{}, false
 	}
 	return note, true

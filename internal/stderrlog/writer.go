@@ -48,7 +48,7 @@ type Writer struct {
 	changed bool
 	running bool
 
-	// These are the goroutine's.
+	// Only the writing goroutine uses these fields.
 	stream       *redact.Stream
 	note         Note
 	noted        []byte // what the note's file holds
@@ -84,7 +84,10 @@ func (d Dir) NewWriter(id events.InstanceID, scope, server string, secrets *reda
 // Add takes the next bytes of stderr.
 func (w *Writer) Add(p []byte) {
 	if len(p) > 0 {
-		w.change(func() bool { w.queue.add(p, time.Now()); return true })
+		w.change(func() bool {
+			w.queue.add(p, time.Now())
+			return true
+		})
 	}
 }
 
@@ -100,7 +103,10 @@ func (w *Writer) SetUse(use Use) {
 // Close takes nothing more, and waits up to limit for the rest to be written.
 func (w *Writer) Close(limit time.Duration) {
 	if w != nil {
-		w.change(func() bool { close(w.closing); return true })
+		w.change(func() bool {
+			close(w.closing)
+			return true
+		})
 		wait.Within(limit, w.closed)
 	}
 }
@@ -111,7 +117,10 @@ func (w *Writer) change(apply func() (changed bool)) {
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if wait.Closed(w.closing) || !apply() {
+	if wait.Closed(w.closing) {
+		return
+	}
+	if changed := apply(); !changed {
 		return
 	}
 	w.changed = true
@@ -127,9 +136,13 @@ func (q *queue) add(p []byte, now time.Time) {
 	} else {
 		q.pieces = append(q.pieces, piece{now, bytes.Clone(p)})
 	}
-	for q.size += len(p); len(q.pieces) > 1 && q.size > maxQueued || len(q.pieces) > maxPieces; {
+	q.size += len(p)
+	for len(q.pieces) > 1 && q.size > maxQueued || len(q.pieces) > maxPieces {
 		oldest := len(q.pieces[0].text)
-		q.pieces[0], q.pieces, q.size, q.dropped = piece{}, q.pieces[1:], q.size-oldest, q.dropped+oldest
+		q.pieces[0] = piece{}
+		q.pieces = q.pieces[1:]
+		q.size -= oldest
+		q.dropped += oldest
 	}
 }
 
@@ -183,10 +196,11 @@ func (w *Writer) write(q queue, last bool) {
 			unfinished.Time = p.time
 		}
 	}
+	w.unnoted++
 	if last {
 		put(unfinished.Time, w.stream.Unfinished())
 		unfinished.Text = ""
-	} else if w.unnoted++; len(q.pieces) == 0 || w.unnoted >= maxUnnoted {
+	} else if len(q.pieces) == 0 || w.unnoted >= maxUnnoted {
 		unfinished.Text, w.unnoted = w.stream.Unfinished(), 0
 	}
 	w.append(out)
@@ -197,7 +211,7 @@ func (w *Writer) write(q queue, last bool) {
 func (w *Writer) create(path string, flag int) (*os.File, error) {
 	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|flag, 0o600)
 	if errors.Is(err, fs.ErrNotExist) {
-		_ = os.Mkdir(string(w.dir), 0o700) // the open tells
+		_ = os.Mkdir(string(w.dir), 0o700) // if this fails, so does the next line
 		return os.OpenFile(path, os.O_WRONLY|os.O_CREATE|flag, 0o600)
 	}
 	return file, err
@@ -243,7 +257,10 @@ func (w *Writer) writeNote() {
 	if _, err := os.Lstat(path); err == nil && bytes.Equal(data, w.noted) {
 		return
 	}
-	if w.put(path+".tmp", os.O_TRUNC, data) == nil && statedir.Rename(path+".tmp", path) == nil {
+	if err := w.put(path+".tmp", os.O_TRUNC, data); err != nil {
+		return
+	}
+	if err := statedir.Rename(path+".tmp", path); err == nil {
 		w.noted = data
 	}
 }

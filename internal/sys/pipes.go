@@ -24,37 +24,40 @@ type Pipe interface {
 	Interrupt()
 }
 
-// busy is how much must pass in pieces that fill a pipe before it is widened. The pages of
+// widenAfter is how much must pass in pieces that fill a pipe before it is widened. The pages of
 // all a user's pipes are rationed, and past the ration new ones come out tiny.
-const busy = 1 << 20
+const widenAfter = 1 << 20
 
 // WrapPipe returns an end that widens its pipe if that proves busy.
-func WrapPipe(f *os.File) Pipe { return &growing{File: f} }
+func WrapPipe(f *os.File) Pipe { return &wideningPipe{File: f} }
 
-type growing struct {
+type wideningPipe struct {
 	*os.File
-	bulk atomic.Int64
-	once sync.Once
+	bulkBytes atomic.Int64
+	once      sync.Once
 }
 
-func (g *growing) Read(p []byte) (int, error) {
+func (g *wideningPipe) Read(p []byte) (int, error) {
 	n, err := g.File.Read(p)
-	g.carries(n)
+	g.noteTransfer(n)
 	return n, err
 }
 
-func (g *growing) Write(p []byte) (int, error) {
-	g.carries(len(p))
+func (g *wideningPipe) Write(p []byte) (int, error) {
+	g.noteTransfer(len(p))
 	return g.File.Write(p)
 }
 
-func (g *growing) carries(n int) {
-	if n >= NarrowPipe && g.bulk.Add(int64(n)) >= busy {
+func (g *wideningPipe) noteTransfer(n int) {
+	if n < NarrowPipe {
+		return
+	}
+	if total := g.bulkBytes.Add(int64(n)); total >= widenAfter {
 		g.once.Do(func() { widen(g.File) })
 	}
 }
 
-func (g *growing) Interrupt() { _ = g.SetReadDeadline(time.Unix(1, 0)) } // fails if it is closed
+func (g *wideningPipe) Interrupt() { _ = g.SetReadDeadline(time.Unix(1, 0)) } // fails if it is closed
 
 var useBlocking atomic.Bool
 

@@ -11,7 +11,7 @@ import (
 
 // blocking is a pipe that one goroutine at a time reads by blocking its thread.
 type blocking struct {
-	growing
+	wideningPipe
 	reader atomic.Int64 // the thread that is in Read, or 0
 }
 
@@ -27,7 +27,7 @@ func makeBlocking(f *os.File) Pipe {
 	}
 	_ = f.Close()                   // nothing was written
 	_ = unix.SetNonblock(fd, false) // else the poller takes it on, which works too
-	return &blocking{growing: growing{File: os.NewFile(uintptr(fd), f.Name())}}
+	return &blocking{wideningPipe: wideningPipe{File: os.NewFile(uintptr(fd), f.Name())}}
 }
 
 func (a *blocking) Read(p []byte) (int, error) {
@@ -35,7 +35,7 @@ func (a *blocking) Read(p []byte) (int, error) {
 	defer runtime.UnlockOSThread()
 	a.reader.Store(int64(unix.Gettid()))
 	defer a.reader.Store(0)
-	n, err := a.growing.Read(p)
+	n, err := a.wideningPipe.Read(p)
 	if errors.Is(err, unix.EAGAIN) {
 		err = os.ErrDeadlineExceeded
 	}

@@ -90,8 +90,8 @@ func TestOnlyABusyPipeIsWidened(t *testing.T) {
 	if holds(0) != NarrowPipe {
 		t.Skip("pipes begin with another size here")
 	}
-	require.Equal(t, NarrowPipe, holds(busy-1))
-	require.Equal(t, WidePipe, holds(busy))
+	require.Equal(t, NarrowPipe, holds(widenAfter-1))
+	require.Equal(t, WidePipe, holds(widenAfter))
 	require.Equal(t, 2*WidePipe, fcntl(unix.F_SETPIPE_SZ, 2*WidePipe))
-	require.Equal(t, 2*WidePipe, holds(busy), "a wider one is left as it is")
+	require.Equal(t, 2*WidePipe, holds(widenAfter), "a wider one is left as it is")
 }

@@ -76,7 +76,7 @@ func listUnix(all map[SocketInode]Socket) error {
 	native.PutUint32(request[12:], showName|showPeer)
 	names, peers, listens := map[SocketInode]string{}, map[SocketInode]SocketInode{}, map[string]bool{}
 	shut := map[SocketInode]bool{}
-	err := dump(request, unixReplySize, func(reply []byte) {
+	err := dumpSockets(request, unixReplySize, func(reply []byte) {
 		inode, attrs := SocketInode(native.Uint32(reply[4:])), attributes(reply[unixReplySize:])
 		switch {
 		case reply[2] == listening:
@@ -117,7 +117,7 @@ func listTCP(all map[SocketInode]Socket) error {
 		request := make([]byte, inetRequestSize)
 		request[0], request[1] = family, unix.IPPROTO_TCP
 		native.PutUint32(request[4:], inUse)
-		err := dump(request, inetReplySize, func(reply []byte) {
+		err := dumpSockets(request, inetReplySize, func(reply []byte) {
 			e := ends{endpoint(family, reply[8:], reply[4:]), endpoint(family, reply[24:], reply[6:])}
 			if reply[1] == listening {
 				listens[e.local.Port()] = true
@@ -144,8 +144,8 @@ func endpoint(family byte, address, port []byte) netip.AddrPort {
 	return netip.AddrPortFrom(addr, binary.BigEndian.Uint16(port))
 }
 
-// dump sends a request of sock_diag(7), and passes on each reply of at least that size.
-func dump(request []byte, size int, each func(reply []byte)) error {
+// dumpSockets sends a request of sock_diag(7), and passes on each reply of at least that size.
+func dumpSockets(request []byte, size int, each func(reply []byte)) error {
 	fd, err := unix.Socket(unix.AF_NETLINK, unix.SOCK_RAW|unix.SOCK_CLOEXEC, unix.NETLINK_SOCK_DIAG)
 	if err != nil {
 		return unlessUnsupported(err)

@@ -36,8 +36,8 @@ func LastLines(stderr string) string {
 	const maxLines, maxBytes = 3, 200
 	var lines []string
 	for line := range strings.Lines(Unstyled(stderr)) {
-		if text := strings.TrimSpace(line); len(text) > 1 && line[0] != ' ' {
-			lines = append(lines, Plain(Clip(text, maxBytes)))
+		if trimmed := strings.TrimSpace(line); len(trimmed) > 1 && line[0] != ' ' {
+			lines = append(lines, Plain(Clip(trimmed, maxBytes)))
 		}
 	}
 	return strings.Join(lines[max(0, len(lines)-maxLines):], " | ")

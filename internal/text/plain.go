@@ -20,7 +20,7 @@ func Plain(s string) string {
 	var out strings.Builder
 	for len(s) > 0 {
 		r, size := utf8.DecodeRuneInString(s)
-		if acts(r) || r == utf8.RuneError && size == 1 {
+		if actsOnTerminal(r) || r == utf8.RuneError && size == 1 {
 			quoted := strconv.QuoteToASCII(s[:size])
 			out.WriteString(quoted[1 : len(quoted)-1])
 		} else {
@@ -31,7 +31,7 @@ func Plain(s string) string {
 	return out.String()
 }
 
-func acts(r rune) bool {
+func actsOnTerminal(r rune) bool {
 	return unicode.IsControl(r) || r > unicode.MaxLatin1 && unicode.In(r, unicode.Bidi_Control, unicode.Zl, unicode.Zp)
 }
 
@@ -50,7 +50,7 @@ func Clip(s string, limit int) string {
 func Command(words ...string) string {
 	quoted := make([]string, len(words))
 	for i, word := range words {
-		if word == "" || strings.ContainsFunc(word, special) {
+		if word == "" || strings.ContainsFunc(word, needsQuoting) {
 			word = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
 		}
 		quoted[i] = word
@@ -58,7 +58,7 @@ func Command(words ...string) string {
 	return Plain(strings.Join(quoted, " "))
 }
 
-func special(r rune) bool {
+func needsQuoting(r rune) bool {
 	return !unicode.IsLetter(r) && !unicode.IsDigit(r) && !strings.ContainsRune("@%+=:,./_-", r)
 }
 
@@ -72,7 +72,7 @@ type jsonWriter struct{ w io.Writer }
 // Write takes whole values, as an encoder gives them.
 func (j jsonWriter) Write(p []byte) (int, error) {
 	const del = 0x7f // JSON has nothing below it but escapes and layout
-	escape := func(r rune) bool { return r >= del && acts(r) }
+	escape := func(r rune) bool { return r >= del && actsOnTerminal(r) }
 	var escaped []byte
 	rest := p
 	for i := bytes.IndexFunc(rest, escape); i >= 0; i = bytes.IndexFunc(rest, escape) {

@@ -50,22 +50,22 @@ func (a *address) record() *events.ContainerEngine {
 	for _, variable := range selectors {
 		variable.value = a.getenv(variable.name)
 		if variable.value != "" {
-			words = append(words, a.spell(variable))
+			words = append(words, a.formatOption(variable))
 		}
 	}
 	words = append(append(words, a.implied...), a.Path)
 	for _, o := range a.options {
 		if o.kind&noise == 0 {
-			words = append(words, "--"+a.spell(o))
+			words = append(words, "--"+a.formatOption(o))
 		}
 	}
 	return &events.ContainerEngine{Command: words}
 }
 
-func (a *address) spell(o option) string {
+func (a *address) formatOption(o option) string {
 	switch {
 	case o.kind&path != 0, o.kind&program != 0 && strings.Contains(o.value, "/"):
-		o.value = absolute(a.Dir, o.value)
+		o.value = absolutePath(a.Dir, o.value)
 	case o.kind&url != 0:
 		o.value = withoutPassword(o.value)
 	}
@@ -97,7 +97,7 @@ func sets(entry, name string) bool {
 	return ok && (key == name || runtime.GOOS == "windows" && strings.EqualFold(key, name))
 }
 
-func absolute(dir, file string) string {
+func absolutePath(dir, file string) string {
 	if file == "" || filepath.IsAbs(file) {
 		return file
 	}

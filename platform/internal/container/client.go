@@ -49,7 +49,7 @@ func (c client) name() string { return filepath.Base(c.command[0]) }
 func (c client) ask(ctx context.Context, extra time.Duration, request ...string) (string, error) {
 	ctx, cancel := context.WithTimeout(ctx, c.limit+extra)
 	defer cancel()
-	var stdout, stderr capped
+	var stdout, stderr cappedBuffer
 	cmd := exec.CommandContext(ctx, c.command[0], slices.Concat(c.command[1:], request)...)
 	cmd.Env, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = c.env, &stdout, &stderr, pipeLag
 	// The caller's directory may have been deleted, which podman refuses.
@@ -78,10 +78,10 @@ func (r *refusal) Error() string {
 	return fmt.Sprintf("%s: %.300s", r.request, r.stderr[strings.LastIndexByte(r.stderr, '\n')+1:])
 }
 
-// capped keeps the beginning of what is written to it.
-type capped []byte
+// cappedBuffer keeps the beginning of what is written to it.
+type cappedBuffer []byte
 
-func (c *capped) Write(p []byte) (int, error) {
+func (c *cappedBuffer) Write(p []byte) (int, error) {
 	*c = append(*c, p[:min(len(p), maxOutput-len(*c))]...)
 	return len(p), nil
 }

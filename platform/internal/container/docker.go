@@ -50,7 +50,7 @@ func (a *address) readSettings(file string, into any) bool {
 	if dir == "" && home == "" {
 		return false
 	}
-	data, _ := os.ReadFile(absolute(a.Dir, filepath.Join(cmp.Or(dir, filepath.Join(home, ".docker")), file)))
+	data, _ := os.ReadFile(absolutePath(a.Dir, filepath.Join(cmp.Or(dir, filepath.Join(home, ".docker")), file)))
 	_ = json.Unmarshal(data, into)
 	return true
 }

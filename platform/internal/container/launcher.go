@@ -43,9 +43,13 @@ func unwrap(c proc.Command) inner {
 		case "nohup", "exec":
 			ok = next.skip(1)
 		case "cmd":
-			ok = strings.EqualFold(in.Args[1], "/c") && next.skip(2)
+			if strings.EqualFold(in.Args[1], "/c") {
+				ok = next.skip(2)
+			}
 		case "sh", "bash", "dash", "ash":
-			ok = in.words == nil && next.shell()
+			if in.words == nil {
+				ok = next.shell()
+			}
 		}
 		if !ok {
 			break
@@ -113,7 +117,7 @@ func (in *inner) shell() bool {
 		case len(words) == 0, exported:
 			return false
 		case words[0].text == "cd" && len(words) == 2 && literal(words[1].text) && !strings.HasPrefix(words[1].text, "-"):
-			in.Dir = absolute(in.Dir, words[1].text)
+			in.Dir = absolutePath(in.Dir, words[1].text)
 		default:
 			in.Args, in.Path, in.words, in.first = nil, "", words, in.first+2
 			for _, w := range words {
@@ -128,7 +132,7 @@ func (in *inner) shell() bool {
 // program returns the path of the command's program, or "".
 func (in *inner) program() string {
 	if in.Path != "" {
-		return absolute(in.Dir, in.Path)
+		return absolutePath(in.Dir, in.Path)
 	}
 	dirs := []string{"."}
 	if in.Args[0] == filepath.Base(in.Args[0]) {
@@ -140,7 +144,7 @@ func (in *inner) program() string {
 		if !literal(dir) {
 			break
 		}
-		if path, err := exec.LookPath(absolute(in.Dir, filepath.Join(dir, in.Args[0]))); err == nil {
+		if path, err := exec.LookPath(absolutePath(in.Dir, filepath.Join(dir, in.Args[0]))); err == nil {
 			return path
 		}
 	}

@@ -22,7 +22,10 @@ import (
 // letting the host's own start-up run. If this fails, the next run closes the record.
 func (k *keeper) handOver(died time.Time) int {
 	self, socket, err := k.recorder(died)
-	if err == nil && unix.Dup2(socket, socketFD) == nil {
+	if err != nil {
+		return 1
+	}
+	if err := unix.Dup2(socket, socketFD); err == nil {
 		// Dup2 leaves the flag alone if the socket has that number already.
 		_, _ = unix.FcntlInt(socketFD, unix.F_SETFD, 0)
 		_ = unix.Exec(self, []string{Name, recordFlag}, os.Environ()) // it returns only to fail

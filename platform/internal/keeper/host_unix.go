@@ -63,12 +63,15 @@ func (k *keeper) followJob(kept *tree.Tree, pid int, status unix.WaitStatus) (li
 	defer k.job.mu.Unlock()
 	if stopped {
 		k.job.stoppedBy = events.Signal(unix.SignalName(unix.Signal(status >> 8 & 0xff)))
-	} else if k.job.stoppedBy = ""; k.job.ownerStopped {
-		k.job.ownerStopped = false
-		kept.SignalOwner(events.SIGCONT)
+	} else {
+		k.job.stoppedBy = ""
+		if k.job.ownerStopped {
+			k.job.ownerStopped = false
+			kept.SignalOwner(events.SIGCONT)
+		}
 	}
 	if stopped || continued {
-		k.tell(Report{Stopped: k.job.stoppedBy, Continued: continued})
+		k.sendReport(Report{Stopped: k.job.stoppedBy, Continued: continued})
 	}
 	return stopped || continued
 }

@@ -49,10 +49,13 @@ func keep(owner *os.File) int {
 		k.emptied = make(chan struct{})
 	}
 	sys.ReserveThreads(spareThreads) // before the hello: if this aborts, the owner does without a keeper
-	k.tell(Report{Hello: Protocol, CanStay: true})
+	k.sendReport(Report{Hello: Protocol, CanStay: true})
 	files, err := receiveFiles()
 	orders := codec.NewDecoder(owner)
-	if err != nil || orders.Decode(&k.order) != nil {
+	if err == nil {
+		err = orders.Decode(&k.order)
+	}
+	if err != nil {
 		return 0 // the owner changed its mind, or died, before anything was started
 	}
 	if !k.start(files) {
@@ -70,7 +73,7 @@ func keep(owner *os.File) int {
 		case Stay:
 			k.output.drain()
 			_ = orders.Decode(&k.order.Claim.Members) // its children are proof enough
-			k.takeAccount(time.Time{})                // the owner has recorded all that
+			k.takeAccount(time.Time{})                // dropped: the owner has recorded these events
 			return k.stay(tree.New(proc.Table, k.order.Claim, k.emptied))
 		case Suspend, SuspendAlike:
 			k.suspendOwner(kept, instruction)
@@ -110,7 +113,7 @@ func (k *keeper) stay(kept *tree.Tree) int {
 	}
 }
 
-func (k *keeper) tell(r Report) {
+func (k *keeper) sendReport(r Report) {
 	if data, err := codec.Marshal(r); err == nil {
 		_, _ = k.owner.Write(data) // the owner's death is noticed by reading
 	}
@@ -127,7 +130,7 @@ func (k *keeper) start(files []*os.File) bool {
 	}
 	if err != nil {
 		errno, _ := errors.AsType[syscall.Errno](err)
-		k.tell(Report{Errno: int(errno), Failure: err.Error()})
+		k.sendReport(Report{Errno: int(errno), Failure: err.Error()})
 		return false
 	}
 	k.order.Claim.Leader = leader.Process()
@@ -136,7 +139,7 @@ func (k *keeper) start(files []*os.File) bool {
 		Kind: events.Spawned, Time: k.started, PID: leader.PID, PGID: leader.PGID,
 		Leader: new(leader.Process()), Containment: containment,
 	})
-	k.tell(Report{Started: &leader, Containment: containment})
+	k.sendReport(Report{Started: &leader, Containment: containment})
 	return true
 }
 
@@ -162,8 +165,10 @@ func (k *keeper) collect(kept *tree.Tree) {
 		}
 		var status unix.WaitStatus
 		pid, err := unix.Wait4(-1, &status, options, nil)
-		if pid > 0 && k.followJob(kept, pid, status) {
-			continue
+		if pid > 0 {
+			if lives := k.followJob(kept, pid, status); lives {
+				continue
+			}
 		}
 		if pid == k.order.Claim.Leader.PID && !wait.Closed(k.exited) && news.Exited == nil {
 			news.Exited = new(proc.StatusOf(status))
@@ -183,7 +188,7 @@ func (k *keeper) collect(kept *tree.Tree) {
 		if news.Exited != nil {
 			close(k.exited)
 		}
-		k.tell(news)
+		k.sendReport(news)
 		news = (Report{})
 		if err != nil {
 			return
@@ -201,7 +206,7 @@ func (k *keeper) endForOwner(kept *tree.Tree, instruction Instruction) {
 	var steps [][]byte
 	note := func(e events.Event) { steps = appendEncoded(steps, e) }
 	note(kept.End(ctx, false, note))
-	k.tell(Report{Steps: steps})
+	k.sendReport(Report{Steps: steps})
 }
 
 // end runs the ladder from memory. The owner's death has closed the leader's stdin.

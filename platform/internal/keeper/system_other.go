@@ -32,7 +32,7 @@ func Socketpair() ([2]int, error) {
 
 func adoptOrphans() error { return errors.ErrUnsupported }
 
-// setTitle has nothing to mend: ps shows the arguments.
+// setTitle does nothing, because ps already shows the arguments.
 func setTitle() {}
 
 // secureExec has nothing to add to the ids where files carry no capabilities.

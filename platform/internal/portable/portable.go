@@ -29,7 +29,7 @@ func (s Source) Read(pid int) (tree.Info, error) {
 	if err != nil {
 		return tree.Info{}, err
 	}
-	info, err := relations(pid)
+	info, err := readParentGroupSession(pid)
 	if err != nil {
 		return tree.Info{}, err
 	}
@@ -53,8 +53,8 @@ func (s Source) Read(pid int) (tree.Info, error) {
 	return info, nil
 }
 
-// relations reads a process's parent, group and session. A zombie may have only the first.
-func relations(pid int) (tree.Info, error) {
+// readParentGroupSession reads a process's parent, group and session. A zombie may have only the first.
+func readParentGroupSession(pid int) (tree.Info, error) {
 	ppid, err := (&process.Process{Pid: int32(pid)}).Ppid()
 	pgid, _ := unix.Getpgid(pid)
 	sid, _ := unix.Getsid(pid)
@@ -73,7 +73,7 @@ func (s Source) List() ([]tree.Info, error) {
 	}
 	var all []tree.Info
 	for _, pid := range pids {
-		info, err := relations(int(pid))
+		info, err := readParentGroupSession(int(pid))
 		if err == nil {
 			info.Start, err = s.Start(int(pid))
 		}

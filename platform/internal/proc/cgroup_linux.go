@@ -74,7 +74,10 @@ func BoxName(id events.InstanceID) string {
 // forkInBox makes the cgroup and starts the command straight inside it. If any of
 // that fails it leaves no trace, and the caller starts the command without.
 func forkInBox(c Command, attr *syscall.ProcAttr, box string) (pid int, ok bool) {
-	if box == "" || unix.Mkdir(box, 0o755) != nil {
+	if box == "" {
+		return 0, false
+	}
+	if err := unix.Mkdir(box, 0o755); err != nil {
 		return 0, false
 	}
 	fd, err := unix.Open(box, unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
@@ -105,8 +108,8 @@ func (cgroup) Terms() (events.Proof, events.Evidence) {
 	return events.ProofCgroup, events.EvidenceCgroup
 }
 
-// below lists the cgroups that a server made inside this one.
-func (c cgroup) below() (children []cgroup) {
+// childCgroups lists the cgroups that a server made inside this one.
+func (c cgroup) childCgroups() (children []cgroup) {
 	var st unix.Stat_t
 	if unix.Stat(string(c), &st) == nil && st.Nlink == 2 {
 		return nil
@@ -127,7 +130,7 @@ func (c cgroup) Members() ([]int, error) {
 		return nil, err
 	}
 	pids := numbers(strings.Fields(string(list)))
-	for _, child := range c.below() {
+	for _, child := range c.childCgroups() {
 		more, err := child.Members()
 		if err != nil {
 			return nil, err
@@ -156,7 +159,7 @@ func (c cgroup) Release() {
 	if unix.Rmdir(string(c)) == nil {
 		return
 	}
-	for _, child := range c.below() {
+	for _, child := range c.childCgroups() {
 		child.Release()
 	}
 	_ = unix.Rmdir(string(c))

@@ -17,8 +17,8 @@ import (
 // With hidepid, /proc hides what the caller may not trace: other users' processes, but
 // also its own that are setuid or not dumpable. The system calls still know them.
 
-// hides is true in doubt.
-var hides = sync.OnceValue(func() bool {
+// procHidesPIDs is true in doubt.
+var procHidesPIDs = sync.OnceValue(func() bool {
 	var caps [2]unix.CapUserData
 	if unix.Capget(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &caps[0]) == nil && caps[0].Effective&(1<<unix.CAP_SYS_PTRACE) != 0 {
 		return false
@@ -40,7 +40,7 @@ func procOptions(mounts string) string {
 
 func hiddenError(pid int) error { return fmt.Errorf("pid %d: %w (hidepid)", pid, tree.ErrHidden) }
 
-func (*linux) Hides() bool { return hides() }
+func (*linux) Hides() bool { return procHidesPIDs() }
 
 func (*linux) Children(pid int) ([]int, error) {
 	if !listsChildren() {

@@ -74,7 +74,7 @@ func (h *handle) read(pid int) (err error) {
 		return gone
 	}
 	// Some sandboxes hide other users' processes by other means than hidepid.
-	if errors.Is(err, errUnseen) && (hides() || errors.Is(h.probe(pid), unix.EPERM) && !h.ended()) {
+	if errors.Is(err, errUnseen) && (procHidesPIDs() || errors.Is(h.probe(pid), unix.EPERM) && !h.ended()) {
 		return hiddenError(pid)
 	}
 	return err

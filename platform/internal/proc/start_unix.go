@@ -47,7 +47,8 @@ func Start(c Command, files []*os.File, box string) (p tree.Info, boxed bool, er
 // Abort kills and collects a child from [Start] that nobody has waited for, with any
 // group that it leads.
 func Abort(pid int) {
-	_, _ = killGroup(pid), kill(pid, events.SIGKILL) // it may have ended by itself
+	_ = killGroup(pid)            // it may lead none
+	_ = kill(pid, events.SIGKILL) // it may have ended by itself
 	for {
 		if _, err := unix.Wait4(pid, nil, 0, nil); !errors.Is(err, unix.EINTR) {
 			return

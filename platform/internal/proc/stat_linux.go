@@ -76,7 +76,7 @@ var errUnseen = fmt.Errorf("%w", tree.ErrGone)
 func readStat(pid int) (tree.Info, error) {
 	var buf [1024]byte
 	line, err := readOnce(procPath(pid, "stat"), buf[:])
-	if errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ESRCH) || errors.Is(err, unix.EPERM) && hides() {
+	if errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ESRCH) || errors.Is(err, unix.EPERM) && procHidesPIDs() {
 		return tree.Info{}, errUnseen
 	} else if err != nil {
 		return tree.Info{}, fmt.Errorf("read %s: %w", procPath(pid, "stat"), err)

@@ -40,7 +40,8 @@ func startOf(pid int) (uint64, error) {
 		return 0, err
 	}
 	var k process.KinfoProc
-	if len(raw) != binary.Size(k) || binary.Read(bytes.NewReader(raw), binary.NativeEndian, &k) != nil {
+	err = binary.Read(bytes.NewReader(raw), binary.NativeEndian, &k)
+	if err != nil || len(raw) != binary.Size(k) {
 		return 0, errors.New("kern.proc.pid has an unknown layout")
 	}
 	if again, err := unix.SysctlTimeval("kern.boottime"); err != nil || *again != *boot {

@@ -20,7 +20,7 @@ type Census struct {
 	bySession map[int][]Info
 
 	mu     sync.Mutex
-	marked map[int]*marks // by parent, read on demand
+	marked map[int]*childMarkers // by parent, read on demand
 }
 
 // NewCensus indexes a listing.
@@ -29,7 +29,7 @@ func NewCensus(newest int, all []Info) *Census {
 		newest:    newest,
 		byParent:  map[int][]Info{},
 		bySession: map[int][]Info{},
-		marked:    map[int]*marks{},
+		marked:    map[int]*childMarkers{},
 	}
 	for _, p := range all {
 		c.byParent[p.PPID] = append(c.byParent[p.PPID], p)
@@ -44,8 +44,8 @@ func (c *Census) Children(pid int) []Info { return c.byParent[pid] }
 // All lists every process, in no order.
 func (c *Census) All() []Info { return slices.Concat(slices.Collect(maps.Values(c.byParent))...) }
 
-// marks is what has been read of the markers of one process's children.
-type marks struct {
+// childMarkers is what has been read of the markers of one process's children.
+type childMarkers struct {
 	unread []Info // oldest first
 	found  map[events.InstanceID][]Info
 }
@@ -58,7 +58,7 @@ func (c *Census) markedChildren(table Table, pid int, marker events.InstanceID, 
 	defer c.mu.Unlock()
 	m := c.marked[pid]
 	if m == nil {
-		m = &marks{slices.Clone(c.byParent[pid]), map[events.InstanceID][]Info{}}
+		m = &childMarkers{slices.Clone(c.byParent[pid]), map[events.InstanceID][]Info{}}
 		slices.SortStableFunc(m.unread, func(a, b Info) int { return cmp.Compare(a.Start, b.Start) })
 		c.marked[pid] = m
 	}

@@ -45,8 +45,8 @@ func (t *Tree) learnSpared() {
 	t.sparedOnRecord = spared
 }
 
-// sparing adds to the instance's own rules, in a host's tree, those of the servers below it.
-func (s *snapshot) sparing(p Info, program Program) events.Sparing {
+// spareReason adds to the instance's own rules, in a host's tree, those of the servers below it.
+func (s *snapshot) spareReason(p Info, program Program) events.Sparing {
 	rules := s.claim.Cleanup
 	if rules.Host {
 		for _, r := range s.sparedOnRecord {
@@ -59,7 +59,7 @@ func (s *snapshot) sparing(p Info, program Program) events.Sparing {
 		_ = json.Unmarshal([]byte(s.table.Variable(p.PID, SpareVariable)), &globs) // most have none
 		rules.Spare = append(globs, rules.Spare...)
 	}
-	return sparing(rules, p, program)
+	return spareReason(rules, p, program)
 }
 
 // awaitServers is a host's first rung. Its end has closed its servers' stdin, and they get
@@ -98,7 +98,10 @@ func (l *ladder) awaitWrappers(ctx context.Context) {
 	}
 	l.only, l.orphaned = nil, orphaned
 	deadline := time.Now().Add(2*l.claim.Cleanup.Grace + KillLimit)
-	for len(wrappers) > 0 && l.await(ctx, deadline, wrappers) {
+	for len(wrappers) > 0 {
+		if ended := l.await(ctx, deadline, wrappers); !ended {
+			break
+		}
 		wrappers, _ = l.wrappers()
 	}
 }
@@ -136,7 +139,7 @@ func (l *ladder) wrappers() (wrappers, members Members) {
 	if wait.Closed(l.emptied) {
 		return nil, nil
 	}
-	l.entrusted = map[events.Identity]bool{}
+	l.leftToKeeper = map[events.Identity]bool{}
 	s, _ := l.snapshot(l.scan) // the ladder looks again, and reports what cannot be read
 	members = s.members.targets()
 	// A wrapper in a session of its own is marked with a server that has a dashboard open, say,
@@ -144,7 +147,7 @@ func (l *ladder) wrappers() (wrappers, members Members) {
 	shared := s.members.shared()
 	if slices.ContainsFunc(shared, func(m Member) bool { return m.role == keeperRole }) {
 		for _, m := range shared {
-			l.entrusted[m.Identity] = true
+			l.leftToKeeper[m.Identity] = true
 		}
 	}
 	leaving := shared.where(func(m Member) bool {
@@ -189,7 +192,7 @@ func (l *ladder) snapshot(list func(*snapshot) (*Census, error)) (*snapshot, err
 	for i, m := range s.members {
 		if l.only != nil && !l.only[m.Identity] {
 			s.members[i].Spared = sparedForNow
-		} else if l.entrusted[m.Identity] && !m.Ended && m.Spared == "" {
+		} else if l.leftToKeeper[m.Identity] && !m.Ended && m.Spared == "" {
 			s.members[i].Spared = events.SparedShared
 		}
 	}

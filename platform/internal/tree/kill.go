@@ -35,7 +35,7 @@ func (l *ladder) kill(ctx context.Context) events.Event {
 			return closing
 		}
 		// What cannot be killed may not be all that is left, unless the snapshot was quiet.
-		if round > 0 && !s.unstable && l.hopeless(s.members.targets()) || ctx.Err() != nil {
+		if round > 0 && !s.unstable && l.allRefused(s.members.targets()) || ctx.Err() != nil {
 			return l.failure(s)
 		}
 		l.noteOrphans(s)
@@ -55,8 +55,11 @@ func (l *ladder) kill(ctx context.Context) events.Event {
 		})
 		if round == 0 {
 			l.noteSent(at, events.SIGKILL, fresh)
-		} else if later = append(later, fresh...); laterAt.IsZero() {
-			laterAt = at
+		} else {
+			later = append(later, fresh...)
+			if laterAt.IsZero() {
+				laterAt = at
+			}
 		}
 		// One that is stuck in the kernel must not use up the time for those born since.
 		l.await(ctx, time.Now().Add(firstRound<<min(round, 4)), hit)
@@ -75,13 +78,20 @@ func (l *ladder) killAll(s *snapshot) Members {
 	exempt := s.members.where(func(m Member) bool { return !m.Ended && (m.Spared != "" || m.Protected) })
 	targets := s.members.targets()
 	// After an error the snapshot may have missed something that is to be spared.
-	if s.err == nil && s.box != nil && len(exempt) == 0 && s.box.Kill() == nil {
+	byBox := false
+	if s.err == nil && s.box != nil && len(exempt) == 0 {
+		byBox = s.box.Kill() == nil
+	}
+	if byBox {
 		// Some may have left the box, and some inside may not be ours to signal by pid.
 		_, _ = l.send(targets.where(l.signallable), events.SIGKILL)
 		inside, _ := s.box.Members()
 		return targets.where(func(m Member) bool { return l.signallable(m) || slices.Contains(inside, m.PID) })
 	}
-	byGroup := s.err == nil && l.killGroups(s.members, exempt)
+	byGroup := false
+	if s.err == nil {
+		byGroup = l.killGroups(s.members, exempt)
+	}
 	hit, _ := l.send(targets, events.SIGKILL) // every system can kill
 	if !byGroup {
 		return hit

@@ -28,20 +28,21 @@ type Record = func(events.Event)
 // ladder is the state of one attempt to end a tree.
 type ladder struct {
 	*Tree
-	record    Record
-	ownerDied bool
-	orphaned  bool
-	refused   map[events.Identity]events.Refusal
-	faults    map[events.Identity]error // why the last signal was not sent
+	record       Record
+	ownerDied    bool
+	orphaned     bool
+	refused      map[events.Identity]events.Refusal
+	signalErrors map[events.Identity]error // why the last signal was not sent
 	// only, if not nil, is the part of the tree that is to end for now.
 	only map[events.Identity]bool
-	// entrusted were shared, with a wrapper's keeper among them, when the wrappers were last
-	// looked for. They stay so for this ladder, or a user's leaving would take it past that keeper.
-	entrusted map[events.Identity]bool
+	// leftToKeeper holds the members that were shared, with a wrapper's keeper among them, when the
+	// wrappers were last looked for. They stay spared for this ladder. Otherwise, if their last
+	// user left meanwhile, the ladder would end them in that keeper's place.
+	leftToKeeper map[events.Identity]bool
 }
 
 func (t *Tree) newLadder(record Record) *ladder {
-	return &ladder{Tree: t, record: record, refused: map[events.Identity]events.Refusal{}, faults: map[events.Identity]error{}}
+	return &ladder{Tree: t, record: record, refused: map[events.Identity]events.Refusal{}, signalErrors: map[events.Identity]error{}}
 }
 
 // Ask is the ladder's first rung, and [Tree.End] the rest. It closes the leader's stdin,
@@ -127,7 +128,7 @@ func (l *ladder) terminate(ctx context.Context) (closing events.Event, emptied b
 		for _, m := range fresh {
 			asked[m.Identity] = true
 		}
-		if !l.ask(fresh, events.SIGTERM) || l.hopeless(targets) {
+		if !l.ask(fresh, events.SIGTERM) || l.allRefused(targets) {
 			return events.Event{}, false
 		}
 		if deadline.IsZero() { // a slow first look must not be at the tree's expense
@@ -146,8 +147,8 @@ func (l *ladder) terminate(ctx context.Context) (closing events.Event, emptied b
 	}
 }
 
-// hopeless reports whether all that is left has been refused, so that no wait can help.
-func (l *ladder) hopeless(targets Members) bool {
+// allRefused reports whether all that is left has been refused, so that no wait can help.
+func (l *ladder) allRefused(targets Members) bool {
 	return len(targets) > 0 && len(targets.where(l.signallable)) == 0
 }
 
@@ -228,7 +229,7 @@ func (l *ladder) failure(s *snapshot) events.Event {
 		why := "outlived SIGKILL"
 		if !l.signallable(survivors[0]) {
 			why = "was not signalled: " + refusalReasons[l.refused[survivors[0].Identity]]
-		} else if err := l.faults[survivors[0].Identity]; err != nil {
+		} else if err := l.signalErrors[survivors[0].Identity]; err != nil {
 			why = "was not signalled: " + err.Error()
 		}
 		e.Reason = fmt.Sprintf("pid %d (%s) %s", survivors[0].PID, survivors[0].Name, why)

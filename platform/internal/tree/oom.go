@@ -20,9 +20,9 @@ type OOMCounter interface {
 
 // oomWatch follows the counters that cover a tree.
 type oomWatch struct {
-	mu    sync.Mutex
-	kills map[string]int
-	rose  time.Time
+	mu           sync.Mutex
+	kills        map[string]int
+	lastIncrease time.Time
 	// killing is set once the ladder has come to SIGKILL.
 	killing bool
 }
@@ -48,7 +48,7 @@ func (w *oomWatch) read(table Table, pids ...int) {
 		if !ok {
 			delete(w.kills, name)
 		} else if before != unread && now > before {
-			w.rose = time.Now()
+			w.lastIncrease = time.Now()
 		}
 	}
 }
@@ -74,7 +74,7 @@ func (w *oomWatch) noteKill() {
 func (t *Tree) OOM() bool {
 	t.oom.read(t.table)
 	t.oom.mu.Lock()
-	killing, recent := t.oom.killing, time.Since(t.oom.rose) < oomLag
+	killing, recent := t.oom.killing, time.Since(t.oom.lastIncrease) < oomLag
 	t.oom.mu.Unlock()
 	box := t.box()
 	return !killing && (recent || box != nil && box.OOM())

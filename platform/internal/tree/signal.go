@@ -29,7 +29,7 @@ func (l *ladder) send(members Members, signals ...events.Signal) (hit Members, u
 		switch err := l.signal(m, signals...); {
 		case err == nil:
 			hit = append(hit, m)
-			delete(l.faults, m.Identity)
+			delete(l.signalErrors, m.Identity)
 		case errors.Is(err, errors.ErrUnsupported):
 			return nil, err
 		case errors.Is(err, errReused):
@@ -38,7 +38,7 @@ func (l *ladder) send(members Members, signals ...events.Signal) (hit Members, u
 		case errors.Is(err, ErrDenied):
 			refused[events.RefusedDenied] = append(refused[events.RefusedDenied], m.Process())
 		case !errors.Is(err, ErrGone):
-			l.faults[m.Identity] = err
+			l.signalErrors[m.Identity] = err
 		}
 	}
 	for _, why := range []events.Refusal{events.RefusedProtected, events.RefusedReused, events.RefusedDenied} {
@@ -83,7 +83,10 @@ func (t *Tree) signal(m Member, signals ...events.Signal) error {
 // WakeKeeper continues the keeper in case it was stopped, and reports whether it lives.
 func (t *Tree) WakeKeeper() bool {
 	keeper := t.claim.Cleanup.Keeper
-	return keeper.PID != 0 && t.signal(Member{Info: Info{Identity: keeper}}, events.SIGCONT) == nil
+	if keeper.PID == 0 {
+		return false
+	}
+	return t.signal(Member{Info: Info{Identity: keeper}}, events.SIGCONT) == nil
 }
 
 // AwaitKeeper returns nil once the keeper is gone.

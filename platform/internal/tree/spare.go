@@ -26,7 +26,7 @@ func (s *snapshot) markSpared() {
 			m.role = roleOf(m, program.Args)
 			if len(program.Args) > 0 {
 				// The program was read by pid, so it may be a successor's.
-				if why := s.sparing(m.Info, program); why != m.Spared && !s.gone(m.Info) {
+				if why := s.spareReason(m.Info, program); why != m.Spared && !s.gone(m.Info) {
 					m.Spared = why
 				}
 			}
@@ -95,8 +95,8 @@ func (s *snapshot) descends(m Member, matches func(Member) bool) bool {
 	return false
 }
 
-// sparing says why a program belongs to the person rather than the server, if it does.
-func sparing(rules events.Cleanup, p Info, program Program) events.Sparing {
+// spareReason says why a program belongs to the person rather than the server, if it does.
+func spareReason(rules events.Cleanup, p Info, program Program) events.Sparing {
 	for _, glob := range rules.Spare {
 		for _, path := range []string{p.Name, program.Path, program.Args[0], script(program)} {
 			whole, _ := filepath.Match(glob, path) // the engine has checked the glob

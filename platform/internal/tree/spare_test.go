@@ -20,7 +20,7 @@ func judge(rules events.Cleanup, program string, leadsSession bool) events.Spari
 	if len(words) == 2 {
 		words = append(words, path.Base(words[1]))
 	}
-	return sparing(rules, p, Program{Path: words[1], Args: words[2:]})
+	return spareReason(rules, p, Program{Path: words[1], Args: words[2:]})
 }
 
 func TestWhatIsSparedByDefault(t *testing.T) {

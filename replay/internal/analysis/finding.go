@@ -141,10 +141,10 @@ type Finding struct {
 	Instance events.InstanceID
 	Time     time.Time
 
-	seq       uint64
-	span      time.Duration
-	mixed     bool
-	processes string
+	seq            uint64
+	span           time.Duration
+	commandChanged bool
+	processes      string
 	// note is evidence that is not about starts.
 	note string
 }
@@ -189,7 +189,7 @@ func (f *Finding) Evidence(zone *time.Location) string {
 		return fmt.Sprintf("%s on record, latest at %s (%s)", text.Count(f.Count, "refusal"), words.Time(f.Time, zone), f.note)
 	case f.Pattern == ManyCopies:
 		often = f.note + ", latest"
-	case f.mixed:
+	case f.commandChanged:
 		often = fmt.Sprintf("%d failures within %s, with a command or environment that changed between them, latest", f.Count, text.Duration(f.span))
 	case f.Pattern == CrashLoop:
 		often = fmt.Sprintf("%d failures in a row within %s, latest", f.Count, text.Duration(f.span))

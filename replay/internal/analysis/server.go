@@ -34,9 +34,9 @@ type Server struct {
 type streak struct {
 	n        int
 	from, to time.Time
-	// mixed says that it was not always the same command, which a cooldown counts apart.
-	mixed   bool
-	command events.Fingerprint
+	// commandChanged says that it was not always the same command, which a cooldown counts apart.
+	commandChanged bool
+	command        events.Fingerprint
 }
 
 const (
@@ -90,14 +90,14 @@ func (s *Server) followStreak(inst *story.Instance, failed bool) {
 		s.streak = streak{from: inst.Start}
 	}
 	if intent := inst.First(events.SpawnRequested); intent != nil {
-		s.streak.mixed = s.streak.mixed || s.streak.command != "" && s.streak.command != intent.Fingerprint
+		s.streak.commandChanged = s.streak.commandChanged || s.streak.command != "" && s.streak.command != intent.Fingerprint
 		s.streak.command = intent.Fingerprint
 	}
 	s.streak.n++
 	s.streak.to = inst.End()
 	if s.streak.n >= loopLength {
 		f := s.finding(CrashLoop)
-		f.Count, f.span, f.mixed = s.streak.n, s.streak.to.Sub(s.streak.from), s.streak.mixed
+		f.Count, f.span, f.commandChanged = s.streak.n, s.streak.to.Sub(s.streak.from), s.streak.commandChanged
 		f.setLatest(inst)
 	}
 }

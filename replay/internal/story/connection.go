@@ -94,8 +94,8 @@ func (w *writer) calls(all []events.Request) string {
 	return words.List(all, func(r events.Request) string { return words.Request(r) + " since " + w.time(r.Since) })
 }
 
-// ailment ends the headline of a running instance.
-func (inst *Instance) ailment() string {
+// troubleSuffix ends the headline of a running instance.
+func (inst *Instance) troubleSuffix() string {
 	switch {
 	case inst.Handshake() == events.HandshakeRefused:
 		return ", but refused the handshake"

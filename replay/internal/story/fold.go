@@ -22,8 +22,8 @@ type Folder struct {
 
 	instances map[events.InstanceID]*Instance
 	runs      map[events.RunID]*Run
+	dormant   map[events.InstanceID]events.RunID
 	// cooling holds the instance whose failure began each cooldown, until it is emitted.
-	dormant map[events.InstanceID]events.RunID
 	cooling map[projector.CooldownKey]*Instance
 	copies  map[serverKey][]*Instance // the open instances
 	closed  []func()                  // each emits one; oldest first

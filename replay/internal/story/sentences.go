@@ -35,7 +35,7 @@ func (inst *Instance) Headline(zone *time.Location) string {
 	switch outcome {
 	case Running:
 		if inst.Live() {
-			return name + " is running" + inst.ailment()
+			return name + " is running" + inst.troubleSuffix()
 		}
 		return name + " has no end on record"
 	case Stopped, ClosedByClient, Killed:

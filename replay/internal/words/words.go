@@ -68,10 +68,10 @@ func Request(r events.Request) string {
 	return r.Method + " (" + r.Tool + ")"
 }
 
-// LastLines returns up to n lines from the end of text, without colour codes and blank lines.
-func LastLines(raw string, n int) []string {
+// LastLines returns up to n lines from the end of stderr, without colour codes and blank lines.
+func LastLines(stderr string, n int) []string {
 	var lines []string
-	for line := range strings.Lines(text.Unstyled(raw)) {
+	for line := range strings.Lines(text.Unstyled(stderr)) {
 		line = strings.TrimRight(line, " \t\r\n")
 		if line != "" {
 			lines = append(lines, line)

@@ -98,7 +98,9 @@ func (d Dir) Replace(keepAs string, create func(path string) error) error {
 		err = statedir.Rename(d.Current(), keepAs)
 	}
 	if err != nil {
-		_, _ = os.Remove(draft), os.Remove(next) // they only take up room
+		// If these stay, they only take up room.
+		_ = os.Remove(draft)
+		_ = os.Remove(next)
 		return err
 	}
 	return d.promote()

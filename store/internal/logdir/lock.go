@@ -62,8 +62,10 @@ func (l *Locker) Lock(ask <-chan struct{}, wanted func() bool) error {
 	path := l.dir.path(lockName)
 	done := l.Writing()
 	lock, err := statedir.TryLock(path)
-	if errors.Is(err, fs.ErrNotExist) && os.Mkdir(string(l.dir), 0o700) == nil { // it was deleted under us
-		lock, err = statedir.TryLock(path)
+	if errors.Is(err, fs.ErrNotExist) { // the directory was deleted under us
+		if mkdirErr := os.Mkdir(string(l.dir), 0o700); mkdirErr == nil {
+			lock, err = statedir.TryLock(path)
+		}
 	}
 	done()
 	if errors.Is(err, statedir.ErrLockHeld) {

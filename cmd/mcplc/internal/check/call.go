@@ -25,7 +25,8 @@ func ParseCall(text string) (Call, error) {
 		arguments = "{}"
 	}
 	var object map[string]json.RawMessage
-	if tool == "" || json.Unmarshal([]byte(arguments), &object) != nil || object == nil {
+	err := json.Unmarshal([]byte(arguments), &object)
+	if tool == "" || err != nil || object == nil {
 		return Call{}, fmt.Errorf(`%q is not a call; give TOOL, or TOOL={"argument":"value"}`, tool)
 	}
 	return Call{tool, json.RawMessage(arguments)}, nil

@@ -64,12 +64,12 @@ func (c *Checker) Check(ctx context.Context, target Target) (Report, error) {
 		return report, nil
 	}
 	c.Progress(target.Name + ": starting")
-	first, err := c.try(ctx, target, "")
+	first, err := c.runTrial(ctx, target, "")
 	if err != nil || !first.exitedBeforeReply {
 		return first.Report, err
 	}
 	c.Progress(target.Name + ": exited without a reply; starting again for the older handshake")
-	second, err := c.try(ctx, target, legacyVersion)
+	second, err := c.runTrial(ctx, target, legacyVersion)
 	if err != nil || second.Protocol == "" {
 		return first.Report, err
 	}
@@ -83,7 +83,7 @@ type trial struct {
 	exitedBeforeReply bool // it exited unasked before its first reply
 }
 
-func (c *Checker) try(ctx context.Context, target Target, protocol string) (trial, error) {
+func (c *Checker) runTrial(ctx context.Context, target Target, protocol string) (trial, error) {
 	t := trial{Report: newReport(target)}
 	spec := target.spec
 	spec.Scope, spec.Spare, spec.Stderr = scope, c.Spare, c.Stderr

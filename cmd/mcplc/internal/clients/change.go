@@ -80,7 +80,7 @@ func (f *File) Unwrap() *Change {
 	})
 	for i, r := range c.Results {
 		if errors.Is(r.Reason, errUnknownEntry) { // with no command, it cannot be wrapped
-			c.Results[i] = untouched(r.Server, nil)
+			c.Results[i] = unchangedResult(r.Server, nil)
 		}
 	}
 	return c
@@ -101,14 +101,14 @@ func (f *File) plan(decide func(*Result)) *Change {
 	for i := range results {
 		r := &results[i]
 		if f.Servers[i].Excluded {
-			*r = untouched(&f.Servers[i], nil)
+			*r = unchangedResult(&f.Servers[i], nil)
 			continue
 		}
-		*r = untouched(&f.Servers[i], f.Servers[i].Problem)
+		*r = unchangedResult(&f.Servers[i], f.Servers[i].Problem)
 		if r.Reason == nil && r.Server.Transport == Stdio {
 			decide(r)
 			if r.Reason != nil {
-				*r = untouched(r.Server, r.Reason)
+				*r = unchangedResult(r.Server, r.Reason)
 			}
 		}
 	}
@@ -118,7 +118,7 @@ func (f *File) plan(decide func(*Result)) *Change {
 	// Some entry's edits do harm. Take the entries in one at a time to find out whose.
 	c := &Change{f, make([]Result, len(results)), f}
 	for i, r := range results {
-		c.Results[i] = untouched(r.Server, r.Reason)
+		c.Results[i] = unchangedResult(r.Server, r.Reason)
 	}
 	for i, r := range results {
 		if r.edits == nil {
@@ -128,13 +128,13 @@ func (f *File) plan(decide func(*Result)) *Change {
 		if after, ok := f.applyChecked(c.Results); ok {
 			c.after = after
 		} else {
-			c.Results[i] = untouched(r.Server, errUnsafe)
+			c.Results[i] = unchangedResult(r.Server, errUnsafe)
 		}
 	}
 	return c
 }
 
-func untouched(s *Server, reason error) Result {
+func unchangedResult(s *Server, reason error) Result {
 	r := Result{Server: s, Outcome: Unchanged, Reason: reason, wrapper: s.wrapper}
 	if reason != nil {
 		r.Outcome = Refused

@@ -38,7 +38,7 @@ func checkNotSplit(s *Server, mcplc string) error {
 func isCommandLine(command, dir string) bool {
 	exists := func(program string) bool {
 		_, err := exec.LookPath(program)
-		return err == nil || isFile(below(dir, program))
+		return err == nil || isFile(resolveFrom(dir, program))
 	}
 	words := strings.Fields(variablePattern().ReplaceAllString(command, "_"))
 	if len(words) < 2 || exists(command) {

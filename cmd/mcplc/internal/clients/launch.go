@@ -61,10 +61,10 @@ func (f *File) Resolve(s Server) (Launch, error) {
 		launch.Args = append(launch.Args, e.expand(arg))
 	}
 	if dir := cmp.Or(s.commandMap.Get("cwd"), s.entry.Get("cwd")).Scalar(); dir != "" {
-		launch.Dir = below(e.workspace, e.expand(dir))
+		launch.Dir = resolveFrom(e.workspace, e.expand(dir))
 	}
 	if envFile := e.expand(s.entry.Get("envFile").Scalar()); envFile != "" && e.err == nil {
-		launch.Env, err = readEnvFile(below(e.workspace, envFile))
+		launch.Env, err = readEnvFile(resolveFrom(e.workspace, envFile))
 		if err != nil {
 			return Launch{}, err
 		}

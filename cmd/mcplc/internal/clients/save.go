@@ -32,8 +32,10 @@ func (c *Change) Save() (backup string, err error) {
 	if err != nil {
 		return "", fmt.Errorf("%s is unchanged: %w", c.File.Path, err)
 	}
-	if target, err := safefile.Resolve(c.File.Path); err == nil && os.MkdirAll(records, 0o700) == nil {
-		_ = statedir.WriteFile(filepath.Join(records, safefile.ID(target)), []byte(target)) // without it, Edited still has the backup
+	if target, err := safefile.Resolve(c.File.Path); err == nil {
+		// Without this record, Edited still has the backup.
+		_ = os.MkdirAll(records, 0o700)
+		_ = statedir.WriteFile(filepath.Join(records, safefile.ID(target)), []byte(target))
 	}
 	return backup, nil
 }

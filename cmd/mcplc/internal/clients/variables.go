@@ -120,7 +120,7 @@ func (e *expander) file(variable, path string) string {
 	if rest, ok := strings.CutPrefix(path, "~/"); ok {
 		path = filepath.Join(e.home(variable), rest)
 	}
-	text, err := readText(below(e.folder, path))
+	text, err := readText(resolveFrom(e.folder, path))
 	if err != nil {
 		return e.fail(variable, err.Error())
 	}
@@ -134,8 +134,8 @@ func (e *expander) fail(variable, why string) string {
 	return variable
 }
 
-// below returns path, taken from folder if it is relative.
-func below(folder, path string) string {
+// resolveFrom returns path, taken from folder if it is relative.
+func resolveFrom(folder, path string) string {
 	if isFullPath(path) {
 		return path
 	}

@@ -22,15 +22,15 @@ var errUnsupported error
 
 func procPath(pid int, name string) string { return "/proc/" + strconv.Itoa(pid) + "/" + name }
 
-func ours(pid int) bool {
+func ownedByUser(pid int) bool {
 	var st unix.Stat_t
 	return unix.Stat(procPath(pid, ""), &st) == nil && int(st.Uid) == os.Geteuid()
 }
 
 func workDir(pid int) string { return procPath(pid, "cwd") }
 
-// abandoned returns the evidence that nobody can talk to a tree any more, or why there is none.
-func abandoned(leader int, members platform.Members) (evidence string, _ error) {
+// abandonedEvidence returns the evidence that nobody can talk to a tree any more, or why there is none.
+func abandonedEvidence(leader int, members platform.Members) (evidence string, _ error) {
 	// What a process holds comes before the list, so that a new socket is not taken for a listener.
 	held := map[int][]sys.SocketInode{}
 	for _, m := range members {
@@ -65,7 +65,7 @@ func abandoned(leader int, members platform.Members) (evidence string, _ error) 
 	}
 	for _, m := range members {
 		switch _, unreadable := os.Readlink(procPath(m.PID, "exe")); { // which takes the same rights as its descriptors
-		case !ours(m.PID) || unreadable != nil:
+		case !ownedByUser(m.PID) || unreadable != nil:
 			return "", errors.New("part of it is another user's, or cannot be looked into")
 		case slices.ContainsFunc(held[m.PID], func(inode sys.SocketInode) bool {
 			s, connected := known[inode]
@@ -131,7 +131,7 @@ func pipeClosed(link, path string, writes bool) (bool, error) {
 	if writes {
 		mode, closed = unix.O_WRONLY, unix.POLLERR
 	}
-	if reads, wrote := access(link); reads == writes || wrote != writes {
+	if reads, wrote := accessMode(link); reads == writes || wrote != writes {
 		return false, errors.New("it is open in the wrong direction")
 	}
 	end, err := unix.Open(path, mode|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
@@ -146,8 +146,8 @@ func pipeClosed(link, path string, writes bool) (bool, error) {
 	return err == nil && fds[0].Revents&closed != 0, err
 }
 
-// access tells how a descriptor is open, which shows in the mode of its link.
-func access(link string) (reads, writes bool) {
+// accessMode tells how a descriptor is open, which shows in the mode of its link.
+func accessMode(link string) (reads, writes bool) {
 	info, err := os.Lstat(link)
 	return err == nil && info.Mode()&0o400 != 0, err == nil && info.Mode()&0o200 != 0
 }
@@ -166,7 +166,7 @@ func (s stream) otherEndAmong(members platform.Members, held map[int][]sys.Socke
 		for _, entry := range entries {
 			link := procPath(m.PID, "fd/"+entry.Name())
 			if name, _ := os.Readlink(link); name == s.name {
-				if _, writes := access(link); writes {
+				if _, writes := accessMode(link); writes {
 					return true
 				}
 			}

@@ -35,7 +35,7 @@ func findLeaks(commands []serverCommand) (trees []leakTree, _ error) {
 	all, matched := map[int]platform.Info{}, map[int][]int{}
 	for _, p := range census.All() {
 		all[p.PID] = p
-		if p.Ended || !ours(p.PID) {
+		if p.Ended || !ownedByUser(p.PID) {
 			continue
 		}
 		args := table.Program(p.PID).Args
@@ -88,7 +88,7 @@ var errInUse = errors.New("the other end of its stdin is open")
 // judgeLeak returns the evidence that a tree has leaked. An error says why it is to be left
 // alone. The members are those that would end.
 func judgeLeak(leader platform.Info, members platform.Members) (evidence string, _ error) {
-	evidence, err := abandoned(leader.PID, members)
+	evidence, err := abandonedEvidence(leader.PID, members)
 	if err != nil {
 		return "", err
 	}

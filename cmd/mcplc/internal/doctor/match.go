@@ -23,18 +23,18 @@ func (c serverCommand) matches(args []string, dir func() string) bool {
 		return file == c.Words[0] || program == c.Words[0] && filepath.Base(file) == program ||
 			program != c.Words[0] && filepath.Base(file) == program && sameFile(from(dir(), file), from(c.Dir, c.Words[0]))
 	}
-	matched := starts(args, own, runs)
+	matched := runsProgram(args, own, runs)
 	if pkg, rest := c.Package(); !matched && pkg != "" {
 		switch program {
 		case "npx":
 			matched = isNpx(args) && args[0] == strings.Join(append([]string{"npm exec", pkg}, rest...), " ") ||
-				starts(args, rest, func(file string) bool {
+				runsProgram(args, rest, func(file string) bool {
 					file, _ = filepath.EvalSymlinks(from(dir(), file)) // what is gone matches nothing
 					return strings.Contains(filepath.ToSlash(file), "/node_modules/"+unversioned(pkg)+"/")
 				})
 		case "uvx":
 			matched = filepath.Base(args[0]) == "uv" && slices.Equal(args[1:], append([]string{"tool", "uvx"}, own...)) ||
-				starts(args, rest, func(file string) bool { return file != args[0] && filepath.Base(file) == unversioned(pkg) })
+				runsProgram(args, rest, func(file string) bool { return file != args[0] && filepath.Base(file) == unversioned(pkg) })
 		}
 	}
 	// Every project has its own index.js.
@@ -44,9 +44,9 @@ func (c serverCommand) matches(args []string, dir func() string) bool {
 	})
 }
 
-// starts reports whether args are a program that is accepted, alone or as an
+// runsProgram reports whether args are a program that is accepted, alone or as an
 // interpreter's script, and then the rest.
-func starts(args, rest []string, accepted func(file string) bool) bool {
+func runsProgram(args, rest []string, accepted func(file string) bool) bool {
 	n := len(args) - len(rest)
 	if n < 1 || !slices.Equal(args[n:], rest) {
 		return false

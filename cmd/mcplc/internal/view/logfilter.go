@@ -46,16 +46,20 @@ type matcher struct {
 const maxEnded = 1024
 
 func (m *matcher) match(e *events.Event) bool {
-	return (len(m.Dirs) == 0 || m.followDir(e)) && // first, since it must see every event
+	inDir := true
+	if len(m.Dirs) > 0 {
+		inDir = m.followDir(e) // it must see every event
+	}
+	return inDir &&
 		!e.Time.Before(m.Since) && (m.Until.IsZero() || !e.Time.After(m.Until)) &&
 		(len(m.Kinds) == 0 || slices.Contains(m.Kinds, e.Kind)) &&
-		(len(m.Servers) == 0 || slices.ContainsFunc(m.Servers, func(name string) bool { return names(name, e.Scope, e.Server) })) &&
+		(len(m.Servers) == 0 || slices.ContainsFunc(m.Servers, func(name string) bool { return namesServer(name, e.Scope, e.Server) })) &&
 		(m.Scope == nil || e.Server != "" && e.Scope == *m.Scope) &&
 		(strings.HasPrefix(string(e.Run), m.Run) || strings.HasPrefix(string(e.By), m.Run)) &&
 		strings.HasPrefix(string(e.Instance), m.Instance)
 }
 
-func names(name, scope, server string) bool {
+func namesServer(name, scope, server string) bool {
 	return name == server || scope != "" && name == scope+"/"+server
 }
 
@@ -89,23 +93,23 @@ type seenNames struct {
 	*LogFilter
 	servers         map[[2]string]bool // scope and name
 	kinds           map[events.Kind]bool
-	runs, instances prefix
+	runs, instances idPrefixMatches
 }
 
 func newSeenNames(f *LogFilter) *seenNames {
 	return &seenNames{LogFilter: f, servers: map[[2]string]bool{}, kinds: map[events.Kind]bool{}}
 }
 
-// prefix holds up to two of the ids that begin with the same letters.
-type prefix []string
+// idPrefixMatches holds up to two of the ids that begin with the same letters.
+type idPrefixMatches []string
 
-func (p *prefix) see(id, beginning string) {
+func (p *idPrefixMatches) observe(id, beginning string) {
 	if beginning != "" && len(*p) < 2 && strings.HasPrefix(id, beginning) && !slices.Contains(*p, id) {
 		*p = append(*p, id)
 	}
 }
 
-func (p prefix) check(noun, beginning string) error {
+func (p idPrefixMatches) check(noun, beginning string) error {
 	switch {
 	case beginning == "" || len(p) == 1:
 		return nil
@@ -127,10 +131,11 @@ func (l *listing) checkNames(ctx context.Context) error {
 		return err
 	}
 	for _, in := range slices.Concat(checkpoint.Active, checkpoint.Orphans) {
-		c.see(&events.Event{Run: in.Run, Instance: in.ID, Scope: in.Scope, Server: in.Server})
+		c.observe(&events.Event{Run: in.Run, Instance: in.ID, Scope: in.Scope, Server: in.Server})
 	}
 	err = l.reader.Scan(ctx, 0, func(e *events.Event) error {
-		if c.see(e) && c.complete() {
+		isNew := c.observe(e)
+		if isNew && c.complete() {
 			return store.ErrStop
 		}
 		return nil
@@ -141,18 +146,18 @@ func (l *listing) checkNames(ctx context.Context) error {
 	return cmp.Or(err, c.missing())
 }
 
-// see reports whether the event was the first with one of the filter's names.
-func (c *seenNames) see(e *events.Event) bool {
+// observe reports whether the event was the first with one of the filter's names.
+func (c *seenNames) observe(e *events.Event) bool {
 	before := len(c.servers) + len(c.kinds)
 	c.kinds[e.Kind] = true
 	if e.Server != "" && (len(c.Servers) > 0 || c.Scope != nil) {
 		c.servers[[2]string{e.Scope, e.Server}] = true
 	}
-	c.runs.see(string(e.Run), c.Run)
-	c.runs.see(string(e.By), c.Run)
-	c.instances.see(string(e.Instance), c.Instance)
+	c.runs.observe(string(e.Run), c.Run)
+	c.runs.observe(string(e.By), c.Run)
+	c.instances.observe(string(e.Instance), c.Instance)
 	return len(c.servers)+len(c.kinds) > before && (c.Scope != nil && e.Scope == *c.Scope || slices.Contains(c.Kinds, e.Kind) ||
-		slices.ContainsFunc(c.Servers, func(name string) bool { return names(name, e.Scope, e.Server) }))
+		slices.ContainsFunc(c.Servers, func(name string) bool { return namesServer(name, e.Scope, e.Server) }))
 }
 
 // complete reports whether no further event could change the verdict.
@@ -166,7 +171,7 @@ func (c *seenNames) missing() error {
 	}
 	all := slices.Collect(maps.Keys(c.servers))
 	for _, name := range c.Servers {
-		if !slices.ContainsFunc(all, func(s [2]string) bool { return names(name, s[0], s[1]) }) {
+		if !slices.ContainsFunc(all, func(s [2]string) bool { return namesServer(name, s[0], s[1]) }) {
 			return unknownName("server", name, all, 1)
 		}
 	}

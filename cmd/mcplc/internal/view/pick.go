@@ -40,22 +40,22 @@ func (c Chosen) IDs() (ids []events.InstanceID) {
 // From returns the instances that are meant. A name wins over an id. Another host's
 // instances are left out unless they are named, and so is a guarded gateway or client.
 func (c Choice) From(status engine.Status) (Chosen, error) {
-	all := where(slices.Concat(status.Active, status.Orphans, status.Dormant, status.Shared), func(in engine.InstanceStatus) bool {
+	all := filterInstances(slices.Concat(status.Active, status.Orphans, status.Dormant, status.Shared), func(in engine.InstanceStatus) bool {
 		return c.Scope == nil || in.Scope == *c.Scope
 	})
 	if c.Word == "" {
-		return where(all, func(in engine.InstanceStatus) bool {
+		return filterInstances(all, func(in engine.InstanceStatus) bool {
 			return in.Owner != engine.Foreign && (!in.Cleanup.Host || in.Abandoned)
 		}), nil
 	}
-	if named := where(all, func(in engine.InstanceStatus) bool { return in.Server == c.Word }); len(named) > 0 {
+	if named := filterInstances(all, func(in engine.InstanceStatus) bool { return in.Server == c.Word }); len(named) > 0 {
 		other := func(in engine.InstanceStatus) bool { return in.Run != named[0].Run || in.Scope != named[0].Scope }
 		if !c.All && slices.ContainsFunc(named, other) {
 			return named, fmt.Errorf("%q %w, as several owners or scopes run it; give an id, or --all for every copy", c.Word, ErrAmbiguous)
 		}
 		return named, nil
 	}
-	found := where(all, func(in engine.InstanceStatus) bool {
+	found := filterInstances(all, func(in engine.InstanceStatus) bool {
 		return len(c.Word) >= minPrefix && strings.HasPrefix(string(in.ID), c.Word)
 	})
 	switch len(found) {
@@ -67,7 +67,7 @@ func (c Choice) From(status engine.Status) (Chosen, error) {
 	return found, fmt.Errorf("the id %q %w; give more of it", c.Word, ErrAmbiguous)
 }
 
-func where(all []engine.InstanceStatus, keep func(engine.InstanceStatus) bool) []engine.InstanceStatus {
+func filterInstances(all []engine.InstanceStatus, keep func(engine.InstanceStatus) bool) []engine.InstanceStatus {
 	return slices.DeleteFunc(slices.Clone(all), func(in engine.InstanceStatus) bool { return !keep(in) })
 }
 
@@ -81,7 +81,7 @@ func Narrow(status engine.Status, f engine.Filter) engine.Status {
 	}
 	owners := map[events.RunID]bool{}
 	for _, ledger := range []*[]engine.InstanceStatus{&status.Active, &status.Orphans, &status.Dormant, &status.Shared} {
-		*ledger = where(*ledger, func(in engine.InstanceStatus) bool { return matches(in.Scope, in.Server) })
+		*ledger = filterInstances(*ledger, func(in engine.InstanceStatus) bool { return matches(in.Scope, in.Server) })
 		for _, in := range *ledger {
 			owners[in.Run] = true
 		}
@@ -114,7 +114,7 @@ func Names(status engine.Status) (names []string) {
 
 // Abandoned lists the instances that a reap would take.
 func Abandoned(status engine.Status) []engine.InstanceStatus {
-	return where(slices.Concat(status.Orphans, status.Shared), func(in engine.InstanceStatus) bool { return in.Abandoned })
+	return filterInstances(slices.Concat(status.Orphans, status.Shared), func(in engine.InstanceStatus) bool { return in.Abandoned })
 }
 
 // DryRun says what a reap would end.

@@ -24,13 +24,14 @@ func Redraw(ctx context.Context, pause time.Duration, w io.Writer, draw func(io.
 		} else if err != nil {
 			fmt.Fprintln(&frame, "\n"+text.Plain(err.Error()))
 		}
-		text := frame.String() + "\n"
-		if file, ok := w.(*os.File); ok && takesEscapes(file) {
-			if width, height, err := term.GetSize(int(file.Fd())); err == nil && width > 0 && height > 1 {
-				text = screen(frame.String(), width, height)
+		output := frame.String() + "\n"
+		if file, ok := w.(*os.File); ok {
+			enabled := enableEscapes(file)
+			if width, height, err := term.GetSize(int(file.Fd())); enabled && err == nil && width > 0 && height > 1 {
+				output = screen(frame.String(), width, height)
 			}
 		}
-		if _, err := io.WriteString(w, text); err != nil {
+		if _, err := io.WriteString(w, output); err != nil {
 			return err
 		}
 		select {

@@ -4,4 +4,4 @@ package view
 
 import "os"
 
-func takesEscapes(*os.File) bool { return os.Getenv("TERM") != "dumb" }
+func enableEscapes(*os.File) bool { return os.Getenv("TERM") != "dumb" }

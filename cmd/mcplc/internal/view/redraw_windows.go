@@ -6,9 +6,12 @@ import (
 	"golang.org/x/sys/windows"
 )
 
-// takesEscapes asks the console to heed them.
-func takesEscapes(file *os.File) bool {
+// enableEscapes asks the console to act on escape sequences, and reports whether it will.
+func enableEscapes(file *os.File) bool {
 	var mode uint32
 	console := windows.Handle(file.Fd())
-	return windows.GetConsoleMode(console, &mode) == nil && windows.SetConsoleMode(console, mode|windows.ENABLE_VIRTUAL_TERMINAL_PROCESSING) == nil
+	if err := windows.GetConsoleMode(console, &mode); err != nil {
+		return false
+	}
+	return windows.SetConsoleMode(console, mode|windows.ENABLE_VIRTUAL_TERMINAL_PROCESSING) == nil
 }

@@ -28,13 +28,13 @@ func ParseTime(text string, now time.Time) (time.Time, error) {
 		return now.Add(-back), nil
 	}
 	if timeOfDay(s) {
-		today, err := dated(text, now.Format(time.DateOnly)+" "+s, now.Location())
+		today, err := parseDate(text, now.Format(time.DateOnly)+" "+s, now.Location())
 		if err != nil || !today.After(now) {
 			return today, err
 		}
 		s = now.AddDate(0, 0, -1).Format(time.DateOnly) + " " + s
 	}
-	return dated(text, s, now.Location())
+	return parseDate(text, s, now.Location())
 }
 
 // ParseEnd reads the time up to which something is wanted. Milliseconds, as the log
@@ -108,9 +108,9 @@ func length(s string) (time.Duration, bool) {
 	return time.Duration(whole) + rest, err == nil && whole+float64(rest) < math.MaxInt64
 }
 
-// dated reads s, a date with an optional time of day and zone, in upper case.
+// parseDate reads s, a date with an optional time of day and zone, in upper case.
 // Errors quote text, which is what the person typed.
-func dated(text, s string, zone *time.Location) (time.Time, error) {
+func parseDate(text, s string, zone *time.Location) (time.Time, error) {
 	if n := len(time.DateOnly); len(s) > n && s[n] == 'T' {
 		s = s[:n] + " " + s[n+1:]
 	}
