@@ -41,48 +41,54 @@ func (e *Engine) fingerprintKey(ctx context.Context) ([]byte, error) {
 	if key := e.key.Load(); key != nil {
 		return *key, nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, max(e.opts.LockTimeout, minDiskLimit))
-	defer cancel()
+	fetched := e.keyFetch.DoChan("", func() (any, error) {
+		ctx, cancel := context.WithTimeout(e.life, max(e.opts.LockTimeout, minDiskLimit))
+		defer cancel()
+		key, err := e.sys.key(ctx)
+		if err == nil {
+			e.key.Store(&key)
+		}
+		return key, err
+	})
 	select {
-	case e.keyTurn <- struct{}{}:
-		defer func() { <-e.keyTurn }()
+	case result := <-fetched:
+		return result.Val.([]byte), result.Err
 	case <-ctx.Done():
 		return nil, ctx.Err()
 	}
-	if key := e.key.Load(); key != nil {
-		return *key, nil
-	}
-	key, err := e.sys.key(ctx)
-	if err == nil {
-		e.key.Store(&key)
-	}
-	return key, err
+}
+
+func (s *Server) cooldownKey() projector.CooldownKey {
+	return projector.CooldownKey{Scope: s.scope, Server: s.name, Fingerprint: s.fingerprint}
 }
 
 func (s *Server) cooldown() (projector.Cooldown, bool) {
-	return s.eng.ledgers.Cooldown(projector.CooldownKey{Scope: s.scope, Server: s.name, Fingerprint: s.fingerprint})
+	return s.eng.ledgers.Cooldown(s.cooldownKey())
 }
-
-func (s *Server) policy() lifecycle.Cooldowns { return lifecycle.Cooldowns(s.eng.opts.Cooldown) }
 
 func (s *Server) asAttempt() lifecycle.Attempt {
 	return lifecycle.Attempt{ID: s.id, Intent: s.intent.Load()}
 }
 
 // cooling refuses a spawn during the server's cooldown.
-func (s *Server) cooling() error {
-	if c, ok := s.cooldown(); ok {
-		if left := s.policy().Left(c, time.Now(), clockOf(s.eng.sys)); left > 0 {
-			return &CooldownError{Scope: s.scope, Server: s.name, Left: left, Failures: c.Failures, Reason: c.Reason}
-		}
+func (s *Server) cooling() error { return s.eng.cooling(s.cooldownKey()) }
+
+func (e *Engine) cooling(key projector.CooldownKey) error {
+	c, ok := e.ledgers.Cooldown(key)
+	if !ok {
+		return nil
 	}
-	return nil
+	left := lifecycle.Cooldowns(e.opts.Cooldown).Left(c, time.Now(), clockOf(e.sys))
+	if left == 0 {
+		return nil
+	}
+	return &CooldownError{Scope: c.Scope, Server: c.Server, Left: left, Failures: c.Failures, Reason: c.Reason, fingerprint: c.Fingerprint}
 }
 
 // coolDown counts a failure, within a decision. An adopted server has no cooldown.
 func (s *Server) coolDown(emit store.Emit, reason string) {
 	last, _ := s.cooldown()
-	if pause, now := s.policy().Pause(s.asAttempt(), last), time.Now(); pause > 0 && s.fingerprint != "" {
+	if pause, now := lifecycle.Cooldowns(s.eng.opts.Cooldown).Pause(s.asAttempt(), last), time.Now(); pause > 0 && s.fingerprint != "" {
 		emit(s.about(events.Event{
 			Kind: events.CooldownStarted, Time: now, Fingerprint: s.fingerprint, Failures: last.Failures + 1, Reason: reason,
 			Duration: pause, Until: now.Add(pause), Clock: new(clockOf(s.eng.sys)),

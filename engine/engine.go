@@ -22,6 +22,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/singleflight"
+
 	"github.com/mcplc/mcplc/events"
 	"github.com/mcplc/mcplc/internal/redact"
 	"github.com/mcplc/mcplc/internal/statedir"
@@ -36,8 +38,10 @@ import (
 // Engine is one run: it owns the servers that it starts until Close.
 type Engine struct {
 	opts Options
-	sys  system
-	log  journal
+	// dirChosen is set unless the state directory is the default one.
+	dirChosen bool
+	sys       system
+	log       journal
 	// ledgers is read only inside the log's callbacks.
 	ledgers  *projector.Ledgers
 	started  events.Event
@@ -54,7 +58,7 @@ type Engine struct {
 	// thousand still says hello in time.
 	startSlots chan struct{}
 	key        atomic.Pointer[[]byte]
-	keyTurn    chan struct{}
+	keyFetch   singleflight.Group
 	// roomTurn holds a token while a spawn is first in line for a place under MaxServers.
 	roomTurn chan struct{}
 
@@ -100,6 +104,7 @@ func Open(ctx context.Context, opts Options) (*Engine, error) {
 			return &noLog{ledgers: l, committed: o.Committed}, nil
 		})
 	}
+	dirChosen := cmp.Or(opts.Dir, os.Getenv("MCPLC_DIR")) != ""
 	opts.Dir, err = statedir.Resolve(opts.Dir)
 	if err != nil {
 		return nil, logError(err)
@@ -117,9 +122,14 @@ func Open(ctx context.Context, opts Options) (*Engine, error) {
 	if err != nil {
 		return nil, err
 	}
-	return open(ctx, opts, sys, func(l *projector.Ledgers, o store.Options) (journal, error) {
+	e, err := open(ctx, opts, sys, func(l *projector.Ledgers, o store.Options) (journal, error) {
 		return store.Open(opts.Dir, l, o)
 	})
+	if err != nil {
+		return nil, err
+	}
+	e.dirChosen = dirChosen
+	return e, nil
 }
 
 func open(ctx context.Context, opts Options, sys system, openLog func(*projector.Ledgers, store.Options) (journal, error)) (*Engine, error) {
@@ -128,7 +138,7 @@ func open(ctx context.Context, opts Options, sys system, openLog func(*projector
 	}
 	e := &Engine{
 		opts: opts, sys: sys, ledgers: &projector.Ledgers{}, redactor: redact.New(os.Environ(), os.Args),
-		startSlots: make(chan struct{}, 32), keyTurn: make(chan struct{}, 1), roomTurn: make(chan struct{}, 1),
+		startSlots: make(chan struct{}, 32), roomTurn: make(chan struct{}, 1),
 		servers: map[events.InstanceID]*Server{}, scopes: map[string]bool{}, tracking: map[*tracking]bool{},
 		tasks: map[*task]bool{}, subs: map[*Subscription]bool{}, waiters: map[*waiter]bool{},
 	}

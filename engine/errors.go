@@ -5,7 +5,10 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/internal/frames"
 	"github.com/mcplc/mcplc/internal/text"
+	"github.com/mcplc/mcplc/projector"
 )
 
 // The errors to match with [errors.Is].
@@ -33,7 +36,9 @@ var (
 
 	// ErrStopped is a write to a server that is being stopped, of which nothing was
 	// sent, or a spawn that a shutdown overtook.
-	ErrStopped = errors.New("the server was stopped")
+	ErrStopped = frames.ErrRefused
+	// ErrOver is what [Standby.Next] returns once no process is to follow the last.
+	ErrOver = errors.New("the server is over")
 	// ErrSurvivors is a tree that could not be emptied. It stays in the orphans ledger
 	// for the next reap.
 	ErrSurvivors = errors.New("not fully ended")
@@ -47,6 +52,12 @@ type CooldownError struct {
 	// Failures counts the failures in a row, and Reason tells the last.
 	Failures int
 	Reason   string
+
+	fingerprint events.Fingerprint
+}
+
+func (e *CooldownError) key() projector.CooldownKey {
+	return projector.CooldownKey{Scope: e.Scope, Server: e.Server, Fingerprint: e.fingerprint}
 }
 
 func (e *CooldownError) Error() string {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"slices"
-	"sync/atomic"
 
 	"github.com/mcplc/mcplc/engine/internal/lifecycle"
 	"github.com/mcplc/mcplc/events"
@@ -27,8 +26,6 @@ type Host struct {
 // hosting is what only a host's Server has.
 type hosting struct {
 	Host
-	// finished is set by an exit that is not known to be a failure, and calls for no restart.
-	finished atomic.Bool
 	// spared is what other instances have left running since, under the engine's mutex.
 	spared []events.Process
 }
@@ -103,7 +100,6 @@ func (s *Server) withHost(x lifecycle.RecordExit) lifecycle.RecordExit {
 	if !x.Host {
 		return x
 	}
-	s.host.finished.Store(x.Signal == "" && (x.Code == nil || *x.Code == 0))
 	if s.host.Dismissed != nil {
 		x.AskedToEnd = s.host.Dismissed(x.Code, x.Signal)
 	}

@@ -3,7 +3,6 @@ package engine
 import (
 	"context"
 	"errors"
-	"slices"
 	"sync"
 	"time"
 
@@ -77,8 +76,23 @@ func (s *Server) supervise(limits lifecycle.Limits) {
 	s.retire()
 }
 
+// While a server is timed, the loop wakes once a beat. A much longer wait shows that this
+// process was suspended, and most likely the server with it.
+const beat = 250 * time.Millisecond
+
 func (l *loop) awaitInput() {
+	var nextBeat <-chan time.Time
+	if l.state.Timing() {
+		nextBeat = time.After(beat)
+		began := time.Now()
+		defer func() {
+			if waited := time.Since(began); waited > 2*beat {
+				l.step(lifecycle.Suspended{For: waited})
+			}
+		}()
+	}
 	select {
+	case <-nextBeat:
 	case <-l.queued:
 	case <-l.timer:
 		l.send(lifecycle.Tick{})
@@ -106,9 +120,6 @@ func (l *loop) step(in lifecycle.Input) {
 	var effects []lifecycle.Effect
 	l.frames.Pause(func(use frames.Usage) {
 		if _, ok := in.(lifecycle.Tick); ok {
-			if l.prober != nil && !use.UnansweredSince.IsZero() {
-				use.UnansweredSince = slices.MaxFunc([]time.Time{use.UnansweredSince, l.prober.silentSince()}, time.Time.Compare)
-			}
 			in = lifecycle.Tick(use)
 		}
 		l.state, effects = lifecycle.Step(l.state, in, time.Now())
@@ -160,7 +171,7 @@ func (l *loop) act(action lifecycle.Action) {
 	case lifecycle.AwaitQuiet:
 		l.quiet = l.frames.Quiet()
 	case lifecycle.Probe:
-		go l.prober.probe(l.stdin)
+		go l.frames.Probe()
 	case lifecycle.ResetFailures:
 		l.resetFailures()
 	case lifecycle.EndOutput:
@@ -191,39 +202,46 @@ func (l *loop) recordExit(x lifecycle.RecordExit) {
 	if refused := l.observe(false); !refused && !x.Replied && wait.Closed(l.frames.Ready()) { // a reply that is read late was written before the end
 		l.record(events.Event{Kind: events.Ready, Time: exited.Time, Duration: exited.Duration})
 	}
-	var mu sync.Mutex
-	verdict := x.Judge(exited, "")
-	posted := l.eng.log.Post(func(emit store.Emit) {
-		in, _ := l.eng.ledgers.Instance(l.id)
-		mu.Lock()
-		defer mu.Unlock()
-		x.Overlapped = !wait.Closed(l.frames.Ready()) && l.overlapped()
-		verdict = x.Judge(exited, in.Cause)
-		if verdict.Unrecorded != "" {
-			l.emit(emit, events.Event{Kind: events.StopRequested, Time: exited.Time, Actor: events.ActorOwner, Cause: verdict.Cause, Reason: verdict.Unrecorded})
-		}
-		exited.Cause = ""
-		if verdict.Retry {
-			exited.Cause = events.CauseReplaced
-		}
-		l.emit(emit, exited)
-		if verdict.Failure != "" {
-			l.coolDown(emit, verdict.Failure)
-		} else if verdict.Retry {
-			l.waitForOldCopies()
-		}
-	})
+	l.noteVerdict(x, x.Judge(exited, ""))
+	posted := l.eng.log.Post(func(emit store.Emit) { l.decideExit(emit, x, exited) })
 	close(l.leaderGone)
 	l.judging.Go(func() {
 		_ = l.eng.waitDurable(posted) // the log keeps trying
-		mu.Lock()
-		defer mu.Unlock()
+		l.mu.Lock()
+		verdict := l.outcome.Verdict
+		l.mu.Unlock()
 		l.exit = Exit{
 			Code: exited.ExitCode, Signal: exited.Signal, Cause: verdict.Cause, Reason: verdict.Reason, Signalled: x.Signalled,
 			Stderr: exited.Stderr, Unanswered: exited.Requests, Uptime: exited.Duration, Retry: verdict.Retry,
 		}
 		close(l.judged)
 	})
+}
+
+// decideExit judges an exit within a decision, and records it with what follows from that.
+func (s *Server) decideExit(emit store.Emit, x lifecycle.RecordExit, exited events.Event) {
+	in, _ := s.eng.ledgers.Instance(s.id)
+	x.Overlapped = !wait.Closed(s.frames.Ready()) && s.overlapped()
+	verdict := x.Judge(exited, in.Cause)
+	s.noteVerdict(x, verdict)
+	if verdict.Unrecorded != "" {
+		s.emit(emit, events.Event{Kind: events.StopRequested, Time: exited.Time, Actor: events.ActorOwner, Cause: verdict.Cause, Reason: verdict.Unrecorded})
+	}
+	if verdict.Retry {
+		exited.Cause = events.CauseReplaced
+	}
+	s.emit(emit, exited)
+	if verdict.Failure != "" {
+		s.coolDown(emit, verdict.Failure)
+	} else if verdict.Retry {
+		s.waitForOldCopies()
+	}
+}
+
+func (s *Server) noteVerdict(x lifecycle.RecordExit, verdict lifecycle.Verdict) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.outcome.Verdict, s.outcome.Code, s.outcome.Signalled = verdict, x.Code, x.Signal != ""
 }
 
 // exitEvent describes the leader's end, once what it wrote has been read.
@@ -343,7 +361,7 @@ func (l *loop) finish(closing events.Event) {
 		l.leader.Stderr.Finish()
 	}
 	l.releaseAfter(closing, posted)
-	wait.Within(sinkLimit, l.stderr.flushed)
+	wait.Within(sinkLimit, l.stderr.flushed())
 	l.noteUse()
 	l.files.Close(diskWait)
 	l.judging.Wait()

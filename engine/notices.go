@@ -17,9 +17,8 @@ import (
 // notices feeds the host's logger from a goroutine of its own, so that a handler that
 // blocks holds up neither a kill nor the log's lock.
 type notices struct {
-	logger     *slog.Logger
-	queue      chan slog.Record
-	stop, done chan struct{}
+	logger *slog.Logger
+	queue  *wait.Queue[slog.Record]
 	// lastFailure is when a failing log was last mentioned.
 	lastFailure atomic.Int64
 }
@@ -27,30 +26,17 @@ type notices struct {
 func newNotices(logger *slog.Logger) *notices {
 	n := &notices{logger: logger}
 	if logger != nil {
-		n.queue, n.stop, n.done = make(chan slog.Record, 64), make(chan struct{}), make(chan struct{})
-		go n.deliver()
+		n.queue = wait.NewQueue(64, func(r slog.Record) {
+			_ = logger.Handler().Handle(context.Background(), r) // as slog itself does
+		})
 	}
 	return n
 }
 
-func (n *notices) deliver() {
-	defer close(n.done)
-	for {
-		select {
-		case r := <-n.queue:
-			_ = n.logger.Handler().Handle(context.Background(), r) // as slog itself does
-		case <-n.stop:
-			if len(n.queue) == 0 {
-				return
-			}
-		}
-	}
-}
-
 func (n *notices) close() {
 	if n.logger != nil {
-		close(n.stop)
-		wait.Within(time.Second, n.done)
+		n.queue.Close()
+		wait.Within(time.Second, n.queue.Done())
 	}
 }
 
@@ -60,10 +46,7 @@ func (n *notices) say(level slog.Level, message string, attrs ...slog.Attr) {
 	}
 	r := slog.NewRecord(time.Now(), level, message, 0)
 	r.AddAttrs(attrs...)
-	select {
-	case n.queue <- r:
-	default: // the log has it
-	}
+	n.queue.Offer(r, 0) // if there is no room, the log has it
 }
 
 func (n *notices) warn(about subject, message string) {

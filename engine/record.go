@@ -94,6 +94,18 @@ func (s *Server) record(e events.Event) <-chan error {
 
 // open commits the event that opens the instance, if admit allows.
 func (s *Server) open(ctx context.Context, admit func() error, opening events.Event) error {
+	record := func(emit store.Emit) {
+		s.eng.recordRun(emit)
+		if _, open := s.eng.ledgers.Instance(s.id); !open { // a commit can fail and still be written
+			s.emit(emit, opening)
+		}
+		in, _ := s.eng.ledgers.Instance(s.id)
+		s.intent.Store(in.Seq)
+	}
+	if s.unrecorded {
+		s.eng.log.Post(record)
+		return nil
+	}
 	var refusal error
 	offered := false
 	err := s.eng.log.Update(ctx, func(emit store.Emit) error {
@@ -105,16 +117,17 @@ func (s *Server) open(ctx context.Context, admit func() error, opening events.Ev
 			return refusal
 		}
 		offered = true
-		s.eng.recordRun(emit)
-		s.emit(emit, opening)
-		in, _ := s.eng.ledgers.Instance(s.id)
-		s.intent.Store(in.Seq)
+		record(emit)
 		return nil
 	})
 	if err == nil || refusal != nil {
 		return refusal
 	}
-	if offered { // a commit can fail and still be written
+	if ctx.Err() == nil && s.startsAnyway(err) {
+		s.eng.log.Post(record)
+		return nil
+	}
+	if offered {
 		s.recordClosing(events.Event{Kind: events.SpawnFailed, Reason: "its intent was not confirmed: " + err.Error()})
 	}
 	if ctx.Err() != nil {
@@ -123,25 +136,32 @@ func (s *Server) open(ctx context.Context, admit func() error, opening events.Ev
 	return logError(err)
 }
 
+// startsAnyway asks the host whether the server is to start although the log has failed.
+func (s *Server) startsAnyway(cause error) bool {
+	if s.standby != nil && s.standby.policy.OnLogFailure != nil && !s.unrecorded {
+		s.unrecorded = s.standby.policy.OnLogFailure(logError(cause))
+	}
+	return s.unrecorded
+}
+
 // recordClosing posts the event that ends the instance, unless it is closed already.
 // Its standby becomes dormant in the same decision, so that a stop finds one or the other.
 func (s *Server) recordClosing(closing events.Event) <-chan error {
 	closing = s.about(closing)
 	s.eng.notices.step(closing)
-	var sleep func(store.Emit, events.Cause)
-	if s.standby != nil && (s.host == nil || !s.host.finished.Load()) {
-		sleep = s.standby.sleep(s.id)
+	s.mu.Lock()
+	s.outcome.Survivors = closing.Kind == events.ReapFailed
+	s.mu.Unlock()
+	var follow func(store.Emit)
+	if s.standby != nil {
+		follow = s.standby.follow(s)
 	}
 	return s.eng.log.Post(func(emit store.Emit) {
-		in, open := s.eng.ledgers.Instance(s.id)
-		if open {
+		if _, open := s.eng.ledgers.Instance(s.id); open {
 			s.emit(emit, closing)
 		}
-		if sleep == nil {
-			return
-		}
-		if cause := s.standby.dormancy(closing.Kind, in.Cause); cause != "" {
-			sleep(emit, cause)
+		if follow != nil {
+			follow(emit)
 		}
 	})
 }

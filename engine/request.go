@@ -381,3 +381,47 @@ func (b *Standby) wake(dormant events.Event) {
 		}
 	})
 }
+
+// stopDormant records the stop of the dormant servers that match, whoever owns them. That
+// is all there is to do: they have no process, and an owner reads the log before a start.
+func (e *Engine) stopDormant(req StopRequest, matches func(projector.Instance) bool) (stopped []Reaping, err error) {
+	e.log.Peek(func() {
+		for in := range e.ledgers.Dormant() {
+			if matches(in) {
+				stopped = append(stopped, reapingOf(in))
+			}
+		}
+	})
+	if len(stopped) == 0 {
+		return nil, nil
+	}
+	var recorded []Reaping // one may have woken since
+	err = e.waitDurable(e.log.Post(func(emit store.Emit) {
+		e.recordRun(emit)
+		recorded = nil
+		for _, in := range slices.Collect(e.ledgers.Dormant()) {
+			stop := subjectOf(in).about(events.Event{Kind: events.StopRequested, Cause: req.Cause, Reason: req.Reason, Actor: events.ActorOwner})
+			if in.Run != e.Run() {
+				stop.Actor, stop.By = events.ActorOutside, e.Run()
+			}
+			if matches(in) {
+				emit(stop)
+				recorded = append(recorded, reapingOf(in))
+			}
+		}
+	}))
+	if err != nil {
+		return nil, err
+	}
+	return recorded, nil
+}
+
+// dormant looks a server up in the dormant ledger, within one of the log's callbacks.
+func (e *Engine) dormant(id events.InstanceID) (projector.Instance, bool) {
+	for in := range e.ledgers.Dormant() {
+		if in.ID == id {
+			return in, true
+		}
+	}
+	return projector.Instance{}, false
+}

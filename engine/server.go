@@ -27,13 +27,17 @@ type Server struct {
 	subject
 	eng         *Engine
 	standby     *Standby // or nil
-	frames      *frames.Tracker
+	frames      *frames.Conn
 	stdin       *stdin
 	stdout      *stdout
-	prober      *prober // nil without a hang timeout
 	cancelStart context.CancelCauseFunc
 	placed      bool     // it counts toward MaxServers; under the engine's mutex
 	host        *hosting // nil for a server
+
+	// before is how its standby's last process ended. followed takes care of the standby's
+	// dormancy after this one.
+	before   lifecycle.Ending
+	followed sync.Once
 
 	// These are set while it starts, and fixed once started is closed.
 	cleanup     events.Cleanup
@@ -43,6 +47,7 @@ type Server struct {
 	leader      *platform.Leader
 	tree        *platform.Tree
 	born        time.Time
+	unrecorded  bool // it starts before its intent is durable
 	stderr      *stderr
 	files       *stderrlog.Writer // nil if it has none
 
@@ -68,10 +73,11 @@ type Server struct {
 
 	logged loggedHealth
 
-	queued chan struct{} // holds a token after a send
-	mu     sync.Mutex
-	inputs []lifecycle.Input
-	latest []events.Event // of each kind
+	queued  chan struct{} // holds a token after a send
+	mu      sync.Mutex
+	inputs  []lifecycle.Input
+	latest  []events.Event    // of each kind
+	outcome lifecycle.Outcome // as far as it is known
 	// earlier are the copies that were there at its start, true for those asked to end.
 	earlier map[events.InstanceID]bool
 	// detached were seen without a parent in the tree, and named are those that the person was told of.
@@ -99,6 +105,9 @@ type Exit struct {
 	// cooldown, and the next spawn waits for that copy.
 	Retry bool
 }
+
+// describe returns words that follow the server's name, such as "exited with status 3".
+func (x Exit) describe() string { return text.DescribeEnd(x.Code, x.Signal, x.Cause, x.Reason) }
 
 // ID returns the instance's id in the log.
 func (s *Server) ID() events.InstanceID { return s.id }

@@ -60,6 +60,11 @@ func (e *Engine) spawn(ctx context.Context, spec Spec, standby *Standby, why str
 	}
 	s.Touch() // the caller could not use it while the log was awaited
 	s.handedOut.Store(true)
+	if standby != nil {
+		e.mu.Lock()
+		defer e.mu.Unlock()
+		standby.current = s
+	}
 	return s, nil
 }
 
@@ -69,7 +74,7 @@ func (e *Engine) spawn(ctx context.Context, spec Spec, standby *Standby, why str
 func (e *Engine) register(spec Spec, standby *Standby, by *tracking, cancelStart context.CancelCauseFunc) (s *Server, older []*Server, err error) {
 	s = &Server{
 		subject: subject{e.Run(), events.InstanceID(e.sys.newID()), spec.Scope, spec.Name},
-		eng:     e, standby: standby, frames: frames.NewTracker(), cancelStart: cancelStart,
+		eng:     e, standby: standby, frames: frames.NewConn(), cancelStart: cancelStart,
 		cleanup: events.Cleanup{
 			Grace: cmp.Or(spec.Grace, e.opts.Grace), Spare: slices.Clone(spec.Spare), NoDefaultSpare: spec.NoDefaultSpare,
 			Host: spec.Host != nil, PIDOnly: spec.Host != nil,
@@ -82,9 +87,6 @@ func (e *Engine) register(spec Spec, standby *Standby, by *tracking, cancelStart
 		s.cleanup.Patience = spec.Patience
 	}
 	s.stdin, s.stdout = &stdin{server: s}, newStdout(s)
-	if spec.HangTimeout > 0 {
-		s.prober = &prober{}
-	}
 	e.pruneScopes()
 	e.pruneFailures()
 	e.mu.Lock()
@@ -93,7 +95,7 @@ func (e *Engine) register(spec Spec, standby *Standby, by *tracking, cancelStart
 		return nil, nil, ErrClosed
 	}
 	if standby != nil {
-		s.id = cmp.Or(standby.next, s.id)
+		s.id, s.before = cmp.Or(standby.next, s.id), standby.last
 	}
 	if spec.Replace {
 		older = e.serversWhere(func(other *Server) bool { return other.scope == s.scope && other.name == s.name })
@@ -110,9 +112,7 @@ func (e *Engine) register(spec Spec, standby *Standby, by *tracking, cancelStart
 func (s *Server) begin(sink io.Writer) {
 	s.tree = platform.NewTree(s.eng.sys.table(), s.claim(), s.leader.Emptied)
 	s.stdin.pipe, s.stdout.pipe = s.leader.Stdin, s.leader.Stdout
-	if s.prober != nil && s.leader.Stdout != nil {
-		s.prober.ReadCloser, s.stdout.pipe = s.leader.Stdout, s.prober
-	}
+	s.frames.Attach(s.leader.Stdin, s.leader.Stdout)
 	if s.leader.Stderr == nil {
 		s.stderr = drainStderr(strings.NewReader(""), nil, nil)
 	} else {
@@ -144,7 +144,7 @@ func (l *launch) launch(ctx context.Context, older []*Server) error {
 	l.redactor = redact.New(l.command.Env, args)
 	var err error
 	l.fingerprint, err = l.eng.fingerprintOf(ctx, args, l.dir, l.spec.explicitEnv())
-	if err != nil {
+	if err != nil && (ctx.Err() != nil || !l.startsAnyway(err)) {
 		return logError(err)
 	}
 	l.command.Path, err = l.eng.sys.resolve(l.spec.Command, l.dir)
@@ -217,7 +217,9 @@ func (l *launch) attempt(ctx context.Context) (err error) {
 	posted := l.record(spawned)
 	l.keepStderr()
 	l.begin(l.spec.Stderr)
-	_ = l.eng.waitDurable(posted) // the intent is enough for a recovery
+	if !l.unrecorded {
+		_ = l.eng.waitDurable(posted) // the intent is enough for a recovery
+	}
 	return nil
 }
 
@@ -397,8 +399,8 @@ func (e *Engine) noteEnding(event events.Event) {
 	}
 }
 
-// ending returns the earlier copies that were asked to end.
-func (s *Server) ending() (ids []events.InstanceID) {
+// endingCopies returns the earlier copies that were asked to end.
+func (s *Server) endingCopies() (ids []events.InstanceID) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for id, asked := range s.earlier {
@@ -409,11 +411,11 @@ func (s *Server) ending() (ids []events.InstanceID) {
 	return ids
 }
 
-func (s *Server) overlapped() bool { return len(s.ending()) > 0 }
+func (s *Server) overlapped() bool { return len(s.endingCopies()) > 0 }
 
 // waitForOldCopies delays the next spawn until the earlier copies that are ending have ended.
 func (s *Server) waitForOldCopies() {
-	ending := s.ending()
+	ending := s.endingCopies()
 	s.eng.mu.Lock()
 	defer s.eng.mu.Unlock()
 	s.eng.awaited = ending
@@ -434,7 +436,7 @@ func (l *launch) attemptInTurn(ctx context.Context) error {
 	if !l.overlapped() && !wait.Within(stopLag, ctx.Done()) {
 		_ = l.eng.log.View(ctx, func() {}) // the attempt reports a log that cannot be read
 	}
-	l.awaitCopies(ctx, l.ending())
+	l.awaitCopies(ctx, l.endingCopies())
 	return l.attempt(ctx)
 }
 

@@ -7,13 +7,11 @@ import (
 	"time"
 
 	"github.com/spf13/cobra"
-	"golang.org/x/term"
 
 	"github.com/mcplc/mcplc/cmd/mcplc/internal/naming"
 	"github.com/mcplc/mcplc/cmd/mcplc/internal/wrapper"
 	"github.com/mcplc/mcplc/engine"
-	"github.com/mcplc/mcplc/internal/session"
-	"github.com/mcplc/mcplc/internal/sys"
+	"github.com/mcplc/mcplc/engine/conn"
 )
 
 func init() { commands = append(commands, newRunCommand) }
@@ -44,10 +42,10 @@ if the command cannot be run; 127 if it is not found.`,
 		DisableFlagsInUseLine: true,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if len(args) == 0 || args[0] == "" {
-				return refuse(wrongCall(errors.New("no command to run; give one after --, as in 'mcplc run -- npx -y some-server'")))
+				return wrapper.Refuse(wrongCall(errors.New("no command to run; give one after --, as in 'mcplc run -- npx -y some-server'")))
 			}
 			if err := call.validate(); err != nil {
-				return refuse(err)
+				return wrapper.Refuse(err)
 			}
 			return exitAs(call.run(cmd, args))
 		},
@@ -64,56 +62,23 @@ func (c *runCall) run(cmd *cobra.Command, command []string) (status int, err err
 	if wrapper.IsInit() {
 		return wrapper.Init()
 	}
-	signals, lineage := wrapper.CatchSignals(), wrapper.FindLineage()
 	notices := wrapper.NewNotices(os.Stderr)
 	defer notices.Flush()
-	launcher := &wrapper.Launcher{
+	return wrapper.Run(cmd.Context(), wrapper.Config{
 		Options: engine.Options{
-			Dir:       cmd.Flag("dir").Value.String(),
-			Grace:     c.grace,
-			NoKeeper:  c.noKeeper,
-			NoCgroup:  c.noCgroup,
-			Logger:    newLogger(notices),
-			Cooldown:  engine.CooldownPolicy{Max: cmp.Or(c.maxCooldown, wrapper.Patience)},
-			Recovery:  engine.RecoverInBackground,
-			Client:    cmp.Or(lineage.Name(), "unknown"),
-			ClientPID: lineage.PID(),
+			Dir:      cmd.Flag("dir").Value.String(),
+			Grace:    c.grace,
+			NoKeeper: c.noKeeper,
+			NoCgroup: c.noCgroup,
+			Logger:   newLogger(notices),
+			Cooldown: engine.CooldownPolicy{Max: cmp.Or(c.maxCooldown, wrapper.MaxCooldown)},
 		},
-		Spec:   c.spec(command),
-		OrExec: c.orExec, Lasting: c.lazy || c.restart || c.idle > 0, Restart: c.restart,
-		Warn: func(message string) { warn(notices, message) },
-	}
-	config := session.Config{
-		Stdin: sys.WrapPipe(os.Stdin), Stdout: sys.WrapPipe(os.Stdout), HungUp: func() bool { return sys.HungUp(os.Stdin) },
-		Start: launcher.Start, Stopped: launcher.Stopped, Lazy: c.lazy, Restart: c.restart, Idle: c.idle, Warn: launcher.Warn,
-		Woken: launcher.Woken, Explain: hasClient(),
-	}
-	if c.lazy {
-		launcher.Lazily(&config)
-	}
-	status, err = wrapper.Relay(wrapper.RelayConfig{Config: config, Signals: signals, Departures: lineage.Departures(cmd.Context()), Dying: lineage.Dying})
-	mustExec := launcher.MustExec(err)
-	if !mustExec {
-		if err != nil && !launcher.Began() {
-			session.Refuse(config, err)
-		}
-		_ = os.Stdout.Close() // on a frozen disk the exit may be far off
-	}
-	launcher.Close()
-	if mustExec {
-		notices.Flush()
-		return 0, refuse(launcher.Exec())
-	}
-	return status, err
-}
-
-// hasClient reports whether a program may be at the other end of stdin.
-func hasClient() bool { return !term.IsTerminal(int(os.Stdin.Fd())) }
-
-// refuse tells the client, if there is one, why it gets no server, and returns the error.
-func refuse(err error) error {
-	session.Refuse(session.Config{Stdin: os.Stdin, Stdout: os.Stdout, Explain: hasClient()}, err)
-	return err
+		Spec:    c.spec(command),
+		Conn:    conn.Options{Lazy: c.lazy, Restart: c.restart},
+		OrExec:  c.orExec,
+		Notices: notices,
+		Warn:    func(message string) { warn(notices, message) },
+	})
 }
 
 func (c *runCall) spec(command []string) engine.Spec {
@@ -135,6 +100,7 @@ func (c *runCall) spec(command []string) engine.Spec {
 		NoContainerLabel: c.noContainerLabel,
 		NoStderrLog:      c.noStderrLog,
 		ReadyTimeout:     c.readyTimeout,
+		IdleTimeout:      c.idle,
 		HangTimeout:      c.hangTimeout,
 		MaxMemory:        c.maxMemory.bytes,
 		Max:              c.max,

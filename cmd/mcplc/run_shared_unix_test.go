@@ -80,19 +80,27 @@ func TestTwentyWrappersShareALogWhoseLockThenSticks(t *testing.T) {
 	assert.Zero(t, active())
 }
 
-func TestRunWakesAServerUnprotectedWhenTheLogFails(t *testing.T) {
+func TestAWakeWhileTheLogFailsIsRecordedAfterwards(t *testing.T) {
 	t.Parallel()
 	s := newRunSite(t)
-	w := s.run([]string{"--idle=50ms", "--or-exec"}, fixture.Launcher).greeted()
+	w := s.run([]string{"--idle=500ms", "--or-exec"}, fixture.Launcher).greeted()
 	starts := len(s.events(events.SpawnRequested))
 	s.await(starts, events.Reaped)
 	lock, err := statedir.AcquireLock(t.Context(), filepath.Join(s.dir, "events.lock"))
 	require.NoError(t, err)
 
 	assert.Equal(t, "awake", w.echo("awake"))
+	require.NoError(t, w.Begin("hang", ""))
+	w.echo("it has the call")
 	require.NoError(t, lock.Unlock())
-	w.hangUp().exits(0)
+	require.True(t, fixture.Eventually(func() bool {
+		active := s.ps().Active
+		return len(active) == 1 && active[0].PID != 0 && active[0].Cause == ""
+	}))
+	assert.Empty(t, s.ps().Dormant)
+	assert.Greater(t, len(s.events(events.Spawned)), starts)
+	s.mcplc(0, "stop", "fixture")
+	_ = w.cmd.Wait()
 	assert.Contains(t, w.stderr.String(), "running fixture unprotected")
-	assert.Len(t, s.events(events.Spawned), starts)
 	assert.Empty(t, s.tree.Alive())
 }

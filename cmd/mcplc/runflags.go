@@ -45,7 +45,7 @@ func (f *runFlags) addTo(set *pflag.FlagSet) {
 	f.own.BoolVar(&f.noContainerLabel, "no-container-label", false, "do not label the container of a docker or podman command")
 	f.own.BoolVar(&f.noStderrLog, "no-stderr-log", false, "do not keep the server's stderr for 'mcplc logs'")
 	f.own.IntVar(&f.max, "max", 0, "refuse to start when `N` copies of the server run (default no limit)")
-	f.own.DurationVar(&f.maxCooldown, "max-cooldown", wrapper.Patience, "longest cooldown after repeated failures")
+	f.own.DurationVar(&f.maxCooldown, "max-cooldown", wrapper.MaxCooldown, "longest cooldown after repeated failures")
 	f.own.DurationVar(&f.readyTimeout, "ready-timeout", 0, "stop a server that has not replied within this time (default no limit)")
 	f.own.DurationVar(&f.hangTimeout, "hang-timeout", 0, "stop a server that is silent this long during a request and answers no probe (default no limit)")
 	f.own.Var(&f.maxMemory, "max-memory", "stop a server whose processes use more than this `size`, such as 2GiB (default no limit)")

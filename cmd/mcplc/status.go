@@ -61,7 +61,7 @@ func markFailures(cmd *cobra.Command) {
 			err = fmt.Errorf("%w; see '%s --help'", err, cmd.CommandPath())
 		}
 		if cmd.Name() == "run" {
-			return refuse(wrongCall(err))
+			return wrapper.Refuse(wrongCall(err))
 		}
 		return wrongCall(err)
 	})

@@ -4,9 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"io"
-	"math"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -15,23 +13,22 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcplc/mcplc/engine"
+	"github.com/mcplc/mcplc/engine/internal/private"
 	"github.com/mcplc/mcplc/internal/frames"
 )
 
-// conn is the SDK's connection to a server. Beside the SDK's messages it carries
-// requests of its own, for the handshake and for probes.
+// conn is the SDK's connection to a server. It makes the handshake with requests of
+// mcplc's own, so that it can try both eras.
 type conn struct {
 	config Transport
 
 	incoming chan jsonrpc.Message
 	writing  chan struct{} // holds a token while a message is being written
-	heard    atomic.Uint64 // how many messages the server has sent
-	tracker  *frames.Tracker
+	frames   *frames.Conn
 
 	// These serve a pool. Admit, if set, may hold up or refuse a call.
-	admit        func(context.Context, *jsonrpc.Request) error
-	leases       leases
-	toolsChanged chan struct{} // holds a token after the server has said so
+	admit  func(context.Context, *jsonrpc.Request) error
+	leases leases
 
 	closing chan struct{}
 	stop    func() error
@@ -39,9 +36,7 @@ type conn struct {
 	cause   error
 	failure atomic.Pointer[error] // the first fault for which we ended the server
 
-	mu     sync.Mutex
-	lastID int64
-	asked  map[jsonrpc.ID]chan *jsonrpc.Response
+	mu sync.Mutex
 	handshake
 }
 
@@ -50,14 +45,12 @@ func newConn(config Transport) *conn {
 		config:   config,
 		incoming: make(chan jsonrpc.Message),
 		writing:  make(chan struct{}, 1),
-		tracker:  config.Server.Stdin().(frames.Tracked).Tracker(),
+		frames:   private.ServerOf(config.Server.Stdin()).Conn(),
 		closing:  make(chan struct{}),
 		ended:    make(chan struct{}),
-		// The SDK's ids count up from 1 and ours down from here. Not every server takes a string.
-		lastID: math.MaxInt32,
-		asked:  map[jsonrpc.ID]chan *jsonrpc.Response{},
 	}
-	c.leases.tracker, c.toolsChanged = c.tracker, make(chan struct{}, 1)
+	c.leases.tracker = c.frames.Tracker
+	c.frames.LimitReplies(config.MaxMessage)
 	c.stop = sync.OnceValue(func() error {
 		close(c.closing)
 		if fault := c.handshakeFault(); fault != nil {
@@ -102,7 +95,7 @@ func (c *conn) Write(ctx context.Context, msg jsonrpc.Message) error {
 			// Nobody waits for that call any more, even if this never gets through a full pipe.
 			var params struct{ RequestID json.RawMessage }
 			_ = json.Unmarshal(req.Params, &params) // the SDK wrote them
-			c.tracker.Cancel(frames.ParseID(params.RequestID))
+			c.frames.Cancel(frames.ParseID(params.RequestID))
 		case frames.MethodPing:
 			if ctx.Value(closingCheck{}) != nil {
 				return rejection{errNotClosing}
@@ -123,12 +116,15 @@ func (c *conn) Write(ctx context.Context, msg jsonrpc.Message) error {
 // closingCheck marks the context of a ping that goes no further than Write.
 type closingCheck struct{}
 
+// pingLimit bounds that ping, which a middleware could hold up.
+const pingLimit = time.Second
+
 var errNotClosing = errors.New("this ping was only to see that the session is open")
 
 // sdkClosing reports whether the session was closed. While a call is in flight the SDK keeps
 // that from its connection, and only refuses new calls.
 func (c *conn) sdkClosing(session *mcp.ClientSession) bool {
-	if len(c.tracker.Pending())+len(c.tracker.Asked()) == 0 {
+	if len(c.frames.Pending())+len(c.frames.Asked()) == 0 {
 		return false
 	}
 	ctx, cancel := context.WithTimeout(context.WithValue(context.Background(), closingCheck{}, true), pingLimit)
@@ -156,7 +152,7 @@ func (c *conn) send(ctx context.Context, msg jsonrpc.Message) error {
 		_, err := c.config.Server.Stdin().Write(append(line, '\n'))
 		<-c.writing
 		switch {
-		case errors.Is(err, engine.ErrStopped) && repeatable(msg):
+		case errors.Is(err, engine.ErrStopped) && isCall(msg):
 			err = unsent // at once, or the SDK would fail the call with the server's exit
 		case err != nil:
 			err = c.explain(exitWait, errStdinClosed)
@@ -171,11 +167,10 @@ func (c *conn) send(ctx context.Context, msg jsonrpc.Message) error {
 	}
 }
 
-// repeatable reports whether a message is a call that its caller could take to the
-// server's successor. A handshake would rather know how the server ended.
-func repeatable(msg jsonrpc.Message) bool {
+// isCall reports whether a message is one that its caller could take to the server's successor.
+func isCall(msg jsonrpc.Message) bool {
 	req, ok := msg.(*jsonrpc.Request)
-	return ok && req.IsCall() && req.Method != frames.MethodDiscover && req.Method != frames.MethodInitialize
+	return ok && req.IsCall()
 }
 
 // deliver hands a message to the SDK, unless it has stopped reading.
@@ -187,65 +182,44 @@ func (c *conn) deliver(msg jsonrpc.Message) {
 	}
 }
 
-// question is a request of our own.
-type question struct {
-	id    jsonrpc.ID
-	reply chan *jsonrpc.Response
-}
-
 // ask sends a request whose reply the SDK will not see.
-func (c *conn) ask(ctx context.Context, method string, params json.RawMessage) (question, error) {
-	c.mu.Lock()
-	c.lastID--
-	id, _ := jsonrpc.MakeID(float64(c.lastID)) // a number is always an id
-	q := question{id, make(chan *jsonrpc.Response, 1)}
-	c.asked[id] = q.reply
-	c.mu.Unlock()
-	return q, c.send(ctx, &jsonrpc.Request{ID: id, Method: method, Params: params})
+func (c *conn) ask(ctx context.Context, method string, params json.RawMessage) (*frames.Question, error) {
+	q, err := c.frames.Send(ctx, method, params)
+	if err != nil {
+		return nil, c.ownError(ctx, err, nil)
+	}
+	return q, nil
 }
 
 // await returns the reply to a question. It can be called again after ctx ended.
-func (c *conn) await(ctx context.Context, q question) (*jsonrpc.Response, error) {
-	var err error
-	select {
-	case reply := <-q.reply:
-		return reply, nil
-	case <-c.ended:
-		err = c.cause
-	case <-ctx.Done():
-		err = ctx.Err()
+func (c *conn) await(ctx context.Context, q *frames.Question) (*jsonrpc.Response, error) {
+	line, err := q.Await(ctx)
+	if err != nil {
+		return nil, c.ownError(ctx, err, nil)
 	}
-	select {
-	case reply := <-q.reply:
-		return reply, nil
-	default:
-		return nil, err
+	for _, msg := range decode(trim(line)) {
+		if reply, ok := msg.(*jsonrpc.Response); ok {
+			return reply, nil
+		}
 	}
+	return nil, errors.New("its reply is not valid JSON-RPC")
 }
 
-// call asks and awaits. What it gives up on is cancelled, or the server would never be idle.
-func (c *conn) call(ctx context.Context, method string, params json.RawMessage) (reply *jsonrpc.Response, err error) {
-	q, err := c.ask(ctx, method, params)
-	if err == nil {
-		reply, err = c.await(ctx, q)
+// ownError says why a request of mcplc's own has failed. Refused, if set, stands for one that
+// came too late for its server.
+func (c *conn) ownError(ctx context.Context, err, refused error) error {
+	switch {
+	case ctx.Err() != nil || errors.Is(err, context.DeadlineExceeded):
+		return err
+	case errors.Is(err, frames.ErrEnded):
+		select {
+		case <-c.ended:
+			return c.cause
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	case errors.Is(err, engine.ErrStopped) && refused != nil:
+		return refused
 	}
-	if c.claim(q.id) != nil && ctx.Err() != nil {
-		go c.cancel(q, pingLimit)
-	}
-	return reply, err
-}
-
-func (c *conn) cancel(q question, limit time.Duration) {
-	ctx, cancel := context.WithTimeout(context.Background(), limit)
-	defer cancel()
-	_ = c.Write(ctx, &jsonrpc.Request{Method: frames.MethodCancelled, Params: fmt.Appendf(nil, `{"requestId":%d}`, q.id.Raw())})
-}
-
-// claim forgets a question, and returns where its reply goes: nil if it is not ours.
-func (c *conn) claim(id jsonrpc.ID) chan *jsonrpc.Response {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	reply := c.asked[id]
-	delete(c.asked, id)
-	return reply
+	return c.explain(exitWait, errStdinClosed)
 }

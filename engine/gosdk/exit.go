@@ -10,7 +10,6 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcplc/mcplc/engine"
-	"github.com/mcplc/mcplc/events"
 	"github.com/mcplc/mcplc/internal/text"
 	"github.com/mcplc/mcplc/internal/wait"
 )
@@ -87,12 +86,6 @@ func (c *conn) explain(limit time.Duration, fault error) error {
 func (c *conn) fail(fault error) {
 	c.failure.CompareAndSwap(nil, &fault)
 	_ = c.config.Server.Fail(context.Background(), fault) // Close reports survivors
-}
-
-// stopFor is fail with a cause of its own, for a server that has had its handshake.
-func (c *conn) stopFor(cause events.Cause, fault error) {
-	c.failure.CompareAndSwap(nil, &fault)
-	_ = c.config.Server.StopWith(context.Background(), engine.StopRequest{Cause: cause, Reason: fault.Error()}) // Close reports survivors
 }
 
 // exitError waits for the end of a server that is stopping.

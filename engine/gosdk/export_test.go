@@ -1,29 +1,24 @@
 package gosdk
 
-import (
-	"time"
-
-	"github.com/modelcontextprotocol/go-sdk/mcp"
-
-	"github.com/mcplc/mcplc/engine"
-)
+import "github.com/mcplc/mcplc/engine"
 
 // Server returns the server that the pool has connected to for spec.
 func (p *Pool) Server(spec engine.Spec) *engine.Server {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.members[keyOf(spec)].conn.config.Server
+	return p.slots[keyOf(spec)].current.conn.config.Server
 }
 
-// Size counts the pool's entries for servers that start, run or stop.
+// Size counts the pool's entries for servers that sleep, start, run or stop.
 func (p *Pool) Size() int {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return len(p.members) + len(p.running)
+	return len(p.slots) + len(p.running) + p.dormant.Len()
 }
 
-// Watched opens a connection outside any pool. Its watch probes it as a pool would, until that gives up.
-func (t Transport) Watched() (_ mcp.Transport, watch func(protocolVersion string, interval time.Duration)) {
-	c := t.open()
-	return c, c.watch
+// Cooling reports whether the pool waits out a cooldown for spec.
+func (p *Pool) Cooling(spec engine.Spec) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.slots[keyOf(spec)].cooldown != nil
 }

@@ -100,7 +100,7 @@ func (c *conn) discover(ctx context.Context, params json.RawMessage) (*jsonrpc.R
 }
 
 // awaitFor returns neither reply nor error when the limit has passed.
-func (c *conn) awaitFor(ctx context.Context, q question, limit time.Duration) (*jsonrpc.Response, error) {
+func (c *conn) awaitFor(ctx context.Context, q *frames.Question, limit time.Duration) (*jsonrpc.Response, error) {
 	brief, cancel := context.WithTimeout(ctx, limit)
 	defer cancel()
 	reply, err := c.await(brief, q)

@@ -7,7 +7,6 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -113,26 +112,6 @@ func TestServerThatNeverAnswersPingsIsLeftAlone(t *testing.T) {
 
 	outlastProbes(t, pool)
 	awaitProbes(t, session, 1)
-	assert.Empty(t, h.logged(events.StopRequested))
-}
-
-// Any message starts the count of misses again, and a pool asks a new server for its lists. So
-// the pings can be counted only without one.
-func TestServerThatNeverAnswersPingsIsNoLongerAsked(t *testing.T) {
-	h := newHost(t, engine.Options{})
-	transport, watch := gosdk.Transport{Server: h.spawn(sdkSpec(ignoresPing)), DiscoverTimeout: fixture.Patience}.Watched()
-	session, err := mcp.NewClient(&mcp.Implementation{Name: "gateway"}, nil).Connect(t.Context(), transport, nil)
-	require.NoError(t, err)
-	defer session.Close()
-
-	var gaveUp atomic.Bool
-	go func() {
-		watch(session.InitializeResult().ProtocolVersion, probing.ProbeInterval)
-		gaveUp.Store(true)
-	}()
-	require.True(t, fixture.Eventually(gaveUp.Load))
-	pings, _ := awaitProbes(t, session, 1)
-	assert.LessOrEqual(t, pings, 4)
 	assert.Empty(t, h.logged(events.StopRequested))
 }
 

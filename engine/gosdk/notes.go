@@ -1,26 +1,16 @@
 package gosdk
 
 import (
-	"time"
-	"unique"
-
 	"github.com/mcplc/mcplc/engine"
+	"github.com/mcplc/mcplc/internal/catalogue"
 )
 
 // note is what a pool remembers of a server from one start to the next.
 type note struct {
 	// legacy is set for a server to greet with initialize alone.
 	legacy bool
-	// roots is as in the catalogue, and outlasts a change of the server's variables.
-	roots time.Duration
-	// tools is the list that callers were last given or told of. Tenants mostly share one copy.
-	tools unique.Handle[string]
-	// refusals has, by tool, why the next call of it is not to run.
-	refusals map[string]string
-}
-
-func (n *note) empty() bool {
-	return !n.legacy && n.roots == 0 && n.tools == unique.Handle[string]{} && len(n.refusals) == 0
+	// seen is what callers know of it. It outlasts a change of the server's variables.
+	seen *catalogue.Seen
 }
 
 // maxNotes is how many servers' notes are sure to be kept. Of the others the catalogue knows most.
@@ -43,9 +33,6 @@ func (n *notes) get(k key) note {
 func (n *notes) put(k key, changed note) {
 	delete(n.older, k)
 	delete(n.newer, k)
-	if changed.empty() {
-		return
-	}
 	if n.newer == nil || len(n.newer) == maxNotes {
 		n.newer, n.older, n.dropped = map[key]note{}, n.newer, n.dropped || len(n.older) > 0
 	}
@@ -59,4 +46,14 @@ func (p *Pool) note(spec engine.Spec, change func(*note)) {
 	n := p.notes.get(keyOf(spec))
 	change(&n)
 	p.notes.put(keyOf(spec), n)
+}
+
+// seenOf returns what callers know of a server. It needs p.mu held.
+func (p *Pool) seenOf(spec engine.Spec) *catalogue.Seen {
+	n := p.notes.get(keyOf(spec))
+	if n.seen == nil {
+		n.seen = &catalogue.Seen{}
+	}
+	p.notes.put(keyOf(spec), n)
+	return n.seen
 }

@@ -2,6 +2,7 @@ package gosdk
 
 import (
 	"cmp"
+	"container/list"
 	"context"
 	"errors"
 	"fmt"
@@ -58,10 +59,12 @@ type Pool struct {
 
 	lastClient atomic.Pointer[identity]
 
-	mu sync.Mutex
-	// members has the one that callers get, and running also those that are on their way out.
-	members map[key]*member
+	mu        sync.Mutex
+	askerLeft sync.Cond
+	// slots has the latest of each server. Running also has the processes that are on their way out.
+	slots   map[key]*slot
 	running map[events.InstanceID]*member
+	dormant list.List // of slots, oldest first
 	notes   notes
 }
 
@@ -82,7 +85,8 @@ func NewPool(eng *engine.Engine, client *mcp.Client, options *PoolOptions) *Pool
 // roots and handlers. The pool calls clientFor, concurrently, for each start and each look
 // into the catalogue. It may return a new client every time.
 func NewPoolFunc(eng *engine.Engine, clientFor func(engine.Spec) *mcp.Client, options *PoolOptions) *Pool {
-	p := &Pool{engine: eng, clientFor: clientFor, members: map[key]*member{}, running: map[events.InstanceID]*member{}}
+	p := &Pool{engine: eng, clientFor: clientFor, slots: map[key]*slot{}, running: map[events.InstanceID]*member{}}
+	p.askerLeft.L = &p.mu
 	if eng != nil {
 		p.private = private.Of(eng)
 	}
@@ -106,8 +110,8 @@ func NewPoolFunc(eng *engine.Engine, clientFor func(engine.Spec) *mcp.Client, op
 // and the engine's logger a warning. Closing the session stops the server too.
 //
 // All who ask share one start and one session. The context bounds only this caller's
-// wait; the handshake has spec.ReadyTimeout, or else a minute. A caller that is still waiting
-// when its scope is shut down gets [engine.ErrStopped].
+// wait. The handshake has spec.ReadyTimeout, or else a minute, or until the caller's deadline
+// if that is later. A caller that is still waiting when its scope is shut down gets [engine.ErrStopped].
 //
 // Some older servers exit when asked server/discover. So after a start that ended
 // without a word, the next one begins with initialize.
@@ -150,31 +154,28 @@ func (p *Pool) borrow(ctx context.Context, spec engine.Spec) (*member, error) {
 	}
 	scope, release := p.private.UntilShutdown(spec.Scope)
 	defer release()
-	patience := p.options.CooldownWait
+	deadline, _ := ctx.Deadline()
 	for ctx.Err() == nil {
-		m, found, err := p.join(scope, spec)
+		m, found, err := p.join(scope, spec, deadline)
 		if err != nil {
 			return nil, err
 		}
 		err = await(ctx, scope, m.started)
 		lent := err == nil && m.err == nil && m.lend()
-		m.askers.Done()
-		if err != nil {
-			return nil, err
-		}
-		cooldown, cooling := errors.AsType[*engine.CooldownError](m.err)
+		cooldown := p.leave(m)
 		switch {
-		case cooling && cooldown.Left <= patience:
-			patience -= max(cooldown.Left, time.Millisecond)
-			if err := await(ctx, scope, time.After(cooldown.Left)); err != nil && ctx.Err() != nil {
-				return nil, fmt.Errorf("%w: %w", err, m.err)
-			}
-		case m.err != nil && m.conn != nil && slices.Contains(succeeded, m.conn.tracker.StopCause()):
-			// Its handshake was cut short, through no fault of its own.
-		case m.err == nil && !lent && (found || slices.Contains(succeeded, m.conn.tracker.StopCause())):
-			// Unless it is stopping already, the reason is this.
+		case err != nil && ctx.Err() != nil && cooldown != nil:
+			return nil, fmt.Errorf("%w: %w", err, cooldown)
+		case err != nil:
+			return nil, err
+		case errors.Is(m.err, errAgain):
+		case m.conn != nil && !lent && slices.Contains(succeeded, m.conn.frames.StopCause()):
+			// Its handshake or its life was cut short, through no fault of its own.
+		case m.err == nil && !lent && found:
 			p.mu.Lock()
-			p.retire(m, events.CauseRequested, "its session was closed")
+			if !m.stopping() {
+				m.slot.retire(events.CauseRequested, "its session was closed")
+			}
 			p.mu.Unlock()
 		default:
 			return m, m.err
@@ -185,75 +186,53 @@ func (p *Pool) borrow(ctx context.Context, spec engine.Spec) (*member, error) {
 
 // join returns the member for a spec, and whether it was there before. The caller is one of
 // its askers now.
-func (p *Pool) join(scope context.Context, spec engine.Spec) (m *member, found bool, err error) {
+func (p *Pool) join(scope context.Context, spec engine.Spec, deadline time.Time) (m *member, found bool, err error) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if scope.Err() != nil {
 		return nil, false, context.Cause(scope)
 	}
-	old := p.members[keyOf(spec)]
-	if old != nil && (spec.Replace || !old.warned) {
+	old := p.slots[keyOf(spec)]
+	if old != nil && !wait.Closed(old.retiring) {
 		switch field := differs(old.spec, spec); {
 		case field == "":
-		case spec.Replace:
-			p.retire(old, events.CauseReplaced, "its "+field+" has changed")
-		case !old.stopping():
+		case spec.Replace || old.vacant():
+			old.retire(events.CauseReplaced, "its "+field+" has changed")
+		case !old.warned:
 			old.warned = true
 			p.private.Warn(spec.Scope, spec.Name, "was asked for with another "+field+" than it runs with; set Spec.Replace to have it replaced")
 		}
 	}
-	m = p.members[keyOf(spec)]
-	if m != nil {
-		found = true
-	} else if m, err = p.add(scope, spec, old); err != nil {
-		return nil, false, err
+	s := old
+	if s == nil || wait.Closed(s.retiring) {
+		s, err = p.addSlot(scope, spec, old)
+		if err != nil {
+			return nil, false, err
+		}
 	}
-	m.askers.Add(1)
+	m, found = s.join(deadline)
 	return m, found, nil
 }
 
-// add begins a member's life, unless the scope was shut down. It needs p.mu held.
-func (p *Pool) add(scope context.Context, spec engine.Spec, replaced *member) (*member, error) {
-	// This comes before the check, so that no shutdown can fall between the two.
-	own, release := p.private.UntilShutdown(spec.Scope)
-	if scope.Err() != nil {
-		release()
-		return nil, context.Cause(scope)
+// leave ends a caller's wait for a member, and returns the cooldown that holds up its start, if any.
+func (p *Pool) leave(m *member) (cooldown error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	m.askers--
+	if m.askers == 0 {
+		p.askerLeft.Broadcast()
 	}
-	m := &member{
-		spec: detach(spec), started: make(chan struct{}), listed: make(chan struct{}), retired: make(chan struct{}), gone: make(chan struct{}),
+	if m == m.slot.next {
+		m.slot.nudge()
 	}
-	p.members[keyOf(spec)] = m
-	go func() {
-		defer release()
-		p.keep(own, m, replaced)
-	}()
-	return m, nil
+	return m.slot.cooldown
 }
 
-// retire gives a member to nobody new, and stops it once those who have asked for it have
-// made their calls. It needs p.mu held.
-func (p *Pool) retire(m *member, cause events.Cause, reason string) {
-	if p.members[keyOf(m.spec)] != m {
-		return
+func (p *Pool) client(spec engine.Spec) (*mcp.Client, error) {
+	if client := p.clientFor(spec); client != nil {
+		return client, nil
 	}
-	delete(p.members, keyOf(m.spec))
-	go func() {
-		<-m.started
-		m.askers.Wait()
-		if m.err == nil && !m.stopping() {
-			wait.Within(leaseLimit, m.conn.leases.none())
-			go p.drain(m, cause, reason)
-			<-m.conn.config.Server.Stopping()
-		}
-		close(m.retired)
-	}()
-}
-
-// drain stops a member's server after the pool's drain, or cuts a longer one down to that.
-// Survivors stay in the engine's ledgers.
-func (p *Pool) drain(m *member, cause events.Cause, reason string) {
-	_ = m.conn.config.Server.StopWith(context.Background(), engine.StopRequest{Cause: cause, Reason: reason, Drain: p.options.Drain})
+	return nil, fmt.Errorf("%w: the function given to NewPoolFunc returned no client for %q", engine.ErrInvalid, spec.Name)
 }
 
 func (p *Pool) transport() Transport {

@@ -9,8 +9,6 @@ import (
 	"io"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
-
-	"github.com/mcplc/mcplc/internal/catalogue"
 )
 
 var errTooLong = errors.New("it wrote a line longer than MaxMessage")
@@ -56,7 +54,7 @@ func readLine(r *bufio.Reader, limit int) ([]byte, error) {
 
 // route passes on the messages of one line.
 func (c *conn) route(line []byte) {
-	line = bytes.TrimSpace(bytes.TrimPrefix(line, []byte("\uFEFF")))
+	line = trim(line)
 	if len(line) == 0 {
 		return
 	}
@@ -65,19 +63,11 @@ func (c *conn) route(line []byte) {
 		c.config.Stray(string(line))
 	}
 	for _, msg := range messages {
-		c.heard.Add(1)
-		if response, ok := msg.(*jsonrpc.Response); ok {
-			if reply := c.claim(response.ID); reply != nil {
-				reply <- response
-				continue
-			}
-		}
-		if req, ok := msg.(*jsonrpc.Request); ok && req.Method == catalogue.Tools.Changed() && len(c.toolsChanged) == 0 {
-			c.toolsChanged <- struct{}{} // nobody else sends
-		}
 		c.deliver(msg)
 	}
 }
+
+func trim(line []byte) []byte { return bytes.TrimSpace(bytes.TrimPrefix(line, []byte("\uFEFF"))) }
 
 // decode returns the messages in a line. Revision 2025-03-26 allows a batch of them.
 func decode(line []byte) []jsonrpc.Message {

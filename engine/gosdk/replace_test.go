@@ -206,7 +206,7 @@ func TestAShutdownEndsTheWaitForACooldown(t *testing.T) {
 		waited <- err
 	}()
 	<-attempts
-	require.True(t, fixture.Eventually(func() bool { return pool.Size() == 0 })) // it has met the cooldown
+	require.True(t, fixture.Eventually(func() bool { return pool.Cooling(spec) }))
 	require.NoError(t, h.ShutdownScope(t.Context(), "tenant"))
 	require.ErrorIs(t, <-waited, engine.ErrStopped)
 	assert.Equal(t, 1, h.starts())

@@ -7,7 +7,6 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"unique"
 
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -33,14 +32,15 @@ func (p *Pool) Tools(ctx context.Context, spec engine.Spec) ([]*mcp.Tool, error)
 		return nil, err
 	}
 	p.mu.Lock()
-	m := p.members[keyOf(spec)]
+	s := p.slots[keyOf(spec)]
+	vacant := s == nil || s.vacant()
 	p.mu.Unlock()
-	if m == nil || m.stopping() {
+	if vacant {
 		client, err := p.client(spec)
 		if err != nil {
 			return nil, err
 		}
-		entry, _ := p.book(spec, client).lookup()
+		entry, _ := p.cacheOf(spec, client).lookup()
 		if answer, ok := entry.Answers[frames.MethodListTools]; ok {
 			if tools, err := p.handOut(spec, answer); err == nil {
 				return tools, nil
@@ -53,7 +53,7 @@ func (p *Pool) Tools(ctx context.Context, spec engine.Spec) ([]*mcp.Tool, error)
 			return nil, err
 		}
 		tools, err := p.askTools(ctx, m)
-		cause := m.conn.tracker.StopCause()
+		cause := m.conn.frames.StopCause()
 		if !errors.Is(err, engine.ErrStopped) || cause != events.CauseReplaced && cause != events.CauseLifetime && !slices.Contains(succeeded, cause) {
 			return tools, err
 		}
@@ -65,11 +65,11 @@ func (p *Pool) askTools(ctx context.Context, m *member) (tools []*mcp.Tool, err 
 	if err := await(ctx, context.Background(), m.listed); err != nil || !m.hasTools() {
 		return nil, err
 	}
-	answer, err := m.fetchTools(ctx)
+	answer, err := catalogue.Tools.Ask(ctx, m.conn.frames, m.conn.meta(m.session)) // the SDK would not fetch them anew
 	if err == nil {
-		return p.handOut(m.spec, answer)
+		return p.handOut(m.slot.spec, answer)
 	} else if !errors.Is(err, catalogue.ErrNotKept) && !errors.Is(err, catalogue.ErrTooLong) {
-		return nil, err
+		return nil, m.conn.ownError(ctx, err, unsent)
 	}
 	for tool, err := range m.session.Tools(ctx, nil) { // which has the words for what went wrong
 		if err != nil {
@@ -88,7 +88,10 @@ func (p *Pool) handOut(spec engine.Spec, answer catalogue.Answer) ([]*mcp.Tool, 
 			return nil, fmt.Errorf("the tools of %q are unreadable: %w", spec.Name, err)
 		}
 	}
-	p.note(spec, func(n *note) { n.tools, p.notes.listed = unique.Make(string(answer.Result)), true })
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.notes.listed = true
+	p.seenOf(spec).Listed(frames.MethodListTools, answer)
 	return slices.DeleteFunc(list.Tools, func(tool *mcp.Tool) bool { return tool == nil }), nil
 }
 
@@ -97,34 +100,22 @@ func (m *member) hasTools() bool {
 	return declared != nil && declared.Tools != nil
 }
 
-// fetchTools gets the server's own bytes, which the SDK would neither show nor fetch anew.
-func (m *member) fetchTools(ctx context.Context) (catalogue.Answer, error) {
-	meta := m.conn.meta(m.session)
-	return catalogue.Tools.Fetch(func(cursor json.RawMessage) ([]byte, error) {
-		reply, err := m.conn.call(ctx, frames.MethodListTools, catalogue.Object(map[string]json.RawMessage{"_meta": meta, "cursor": cursor}))
-		if err != nil {
-			return nil, err
-		}
-		return jsonrpc.EncodeMessage(reply)
-	})
-}
-
-// book is one client's place in one server's catalogue. The zero value keeps nothing.
-type book struct {
+// cache is one client's place in one server's catalogue. The zero value keeps nothing.
+type cache struct {
 	catalogue *catalogue.Catalogue
 	client    catalogue.Client
 }
 
-func (p *Pool) book(spec engine.Spec, client *mcp.Client) book {
+func (p *Pool) cacheOf(spec engine.Spec, client *mcp.Client) cache {
 	if p.private.Dir == "" {
-		return book{}
+		return cache{}
 	}
 	known, err := catalogue.Open(p.private.Dir, catalogue.Server{
 		Name: spec.Name, Scope: spec.Scope, Command: spec.Command, Args: spec.Args, Dir: spec.Dir,
 		Env: p.private.Environ(spec.Env, spec.AllowEnv, spec.Dir),
 	})
 	if err != nil {
-		return book{} // a start says what is wrong with the command
+		return cache{} // a start says what is wrong with the command
 	}
 	last := p.lastClient.Load()
 	if last == nil || last.client != client {
@@ -132,35 +123,25 @@ func (p *Pool) book(spec engine.Spec, client *mcp.Client) book {
 		p.lastClient.Store(last)
 	}
 	if last.key.Name == "" { // its middleware kept the handshake from us
-		return book{}
+		return cache{}
 	}
-	return book{known, last.key}
+	return cache{known, last.key}
 }
 
-func (b book) lookup() (entry catalogue.Entry, eager bool) {
-	if b.catalogue == nil {
+func (c cache) lookup() (entry catalogue.Entry, eager bool) {
+	if c.catalogue == nil {
 		return entry, false
 	}
-	entry, _ = b.catalogue.Lookup(b.client)
+	entry, _ = c.catalogue.Lookup(c.client)
 	if entry.Answers == nil { // an eager server has no entries
-		_, eager = b.catalogue.MustStart()
+		_, eager = c.catalogue.MustStart()
 	}
 	return entry, eager
 }
 
-func (b book) store(entry catalogue.Entry, eager string) {
-	switch { // without it the next Tools starts the server, which is all
-	case b.catalogue == nil:
-	case eager != "":
-		_ = b.catalogue.StoreEager(b.client, eager)
-	default:
-		_ = b.catalogue.Store(b.client, entry)
-	}
-}
-
-func (b book) drop() {
-	if b.catalogue != nil {
-		b.catalogue.Drop()
+func (c cache) drop() {
+	if c.catalogue != nil {
+		c.catalogue.Drop()
 	}
 }
 

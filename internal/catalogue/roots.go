@@ -1,9 +1,10 @@
 package catalogue
 
 import (
+	"cmp"
+	"context"
 	"time"
 
-	"github.com/mcplc/mcplc/events"
 	"github.com/mcplc/mcplc/internal/frames"
 	"github.com/mcplc/mcplc/internal/wait"
 )
@@ -24,15 +25,28 @@ const (
 	blindPause           = 150 * time.Millisecond
 )
 
-// Process is a server whose handshake is done.
-type Process interface {
-	Stopping() <-chan struct{}
-	Processes() ([]events.Process, error)
+// expectRoots takes what a catalogue knows of the server, unless this client knows better.
+func (s *Seen) expectRoots(delay time.Duration) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.roots = cmp.Or(s.roots, delay)
 }
 
-// AwaitRoots returns once a call may go to the server. Expected is how long after its handshake
-// it is known to ask for roots, or zero. Ping makes a round trip to it.
-func AwaitRoots(server Process, tracker *frames.Tracker, expected time.Duration, ping func()) {
+// AwaitRoots returns once a call may go to a server whose handshake is done.
+func (s *Seen) AwaitRoots(server Process, conn *frames.Conn) {
+	s.mu.Lock()
+	expected := s.roots
+	s.mu.Unlock()
+	awaitRoots(server, conn, expected)
+	if expected > 0 && !wait.Closed(conn.RootsAsked()) && !wait.Closed(server.Stopping()) {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.waitedInVain = conn
+	}
+}
+
+// awaitRoots takes how long after its handshake the server is known to ask for roots, or zero.
+func awaitRoots(server Process, conn *frames.Conn, expected time.Duration) {
 	await := func(c <-chan struct{}, limit time.Duration) bool {
 		select {
 		case <-c:
@@ -42,16 +56,18 @@ func AwaitRoots(server Process, tracker *frames.Tracker, expected time.Duration,
 		return wait.Closed(c)
 	}
 	if expected > 0 {
-		await(tracker.RootsAsked(), 2*expected+time.Second)
+		await(conn.RootsAsked(), 2*expected+time.Second)
 	}
-	if !wait.Closed(tracker.RootsAsked()) {
+	if !wait.Closed(conn.RootsAsked()) {
 		return
 	}
 	processes, err := server.Processes()
-	if !await(tracker.RootsGiven(), clientLimit) {
+	if !await(conn.RootsGiven(), clientLimit) {
 		return
 	}
-	ping()
+	ctx, cancel := context.WithTimeout(context.Background(), listLimit)
+	defer cancel()
+	_, _ = conn.Ask(ctx, frames.MethodPing, []byte("{}")) // it is only the round trip that counts
 	if err != nil || !SeesThreads {
 		time.Sleep(blindPause)
 		return
@@ -65,12 +81,21 @@ func AwaitRoots(server Process, tracker *frames.Tracker, expected time.Duration,
 	}
 }
 
-// ExpectedRoots returns what to expect of a server's successor, given whether it was itself
-// waited for in vain. If it then asked during a call, it only asks when it needs to.
-func ExpectedRoots(tracker *frames.Tracker, inVain bool) time.Duration {
-	delay, duringCall := tracker.RootsDelay()
-	if delay > startUp || duringCall && inVain {
-		return 0
+// NoteRoots remembers whether, and when, a process has asked for roots, and returns what to
+// expect of the next. One that was waited for in vain, and then asked during a call, only asks
+// when it needs to.
+func (s *Seen) NoteRoots(conn *frames.Conn) time.Duration {
+	delay, duringCall := conn.RootsDelay()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	inVain := s.waitedInVain == conn || s.roots < 0
+	switch {
+	case delay > 0 && delay <= startUp && (!duringCall || !inVain):
+		s.roots = delay
+	case inVain:
+		s.roots = -1
+	case delay > 0:
+		s.roots = 0
 	}
-	return delay
+	return s.roots
 }

@@ -1,5 +1,5 @@
-// Package frames observes newline-delimited JSON-RPC as it passes, in constant
-// memory, without changing or holding back a byte.
+// Package frames observes newline-delimited JSON-RPC as it passes, in constant memory and
+// without changing a byte. It also carries the requests that mcplc itself makes of a server.
 package frames
 
 import (
@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"math"
 	"strconv"
+	"strings"
 	"unicode/utf8"
 )
 
@@ -82,6 +83,9 @@ func (f Frame) List() bool {
 	}
 	return false
 }
+
+// ListChanged reports whether the message says that one of a server's lists has changed.
+func (f Frame) ListChanged() bool { return strings.HasSuffix(f.Method, "/list_changed") }
 
 const (
 	maxToken = 1024 // bytes kept of a key or value, enough for maxName written as escapes

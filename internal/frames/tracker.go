@@ -2,6 +2,7 @@ package frames
 
 import (
 	"bytes"
+	"maps"
 	"slices"
 	"sync"
 	"time"
@@ -10,8 +11,11 @@ import (
 	"github.com/mcplc/mcplc/internal/wait"
 )
 
-// MaxInFlight is how many unanswered requests are remembered. Beyond it the oldest is forgotten.
+// MaxInFlight is how many unanswered requests are remembered in full. Of older ones only the id is kept.
 const MaxInFlight = 1024
+
+// maxOlder is how many such ids are kept. A server that has had more in flight is never idle again.
+const maxOlder = 64 * MaxInFlight
 
 // Tracker follows both directions of one server's connection, and is the one table of
 // its requests in flight. It is safe for concurrent use.
@@ -19,33 +23,41 @@ type Tracker struct {
 	sent, received direction
 	ready          chan struct{}
 
-	mu            sync.Mutex
-	replied       bool
-	calls         requests      // the client's
-	asked         requests      // the server's
-	partial       bool          // a frame to the server is half written
-	holds         int           // see Hold
-	quiet         chan struct{} // nil unless somebody waits for it
-	activity      time.Time
-	lastRequest   time.Time
-	work          work
-	roots         roots
+	mu      sync.Mutex
+	replied bool
+	calls   requests // the client's, and mcplc's own but for probes
+	asked   requests // the server's
+	own     ownRequests
+	// older has the ids of the calls that no longer fit, and countless is set once they do not fit either.
+	older     map[ID]bool
+	countless bool
+	partial   bool          // a frame to the server is half written
+	holds     int           // see Hold
+	quiet     chan struct{} // nil unless somebody waits for it
+
+	activity    time.Time
+	lastRequest time.Time
+	work        work
+	roots       roots
+	listChanges int
+	listChanged chan struct{} // nil unless somebody waits for it
+
 	health        Health
 	givenUp       bool
 	strayReported bool
+
 	used          bool
+	subscribed    bool
 	served        bool
 	greeted       bool
 	legacy        bool // the server has agreed to a handshake
-	refusing      bool
-	draining      bool // it refuses only requests
-	torn          bool // what it refused last ended in the middle of a line
-	cause         events.Cause
-}
+	answersProbes bool
 
-// Tracked is a server's stdin as the engine hands it out. It gives the module's own
-// packages the tracker, which is no part of the engine's API.
-type Tracked interface{ Tracker() *Tracker }
+	refusing bool
+	draining bool // it refuses only requests
+	torn     bool // what it refused last ended in the middle of a line
+	cause    events.Cause
+}
 
 type direction struct {
 	sync.Mutex
@@ -60,11 +72,14 @@ type request struct {
 // requests is a bounded list, oldest first.
 type requests []request
 
-func (r *requests) add(f Frame, now time.Time) {
+// add returns the id of the request that had to make room, or "".
+func (r *requests) add(f Frame, now time.Time) (dropped ID) {
 	if len(*r) == MaxInFlight {
+		dropped = (*r)[0].ID
 		*r = slices.Delete(*r, 0, 1)
 	}
 	*r = append(*r, request{f, now})
+	return dropped
 }
 
 func (r *requests) index(id ID) int {
@@ -128,15 +143,38 @@ type Usage struct {
 	// UnansweredSince is since when it has owed an answer. It is zero if it owes none, or the delay is
 	// the client's or the person's.
 	UnansweredSince time.Time
+	// LastHeard is when it last wrote anything. OldestCall is when the oldest request in flight
+	// was sent, apart from probes, or zero.
+	LastHeard, OldestCall time.Time
+	// AnswersProbes is set once it has answered one.
+	AnswersProbes bool
+	// Needed is set once it has had a call or a subscription, which no catalogue can serve.
+	Needed bool
 }
 
 // Pause calls decide with the usage, and holds off [Tracker.Sent] and [Tracker.Touch] meanwhile.
 func (t *Tracker) Pause(decide func(Usage)) {
 	t.sent.Lock()
 	defer t.sent.Unlock()
-	decide(read(t, func() Usage {
-		return Usage{t.busy(), t.waiting(), t.activity, t.lastRequest, t.work.said, t.unansweredSince()}
-	}))
+	decide(read(t, t.usage))
+}
+
+func (t *Tracker) usage() Usage {
+	use := Usage{
+		Busy: t.busy(), Waiting: t.waiting(), LastUse: t.activity, LastRequest: t.lastRequest, LastWork: t.work.said,
+		UnansweredSince: t.unansweredSince(), AnswersProbes: t.answersProbes, Needed: t.used || t.subscribed,
+	}
+	if oldest := slices.IndexFunc(t.calls, request.matters); oldest >= 0 {
+		use.OldestCall = t.calls[oldest].since
+	}
+	return use
+}
+
+// MarkSubscribed says that the client has subscribed to what only a running server can tell.
+func (t *Tracker) MarkSubscribed() {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.subscribed = true
 }
 
 // Refuse takes no more bytes, or only no new requests, for a server whose end has begun.
@@ -197,7 +235,7 @@ func (t *Tracker) fromClient(f Frame) {
 		t.finish(f.Cancels)
 		return
 	case f.ID != "" && f.Method != MethodListen:
-		t.calls.add(f, now)
+		t.keepOlder(t.calls.add(f, now))
 		t.used = t.used || f.Call()
 		t.work.set(job{method: f.Method, tool: f.Tool}, false)
 	case f.Method == MethodInitialized:
@@ -208,6 +246,18 @@ func (t *Tracker) fromClient(f Frame) {
 	}
 	if !f.Probe() {
 		t.activity = now
+	}
+}
+
+func (t *Tracker) keepOlder(id ID) {
+	switch {
+	case id == "":
+	case len(t.older) >= maxOlder:
+		t.countless = true
+	case t.older == nil:
+		t.older = map[ID]bool{id: true}
+	default:
+		t.older[id] = true
 	}
 }
 
@@ -225,11 +275,21 @@ func (t *Tracker) fromServer(f Frame) {
 	if f.Method == MethodListRoots {
 		t.noteRootsAsked()
 	}
+	if f.ListChanged() {
+		t.noteListChange()
+	}
 	if !f.Reply() {
 		if t.used {
 			t.work.fromServer(f, Frame{})
 		}
 		return
+	}
+	if q := t.own.byID[f.ID]; q != nil {
+		t.own.answered = q
+		if q.probe {
+			t.answersProbes = true
+			return
+		}
 	}
 	if !t.replied {
 		t.replied = true
@@ -238,11 +298,13 @@ func (t *Tracker) fromServer(f Frame) {
 	}
 	call := t.finish(f.ID)
 	t.served = t.served || call.Call()
+	t.answersProbes = t.answersProbes || call.Method == MethodDiscover && f.Kind == Result
 	t.greeted = t.greeted || !call.Probe() || call.Method == MethodDiscover && f.Kind == Result
 	t.work.fromServer(f, call)
 	if call.Method == MethodInitialize {
 		t.noteHandshake(f)
 		t.legacy = t.legacy || f.Kind == Result
+		t.answersProbes = t.answersProbes && !t.legacy // from now on a probe is a ping
 		// Some older servers never answer server/discover, and the client has fallen back.
 		t.calls = slices.DeleteFunc(t.calls, func(c request) bool { return c.Method == MethodDiscover })
 	}
@@ -260,13 +322,16 @@ func (t *Tracker) Cancel(id ID) {
 // finish forgets a call and returns it, or the zero Frame.
 func (t *Tracker) finish(id ID) Frame {
 	f, ok := t.calls.take(id)
-	if ok && !f.Probe() {
+	if ok && !f.Probe() || t.older[id] {
 		t.activity = time.Now()
 	}
+	delete(t.older, id)
 	return f
 }
 
-func (t *Tracker) busy() bool { return t.partial || t.holds > 0 || len(t.calls) > 0 }
+func (t *Tracker) busy() bool {
+	return t.partial || t.holds > 0 || len(t.calls) > 0 || len(t.older) > 0 || t.countless
+}
 
 func (t *Tracker) wakeIfQuiet() {
 	if t.quiet != nil && !t.busy() {
@@ -296,8 +361,16 @@ func read[T any](t *Tracker, get func() T) T {
 	return get()
 }
 
-// Pending is InFlight as frames.
-func (t *Tracker) Pending() []Frame { return read(t, t.calls.frames) }
+// Pending returns the client's requests in flight, without mcplc's own.
+func (t *Tracker) Pending() (all []Frame) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, id := range slices.Sorted(maps.Keys(t.older)) {
+		all = append(all, Frame{Kind: Request, ID: id})
+	}
+	all = append(all, t.calls.frames()...)
+	return slices.DeleteFunc(all, func(f Frame) bool { return t.own.byID[f.ID] != nil })
+}
 
 // Asked returns the server's requests that the client has not answered.
 func (t *Tracker) Asked() []Frame { return read(t, t.asked.frames) }
@@ -316,6 +389,11 @@ func (t *Tracker) Greeted() bool { return read(t, func() bool { return t.greeted
 
 // StopCause returns what Refuse was given.
 func (t *Tracker) StopCause() events.Cause { return read(t, func() events.Cause { return t.cause }) }
+
+// Draining reports whether the server's end has begun, and the client's requests in flight may finish.
+func (t *Tracker) Draining() bool {
+	return read(t, func() bool { return t.draining && len(t.calls) > 0 })
+}
 
 // Quiet returns a channel that is closed once the connection is not busy, which may be now.
 func (t *Tracker) Quiet() <-chan struct{} {

@@ -2,7 +2,6 @@ package frames
 
 import (
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/mcplc/mcplc/internal/wait"
@@ -52,7 +51,7 @@ func (w *work) fromServer(f, call Frame) {
 		w.opened = time.Now()
 	case call.Method == "tasks/result" || call.Method == "tasks/cancel":
 		w.set(job{task: call.Task}, false)
-	case f.Kind == Notification && !strings.HasSuffix(f.Method, "/list_changed"):
+	case f.Kind == Notification && !f.ListChanged():
 		w.said = time.Now()
 	}
 }
@@ -108,4 +107,23 @@ func (t *Tracker) RootsDelay() (delay time.Duration, duringCall bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	return t.roots.delay, t.roots.duringCall
+}
+
+func (t *Tracker) noteListChange() {
+	t.listChanges++
+	if t.listChanged != nil {
+		close(t.listChanged)
+		t.listChanged = nil
+	}
+}
+
+// ListChanges returns how often the server has said that a list has changed, and a channel
+// that is closed when it next does.
+func (t *Tracker) ListChanges() (count int, next <-chan struct{}) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.listChanged == nil {
+		t.listChanged = make(chan struct{})
+	}
+	return t.listChanges, t.listChanged
 }

@@ -56,12 +56,12 @@ func TestNotificationsTellOfWorkOnlyAfterACall(t *testing.T) {
 		tr.Received(line(`"method":"notifications/tools/list_changed"`))
 		tr.Received(line(`"id":1,"method":"ping"`))
 		called := time.Now()
-		assert.Equal(t, Usage{LastUse: called, LastRequest: called}, usage(tr))
+		assert.Equal(t, Usage{LastUse: called, LastRequest: called, Needed: true}, usage(tr))
 
 		time.Sleep(time.Minute)
 		tr.Sent(line(`"id":2,"method":"ping"`))
 		tr.Received(line(`"id":2,"result":{}`))
 		tr.Received(line(`"method":"notifications/progress"`))
-		assert.Equal(t, Usage{LastUse: called, LastRequest: called, LastWork: time.Now()}, usage(tr))
+		assert.Equal(t, Usage{LastUse: called, LastRequest: called, LastWork: time.Now(), Needed: true}, usage(tr))
 	})
 }

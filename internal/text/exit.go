@@ -47,3 +47,15 @@ func LastLines(stderr string) string {
 func Killed(code *int, signal events.Signal) bool {
 	return signal == events.SIGKILL || code != nil && *code == 128+9
 }
+
+// DescribeEnd is [DescribeExit], unless mcplc ended the server for a cause that its status does
+// not tell. Reason is the words that came with the cause.
+func DescribeEnd(code *int, signal events.Signal, cause events.Cause, reason string) string {
+	switch {
+	case cause == events.CauseRestart:
+		return "was restarted"
+	case cause.Failure() && reason != "":
+		return "was stopped (" + reason + ")"
+	}
+	return DescribeExit(code, signal)
+}

@@ -1,4 +1,4 @@
-// Package wait has the two ways of looking at a channel that select makes long-winded.
+// Package wait has the uses of channels that select makes long-winded.
 package wait
 
 import "time"

@@ -1,6 +1,6 @@
-// Package lifecycle decides what becomes of an instance. It has no clock, goroutine,
-// lock or I/O: the engine feeds [Step] one input at a time, and carries out the effects
-// that it returns, in their order.
+// Package lifecycle decides what becomes of an instance, and what follows it. It has no clock,
+// goroutine, lock or I/O. The engine feeds [Step] one input at a time, and carries out the
+// effects that it returns, in their order. When the instance is over, it asks [Next].
 package lifecycle
 
 import (
@@ -35,11 +35,14 @@ type State struct {
 	deadline time.Time
 	closing  events.Event
 	client   client
-	// probed is when the last probe was asked for, and over what the tree used when it was
-	// first found over its limit.
-	probed time.Time
-	over   uint64
+	// readyBy is when the first reply is due. probed is when the hang timeout last asked for a
+	// probe, and answerBy when its answer is due. Each is zero if nothing is due.
+	readyBy, probed, answerBy time.Time
+	liveness                  liveness
+	// over is what the tree used when it was first found over its limit.
+	over uint64
 
+	maySleep    bool // a catalogue can answer for it
 	stable      bool // it has run for Limits.Stable
 	outputEnded bool // the reader of stdout may have the end
 	stdinClosed bool // the caller closed stdin while the server was well
@@ -68,6 +71,15 @@ type (
 	}
 	// SetIdle changes Limits.Idle.
 	SetIdle struct{ Limit time.Duration }
+	// SetProbes has the server probed once an interval from now on. Method names the probe.
+	SetProbes struct {
+		Interval time.Duration
+		Method   string
+	}
+	// MaySleep says that a catalogue can answer for the server until it is needed.
+	MaySleep struct{}
+	// Suspended says that the engine did not run for so long, as when its whole job was stopped.
+	Suspended struct{ For time.Duration }
 	// Kill says that whoever asked for the end will not wait for the grace.
 	Kill struct{}
 	// Replied is the server's first reply.
@@ -79,7 +91,9 @@ type (
 		Busy, Waiting                  bool
 		LastUse, LastRequest, LastWork time.Time
 		// UnansweredSince is since when it has both owed an answer and been silent, or zero.
-		UnansweredSince time.Time
+		UnansweredSince       time.Time
+		LastHeard, OldestCall time.Time
+		AnswersProbes, Needed bool
 	}
 	// Measured says how much memory the tree uses.
 	Measured struct{ Memory uint64 }
@@ -106,6 +120,9 @@ func (Started) input()       {}
 func (StartFailed) input()   {}
 func (Stop) input()          {}
 func (SetIdle) input()       {}
+func (SetProbes) input()     {}
+func (MaySleep) input()      {}
+func (Suspended) input()     {}
 func (Kill) input()          {}
 func (Replied) input()       {}
 func (Tick) input()          {}

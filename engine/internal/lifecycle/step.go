@@ -55,12 +55,20 @@ func (m *machine) observe(in Input) {
 	switch in := in.(type) {
 	case Replied:
 		if m.replied.IsZero() && !m.exited {
-			m.replied = m.now
+			m.replied, m.readyBy = m.now, time.Time{}
 			m.do(Record{events.Event{Kind: events.Ready, Time: m.now, Duration: m.now.Sub(m.started)}}, SetTimer{m.now})
 		}
 	case SetIdle:
 		m.Limits.Idle = in.Limit
 		m.do(SetTimer{m.now})
+	case SetProbes:
+		m.liveness = liveness{SetProbes: in}
+		m.do(SetTimer{m.now})
+	case MaySleep:
+		m.maySleep = true
+		m.do(SetTimer{m.now})
+	case Suspended:
+		m.postpone(in.For)
 	case Tick:
 		m.tick(in)
 	case Measured:
@@ -95,6 +103,9 @@ func (m *machine) start(at time.Time) {
 		return
 	}
 	m.Phase, m.started = Running, at
+	if m.Limits.Ready > 0 {
+		m.readyBy = at.Add(m.Limits.Ready)
+	}
 	m.do(Watch)
 	if m.Stop.Cause != "" {
 		m.check()

@@ -92,6 +92,9 @@ func TestEveryPhaseAndInput(t *testing.T) {
 		}},
 		{Kill{}, [...]string{"starting KillNow", "running KillNow", "checking KillNow", "stopping RefuseInput Climb KillNow", "stopping KillNow", "closing KillNow", ""}},
 		{SetIdle{time.Minute}, [...]string{"", "running +0s", "checking +0s", "draining +0s", "stopping +0s", "closing +0s", ""}},
+		{SetProbes{time.Minute, "ping"}, [...]string{"", "running +0s", "checking +0s", "draining +0s", "stopping +0s", "closing +0s", ""}},
+		{MaySleep{}, [...]string{"", "running +0s", "checking +0s", "draining +0s", "stopping +0s", "closing +0s", ""}},
+		{Suspended{time.Minute}, [Done + 1]string{}},
 		{Replied{}, [...]string{"", "running ready +0s", "checking ready +0s", "draining ready +0s", "stopping ready +0s", "closing ready +0s", ""}},
 		{Tick{LastUse: epoch}, [...]string{"", "running +30s", "checking +1s", "stopping RefuseInput Climb", "", "closing +5s", ""}},
 		{Tick{Busy: true}, [...]string{"", "running +30s", "checking +1s", "draining AwaitQuiet +1m0s", "", "closing +5s", ""}},
@@ -219,6 +222,62 @@ func TestAHang(t *testing.T) {
 	require.Equal(t, "running +1s", in.after(29*time.Second, unanswered))
 	in.after(time.Second, unanswered)
 	require.Equal(t, "stopping stop_requested:hung Climb", in.step(LeaderChecked{}))
+}
+
+func TestTimeAsleepDoesNotCount(t *testing.T) {
+	in := newInstance(Limits{Ready: 10 * time.Second, Hang: 10 * time.Second}, Started{epoch})
+	require.True(t, in.Timing())
+	in.after(12*time.Second, Suspended{11 * time.Second})
+	require.Equal(t, "running +9s", in.step(Tick{}))
+	in.step(Replied{})
+	require.False(t, in.Timing())
+
+	unanswered := Tick{Busy: true, UnansweredSince: in.now}
+	require.Equal(t, "running Probe +5s", in.after(5*time.Second, unanswered))
+	require.True(t, in.Timing())
+	in.after(13*time.Second, Suspended{12 * time.Second})
+	require.Equal(t, "running +4s", in.step(unanswered))
+	in.after(4*time.Second, unanswered)
+	require.Equal(t, events.CauseHung, in.Stop.Cause)
+}
+
+func TestRegularProbes(t *testing.T) {
+	probed := func(use Tick) *instance {
+		in := newInstance(Limits{}, Started{epoch}, Replied{}, SetProbes{time.Second, "ping"})
+		for range maxMisses {
+			require.Equal(t, "running Probe +1s", in.after(time.Second, use))
+		}
+		return in
+	}
+	silent := Tick{AnswersProbes: true}
+	in := probed(silent)
+	in.after(time.Second, silent)
+	require.Equal(t, Stop{Cause: events.CauseHung, Reason: "it hung: no answer to ping for 3s"}, in.Stop)
+
+	in = probed(silent)
+	require.Equal(t, "running Probe +1s", in.after(time.Second, Tick{AnswersProbes: true, LastHeard: in.now.Add(time.Millisecond)}))
+
+	busy := Tick{AnswersProbes: true, Busy: true, OldestCall: epoch}
+	require.Equal(t, "running Probe +1s", probed(busy).after(time.Hour, busy), "it has not come to the probes")
+	busy.OldestCall = epoch.Add(1500 * time.Millisecond)
+	in = probed(busy)
+	in.after(time.Second, busy)
+	require.Equal(t, events.CauseHung, in.Stop.Cause, "a later call is no excuse")
+
+	in = probed(Tick{})
+	require.Equal(t, "running", in.after(time.Second, Tick{}), "it has never answered one, and is no longer asked")
+	require.Equal(t, "running", in.after(time.Hour, Tick{}))
+}
+
+func TestOnlyAServerThatIsNotNeededSleeps(t *testing.T) {
+	unused := Tick{LastUse: epoch, LastRequest: epoch}
+	in := newInstance(Limits{}, Started{epoch}, Replied{})
+	require.Equal(t, "running", in.step(unused))
+	in.step(MaySleep{})
+	require.Equal(t, "running +30s", in.step(unused))
+	require.Equal(t, "running", in.after(time.Hour, Tick{LastUse: epoch, LastRequest: epoch, Needed: true}))
+	in.step(unused)
+	require.Equal(t, Stop{Cause: events.CauseIdle, Reason: "unused for 30s"}, in.Stop)
 }
 
 func TestVerdicts(t *testing.T) {

@@ -1,9 +1,12 @@
-// Package private gives package gosdk what it needs of an engine beyond the public API.
+// Package private gives the packages conn and gosdk what they need of an engine beyond the public API.
 package private
 
 import (
 	"context"
 	"io"
+
+	"github.com/mcplc/mcplc/engine/internal/lifecycle"
+	"github.com/mcplc/mcplc/internal/frames"
 )
 
 // Engine is the unexported side of an engine.
@@ -21,3 +24,16 @@ type Engine struct {
 
 // Of takes an *engine.Engine, which this package cannot name. Package engine sets it.
 var Of func(eng io.Closer) Engine
+
+// Server is the unexported side of a server.
+type Server interface {
+	// Conn is its stdin and stdout, with all that is known of the requests on them.
+	Conn() *frames.Conn
+	// Input tells its lifecycle something.
+	Input(lifecycle.Input)
+	// Follows says how the last process of its standby ended.
+	Follows() lifecycle.End
+}
+
+// ServerOf takes the Stdin of an *engine.Server.
+func ServerOf(stdin io.Writer) Server { return stdin.(Server) }

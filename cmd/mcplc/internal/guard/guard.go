@@ -6,17 +6,11 @@ package guard
 import (
 	"context"
 	"errors"
-	"fmt"
-	"time"
 
-	"github.com/mcplc/mcplc/cmd/mcplc/internal/wrapper"
 	"github.com/mcplc/mcplc/engine"
 	"github.com/mcplc/mcplc/events"
 	"github.com/mcplc/mcplc/internal/text"
 )
-
-// retryPause is the longest that a cooldown goes on after somebody has lifted it.
-const retryPause = time.Second
 
 // Config describes a host.
 type Config struct {
@@ -39,7 +33,14 @@ func Run(config Config) (engine.Exit, error) {
 		return engine.Exit{}, err
 	}
 	var exit engine.Exit
-	standby, err := eng.Standby(config.Spec, config.Restart)
+	standby, err := eng.Supervise(config.Spec, engine.Policy{
+		Lasting: config.Restart, Restart: config.Restart, Warn: config.Warn,
+		Prepare: func(context.Context, *engine.Spec) error {
+			signals.starting()
+			return nil
+		},
+		Cooling: func(*engine.CooldownError) { signals.waiting() },
+	})
 	if err == nil {
 		exit, err = (&guard{config, standby, signals}).run()
 	}
@@ -56,64 +57,37 @@ type guard struct {
 }
 
 func (g *guard) run() (engine.Exit, error) {
-	for why := ""; ; why = "a restart after a crash" {
-		host, err := g.start(why)
-		if errors.Is(err, engine.ErrStopped) {
+	var exit engine.Exit
+	for {
+		host, err := g.standby.Next(g.signals.untilEnded(), nil)
+		var sig events.Signal
+		if err != nil {
+			sig = g.signals.interruption()
+		}
+		switch {
+		case errors.Is(err, engine.ErrOver):
+			return exit, nil
+		case errors.Is(err, engine.ErrStopped):
 			return engine.Exit{Signal: events.SIGTERM}, nil // as if mcplc stop had found it running
-		} else if err != nil {
-			if sig := g.signals.interruption(); sig != "" {
-				return engine.Exit{Signal: sig}, nil
-			}
+		case sig != "":
+			return engine.Exit{Signal: sig}, nil
+		case err != nil:
 			return engine.Exit{}, err
 		}
 		g.signals.attach(host.PID())
 		if !g.Restart {
 			releaseStreams()
 		}
-		exit, err := host.Wait(context.Background())
+		exit, err = host.Wait(context.Background())
 		<-host.Done()
 		if err != nil {
 			return exit, err
 		}
 		if exit.Code == nil && exit.Signal == "" {
 			g.Warn(g.Spec.Name + " " + text.DescribeExit(nil, ""))
-			return exit, nil // it may as well have finished
-		}
-		if !g.Restart || exit.Cause != "" || exit.Code != nil && *exit.Code == 0 {
-			return exit, nil
-		}
-		crash := g.Spec.Name + " " + text.DescribeExit(exit.Code, exit.Signal)
-		if errors.Is(host.Stop(context.Background()), engine.ErrSurvivors) { // the engine has named them
-			g.Warn(crash + "; not starting it again while its leftovers run")
-			return exit, nil
 		}
 		if g.signals.interruption() != "" {
 			return exit, nil
-		}
-		g.Warn(crash + "; starting it again")
-	}
-}
-
-// start starts the host after any cooldown, unless a signal comes first.
-func (g *guard) start(why string) (*engine.Server, error) {
-	for told := false; ; told = true {
-		ctx := g.signals.starting()
-		host, err := g.standby.Start(ctx, why)
-		cooldown, cooling := errors.AsType[*engine.CooldownError](err)
-		if !cooling || wrapper.Status(err) != wrapper.StatusTryLater {
-			return host, err
-		}
-		if !told {
-			lift := append([]string{"mcplc", "cooldown", "clear"}, text.ServerArgs(g.Spec.Scope, g.Spec.Name)...)
-			g.Warn(fmt.Sprintf("%v; waiting, unless '%s' lifts that", err, text.Command(lift...)))
-		}
-		g.signals.waiting()
-		select {
-		case <-time.After(min(cooldown.Left, retryPause)):
-		case <-g.standby.Stopped():
-			return nil, engine.ErrStopped
-		case <-ctx.Done():
-			return nil, ctx.Err()
 		}
 	}
 }

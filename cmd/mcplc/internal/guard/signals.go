@@ -97,17 +97,23 @@ func (s *signals) attach(pid int) { s.do(func() { s.host = pid }) }
 // waiting says that nothing happens until the next start.
 func (s *signals) waiting() { s.do(func() { s.idle = true }) }
 
-// starting returns the context for a start, which an ending signal calls off. Signals that
-// came while there was no host are not for the next.
-func (s *signals) starting() context.Context {
+// untilEnded returns the context for the next start, which an ending signal calls off.
+func (s *signals) untilEnded() context.Context {
 	ctx, cancel := context.WithCancel(context.Background())
 	s.do(func() {
-		s.idle = false
 		s.callOff()
 		s.callOff = cancel
 		if len(s.heard) > 0 {
 			cancel()
 		}
+	})
+	return ctx
+}
+
+// starting says that a start begins. Signals that came while there was no host are not for the next.
+func (s *signals) starting() {
+	s.do(func() {
+		s.idle = false
 		for more := true; more; {
 			select {
 			case <-s.forward:
@@ -116,7 +122,6 @@ func (s *signals) starting() context.Context {
 			}
 		}
 	})
-	return ctx
 }
 
 // interruption returns an ending signal that has come since the last host's end, or "".

@@ -8,44 +8,24 @@ import (
 	"github.com/mcplc/mcplc/internal/wait"
 )
 
-const (
-	maxNotices = 64
-	flushLimit = time.Second
-)
-
 // Notices is a writer for mcplc's own lines that never blocks, because a client
 // that does not read stderr must not hold up a stop. It drops what has no room.
-type Notices struct {
-	stderr io.Writer
-	queue  chan func()
-}
+type Notices struct{ queue *wait.Queue[[]byte] }
 
-// NewNotices returns a writer in front of stderr, for the rest of the process's life.
+// NewNotices returns a writer in front of stderr, until it is flushed.
 func NewNotices(stderr io.Writer) *Notices {
-	n := &Notices{stderr: stderr, queue: make(chan func(), maxNotices)}
-	go func() {
-		for next := range n.queue {
-			next()
-		}
-	}()
-	return n
+	return &Notices{wait.NewQueue(64, func(line []byte) {
+		_, _ = stderr.Write(line) // there is nowhere else to complain
+	})}
 }
 
 func (n *Notices) Write(p []byte) (int, error) {
-	line := bytes.Clone(p)
-	select {
-	case n.queue <- func() { _, _ = n.stderr.Write(line) }: // there is nowhere else to complain
-	default:
-	}
+	n.queue.Offer(bytes.Clone(p), 0)
 	return len(p), nil
 }
 
-// Flush waits, within a limit, until all that was written is out.
+// Flush waits, within a limit, until all that was written is out. It is the writer's end.
 func (n *Notices) Flush() {
-	reached, deadline := make(chan struct{}), time.Now().Add(flushLimit)
-	select {
-	case n.queue <- func() { close(reached) }:
-		wait.Within(time.Until(deadline), reached)
-	case <-time.After(flushLimit):
-	}
+	n.queue.Close()
+	wait.Within(time.Second, n.queue.Done())
 }

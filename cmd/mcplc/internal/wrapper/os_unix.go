@@ -18,11 +18,11 @@ import (
 
 const canExec = true
 
-// Exec replaces this process with the server. It returns only if that fails.
-func (l *Launcher) Exec() error {
-	path, err := exec.LookPath(l.Spec.Command)
+// execServer replaces this process with the server. It returns only if that fails.
+func execServer(spec engine.Spec) error {
+	path, err := exec.LookPath(spec.Command)
 	if err == nil {
-		err = syscall.Exec(path, append([]string{l.Spec.Command}, l.Spec.Args...), os.Environ())
+		err = syscall.Exec(path, append([]string{spec.Command}, spec.Args...), os.Environ())
 		err = &os.PathError{Op: "exec", Path: path, Err: err}
 	}
 	return fmt.Errorf("%w: %w", engine.ErrStart, err)

@@ -5,13 +5,14 @@ import (
 	"os/exec"
 	"syscall"
 
+	"github.com/mcplc/mcplc/engine"
 	"github.com/mcplc/mcplc/events"
 )
 
 const canExec = false
 
-// Exec is never called for, since Windows cannot replace a process.
-func (l *Launcher) Exec() error { return errors.ErrUnsupported }
+// execServer is never called for, since Windows cannot replace a process.
+func execServer(engine.Spec) error { return errors.ErrUnsupported }
 
 // AsClientsRun expands a leading ~ in the command, as some clients do, and finds one in
 // the working directory, as those on Node do and Go will not.

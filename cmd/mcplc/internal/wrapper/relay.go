@@ -1,16 +1,14 @@
-// Package wrapper is what mcplc run adds to a connection: who the client is, its signals and
-// its death, the fallback when mcplc itself fails, and the status to exit with.
 package wrapper
 
 import (
 	"context"
+	"io"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/mcplc/mcplc/engine"
 	"github.com/mcplc/mcplc/events"
-	"github.com/mcplc/mcplc/internal/session"
 	"github.com/mcplc/mcplc/internal/wait"
 )
 
@@ -27,20 +25,22 @@ const (
 	LauncherEnded                      // the client, or only something that started us for it
 )
 
-// RelayConfig describes a wrapper's client.
-type RelayConfig struct {
-	session.Config
-	// Signals are those that the client sends to what it takes for the server.
-	Signals    <-chan events.Signal
-	Departures <-chan Departure
-	// Dying, if set, tells whether a stream has closed because the client is exiting.
-	Dying func() bool
+// session is what a relay needs of a [conn.Session].
+type session interface {
+	Run() (*engine.Exit, error)
+	Leave(engine.StopRequest)
+	Done() <-chan struct{}
+	AwaitFirstReply()
 }
 
-// client is the client's streams, and what is known of its presence.
-type client struct {
-	RelayConfig
-	session *session.Session
+// relay is the client's streams, and what is known of its presence.
+type relay struct {
+	stdin  io.Reader
+	stdout io.WriteCloser
+	// dying tells whether a stream has closed because the client is exiting.
+	dying   func() bool
+	warn    func(message string)
+	session session
 	heard   chan struct{} // bytes have arrived
 	deaf    atomic.Bool   // stdout is broken
 
@@ -48,27 +48,30 @@ type client struct {
 	signal events.Signal // set if a signal was the first that was heard of the client's leaving
 }
 
-// Relay runs a session, and returns the status to exit with or the session's error.
-func Relay(config RelayConfig) (status int, err error) {
+func newRelay(stdin io.Reader, stdout io.WriteCloser, dying func() bool, warn func(string)) *relay {
+	return &relay{stdin: stdin, stdout: stdout, dying: dying, warn: warn, heard: make(chan struct{}, 1)}
+}
+
+// run runs a session on the relay's streams, and returns the status to exit with or the session's
+// error. Signals are those that the client sends to what it takes for the server.
+func (r *relay) run(s session, signals <-chan events.Signal, departures <-chan Departure) (status int, err error) {
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
-	c := &client{RelayConfig: config, heard: make(chan struct{}, 1)}
-	config.Stdin, config.Stdout = c, c
-	c.session = session.New(config.Config)
-	go each(ctx, c.Signals, func(signal events.Signal) {
-		c.leave(engine.StopRequest{Cause: events.CauseClientClosed, Signal: signal, Reason: "the wrapper got " + string(signal)})
+	r.session = s
+	go each(ctx, signals, func(signal events.Signal) {
+		r.leave(engine.StopRequest{Cause: events.CauseClientClosed, Signal: signal, Reason: "the wrapper got " + string(signal)})
 	})
-	go each(ctx, c.Departures, func(departure Departure) {
+	go each(ctx, departures, func(departure Departure) {
 		if departure == LauncherEnded {
-			if c.showsLife() {
+			if r.showsLife() {
 				return
 			}
-			c.Warn("the process that started mcplc has ended and the client is silent, so the server is stopped; a launcher must exec mcplc or wait for it")
+			r.warn("the process that started mcplc has ended and the client is silent, so the server is stopped; a launcher must exec mcplc or wait for it")
 		}
-		c.leave(engine.StopRequest{Cause: events.CauseClientDied})
+		r.leave(engine.StopRequest{Cause: events.CauseClientDied})
 	})
-	exit, err := c.session.Run()
-	return c.status(exit), err
+	exit, err := s.Run()
+	return r.status(exit), err
 }
 
 func each[T any](ctx context.Context, values <-chan T, do func(T)) {
@@ -82,25 +85,25 @@ func each[T any](ctx context.Context, values <-chan T, do func(T)) {
 	}
 }
 
-func (c *client) leave(how engine.StopRequest) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if !wait.Closed(c.session.Done()) {
-		c.signal = how.Signal
+func (r *relay) leave(how engine.StopRequest) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if !wait.Closed(r.session.Done()) {
+		r.signal = how.Signal
 	}
-	c.session.Leave(how)
+	r.session.Leave(how)
 }
 
 // showsLife waits for the client to send something, or to hang up in good order.
-func (c *client) showsLife() bool {
+func (r *relay) showsLife() bool {
 	select {
-	case <-c.heard: // old news
+	case <-r.heard: // old news
 	default:
 	}
-	c.session.AwaitFirstReply()
+	r.session.AwaitFirstReply()
 	select {
-	case <-c.heard:
-	case <-c.session.Done():
+	case <-r.heard:
+	case <-r.session.Done():
 	case <-time.After(signOfLife):
 		return false
 	}
@@ -108,51 +111,51 @@ func (c *client) showsLife() bool {
 }
 
 // foundDying acts on a closed stream if its cause is the client's death.
-func (c *client) foundDying() bool {
-	dying := c.Dying != nil && c.Dying()
+func (r *relay) foundDying() bool {
+	dying := r.dying()
 	if dying {
-		c.leave(engine.StopRequest{Cause: events.CauseClientDied})
+		r.leave(engine.StopRequest{Cause: events.CauseClientDied})
 	}
 	return dying
 }
 
-func (c *client) Read(p []byte) (int, error) {
-	n, err := c.Stdin.Read(p)
+func (r *relay) Read(p []byte) (int, error) {
+	n, err := r.stdin.Read(p)
 	if err != nil {
-		c.foundDying()
+		r.foundDying()
 	}
 	select {
-	case c.heard <- struct{}{}:
+	case r.heard <- struct{}{}:
 	default:
 	}
 	return n, err
 }
 
 // Write never fails: a client that stopped reading has left, and what remains is dropped.
-func (c *client) Write(p []byte) (int, error) {
-	if c.deaf.Load() {
+func (r *relay) Write(p []byte) (int, error) {
+	if r.deaf.Load() {
 		return len(p), nil
 	}
-	if _, err := c.Stdout.Write(p); err != nil {
-		c.deaf.Store(true)
-		if !c.foundDying() {
-			c.leave(engine.StopRequest{Cause: events.CauseClientClosed, Reason: "cannot write to the client: " + err.Error()})
+	if _, err := r.stdout.Write(p); err != nil {
+		r.deaf.Store(true)
+		if !r.foundDying() {
+			r.leave(engine.StopRequest{Cause: events.CauseClientClosed, Reason: "cannot write to the client: " + err.Error()})
 		}
 	}
 	return len(p), nil
 }
 
-func (c *client) Close() error { return c.Stdout.Close() }
+func (r *relay) Close() error { return r.stdout.Close() }
 
 // status passes on the server's status, unless that only tells how we ended it for a
 // client that had hung up. With no server, it is that of one that obeyed.
-func (c *client) status(exit *engine.Exit) int {
-	c.mu.Lock()
-	defer c.mu.Unlock()
+func (r *relay) status(exit *engine.Exit) int {
+	r.mu.Lock()
+	defer r.mu.Unlock()
 	switch {
 	case exit == nil:
-		return ExitStatus(new(0), c.signal)
-	case exit.Signalled && c.signal == "" && (exit.Cause == events.CauseClientClosed || exit.Cause == events.CauseClientDied):
+		return ExitStatus(new(0), r.signal)
+	case exit.Signalled && r.signal == "" && (exit.Cause == events.CauseClientClosed || exit.Cause == events.CauseClientDied):
 		return 0
 	}
 	return ExitStatus(exit.Code, exit.Signal)

@@ -1,152 +1,125 @@
 package wrapper
 
 import (
+	"io"
+	"strings"
+	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
 
+	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/mcplc/mcplc/engine"
 	"github.com/mcplc/mcplc/events"
-	"github.com/mcplc/mcplc/internal/session"
-	"github.com/mcplc/mcplc/internal/test/fixture/stage"
 )
 
-var (
-	hungUp = stage.Stop{Cause: events.CauseClientClosed}
-	died   = stage.Stop{Cause: events.CauseClientDied}
-)
-
-const (
-	call   = `"id":7,"method":"tools/call"`
-	answer = `"id":7,"result":{}`
-
-	answerLimit, linger = 30 * time.Second, time.Second
-)
-
-// wrapper is a stage whose client can also signal and die.
-type wrapper struct {
-	*stage.Stage
+// scene is a relay whose session the test plays.
+type scene struct {
+	relay      *relay
 	signals    chan events.Signal
 	departures chan Departure
+	status     chan int
+
+	exit          chan *engine.Exit
+	left          chan engine.StopRequest
+	done, replied chan struct{}
+	end           func()
 }
 
-func play(t *testing.T, c session.Config, script func(*testing.T, wrapper)) {
-	var w wrapper
-	stage.Play(t, c, func(c session.Config) int {
-		w.signals, w.departures = make(chan events.Signal), make(chan Departure)
-		status, _ := Relay(RelayConfig{Config: c, Signals: w.signals, Departures: w.departures})
-		return status
-	}, func(t *testing.T, s *stage.Stage) {
-		synctest.Wait()
-		w.Stage = s
-		script(t, w)
+func (s *scene) Run() (*engine.Exit, error) { return <-s.exit, nil }
+func (s *scene) Done() <-chan struct{}      { return s.done }
+func (s *scene) AwaitFirstReply()           { <-s.replied }
+
+func (s *scene) Leave(how engine.StopRequest) {
+	s.end()
+	s.left <- engine.StopRequest{Cause: how.Cause, Signal: how.Signal}
+}
+
+// stops returns those that were asked for since the last call.
+func (s *scene) stops() (all []engine.StopRequest) {
+	synctest.Wait()
+	for len(s.left) > 0 {
+		all = append(all, <-s.left)
+	}
+	return all
+}
+
+func (s *scene) finish(exit *engine.Exit) int {
+	s.exit <- exit
+	return <-s.status
+}
+
+func play(t *testing.T, script func(*testing.T, *scene)) {
+	synctest.Test(t, func(t *testing.T) {
+		_, stdout := io.Pipe()
+		s := &scene{
+			relay:   newRelay(strings.NewReader("a sign of life"), stdout, func() bool { return false }, func(string) {}),
+			signals: make(chan events.Signal), departures: make(chan Departure), status: make(chan int),
+			exit: make(chan *engine.Exit), left: make(chan engine.StopRequest, 8), done: make(chan struct{}), replied: make(chan struct{}),
+		}
+		s.end = sync.OnceFunc(func() { close(s.done) })
+		go func() {
+			status, _ := s.relay.run(s, s.signals, s.departures)
+			s.status <- status
+		}()
+		script(t, s)
 	})
 }
 
-func TestRequestsAreAnsweredAfterStdinCloses(t *testing.T) {
-	play(t, session.Config{}, func(t *testing.T, s wrapper) {
-		p := s.Start()
-		s.Send(call)
-		require.NoError(t, s.Stdin.Close())
-		p.In.Expect(t, call, stage.Closed)
-		time.Sleep(answerLimit - time.Second)
-		p.ExpectStops(t)
-		p.Say(answer)
-		p.ExpectStops(t, hungUp)
-		p.End(3)
-		s.Stdout.Expect(t, answer)
-		s.ExpectStatus(3)
-	})
-}
+var died = []engine.StopRequest{{Cause: events.CauseClientDied}}
 
-func TestTheWaitForAnswersHasALimit(t *testing.T) {
-	play(t, session.Config{}, func(t *testing.T, s wrapper) {
-		p := s.Start()
-		s.Send(call)
-		require.NoError(t, s.Stdin.Close())
-		time.Sleep(answerLimit)
-		p.ExpectStops(t, hungUp)
-		p.End(143)
-		s.ExpectStatus(0)
-	})
+func terminated(cause events.Cause) *engine.Exit {
+	return &engine.Exit{Code: new(143), Cause: cause, Signalled: true}
 }
 
 func TestSignalsArePassedOnAndKeepTheServersStatus(t *testing.T) {
-	play(t, session.Config{Restart: true}, func(t *testing.T, s wrapper) {
-		p := s.Start()
-		s.signals <- events.SIGINT
-		interrupt := stage.Stop{Cause: events.CauseClientClosed, Signal: events.SIGINT}
-		p.ExpectStops(t, interrupt)
-		s.signals <- events.SIGTERM
-		p.ExpectStops(t, interrupt, stage.Stop{Cause: events.CauseClientClosed, Signal: events.SIGTERM})
-		p.End(143)
-		s.ExpectStatus(143)
+	play(t, func(t *testing.T, s *scene) {
+		for _, signal := range []events.Signal{events.SIGINT, events.SIGTERM} {
+			s.signals <- signal
+			require.Equal(t, []engine.StopRequest{{Cause: events.CauseClientClosed, Signal: signal}}, s.stops())
+		}
+		assert.Equal(t, 143, s.finish(terminated(events.CauseClientClosed)))
 	})
 }
 
-func TestASignalEndsTheWaitForAStart(t *testing.T) {
-	play(t, session.Config{}, func(_ *testing.T, s wrapper) {
+func TestASignalBeforeAnyServerIsTheStatus(t *testing.T) {
+	play(t, func(t *testing.T, s *scene) {
 		s.signals <- events.SIGHUP
-		s.ExpectStatus(129)
+		require.Len(t, s.stops(), 1)
+		assert.Equal(t, 129, s.finish(nil))
 	})
+}
+
+func TestAfterAHangUpOnlyTheServersOwnStatusIsPassedOn(t *testing.T) {
+	for want, exit := range map[int]*engine.Exit{0: terminated(events.CauseClientClosed), 3: {Code: new(3), Cause: events.CauseClientClosed}} {
+		play(t, func(t *testing.T, s *scene) { assert.Equal(t, want, s.finish(exit)) })
+	}
 }
 
 func TestALauncherThatExitsIsNotTheClient(t *testing.T) {
-	play(t, session.Config{}, func(t *testing.T, s wrapper) {
-		p := s.Start()
-		s.Send(call)
+	play(t, func(t *testing.T, s *scene) {
 		s.departures <- LauncherEnded
 		time.Sleep(10 * signOfLife) // the server is slow to start
-		p.Say(answer)
-		s.Send(`"method":"notifications/initialized"`)
+		close(s.replied)
+		_, err := s.relay.Read(make([]byte, 1))
+		require.NoError(t, err)
 		time.Sleep(time.Hour)
-		p.ExpectStops(t)
+		require.Empty(t, s.stops())
 
 		s.departures <- ClientEnded
-		p.ExpectStops(t, died)
-		p.End(137)
-		s.ExpectStatus(0)
+		require.Equal(t, died, s.stops())
+		assert.Zero(t, s.finish(terminated(events.CauseClientDied)))
 	})
 }
 
 func TestSilenceAfterALaunchersEndIsTheClientsDeath(t *testing.T) {
-	play(t, session.Config{}, func(t *testing.T, s wrapper) {
-		p := s.Start()
-		s.Exchange(p, call, answer)
+	play(t, func(t *testing.T, s *scene) {
+		close(s.replied)
 		s.departures <- LauncherEnded
 		time.Sleep(signOfLife)
-		p.ExpectStops(t, died)
-		p.End(0)
-		s.ExpectStatus(0)
-	})
-}
-
-func TestAClosedStdoutIsPassedOn(t *testing.T) {
-	play(t, session.Config{}, func(t *testing.T, s wrapper) {
-		p := s.Start()
-		p.Print("bye")
-		require.NoError(t, p.Out.Close())
-		s.Stdout.Expect(t, "bye", stage.Closed)
-		p.ExpectStops(t)
-		s.Finish(p)
-	})
-}
-
-func TestOutputWaitsForAClientOnlyWhileItIsThere(t *testing.T) {
-	play(t, session.Config{}, func(t *testing.T, s wrapper) {
-		p := s.Start()
-		for range cap(s.Stdout.Lines) + 2 {
-			p.Print("unread\n")
-		}
-		p.End(4)
-		time.Sleep(time.Hour)
-		require.Empty(t, s.Status)
-		s.signals <- events.SIGTERM
-		time.Sleep(linger)
-		s.ExpectStatus(4)
-		for range 2 {
-			<-s.Stdout.Lines
-		}
+		require.Equal(t, died, s.stops())
+		assert.Zero(t, s.finish(&engine.Exit{Code: new(0), Cause: events.CauseClientDied}))
 	})
 }

@@ -24,6 +24,16 @@ var TuneRuntime = sync.OnceFunc(func() {
 	sys.ReserveThreads(spareThreads)
 })
 
+// fitRuntime comes before each start of a server, and after each end.
+func fitRuntime(running bool) {
+	if running {
+		TuneRuntime()
+		shrinkIfLarge()
+	} else {
+		shrinkSoon()
+	}
+}
+
 // shrinkSoon gives back the memory that served a server which has gone to sleep. The heap is
 // too small for the runtime ever to do that.
 func shrinkSoon() { time.AfterFunc(time.Second, debug.FreeOSMemory) }

@@ -1,4 +1,4 @@
-package session_test
+package conn
 
 import (
 	"errors"
@@ -13,7 +13,6 @@ import (
 
 	"github.com/mcplc/mcplc/engine"
 	"github.com/mcplc/mcplc/internal/catalogue"
-	"github.com/mcplc/mcplc/internal/session"
 )
 
 const unlearned = "it is not in the catalogue"
@@ -21,7 +20,7 @@ const unlearned = "it is not in the catalogue"
 var editor = modern("2026-07-28", "editor", "{}")
 
 func TestAKnownServerStartsAtItsFirstCall(t *testing.T) {
-	s, run := newSite(t), server().run
+	s, run := newSite(t), scripted().run
 	require.Equal(t, unlearned, s.session(run, func(w *world) {
 		require.Equal(t, 1, w.starts)
 		w.open()
@@ -41,7 +40,7 @@ func TestAKnownServerStartsAtItsFirstCall(t *testing.T) {
 }
 
 func TestOnlyAServerThatNobodyNeedsGoesDormant(t *testing.T) {
-	long := `"name":"read","arguments":{"text":"` + strings.Repeat("x", 2*session.MaxLine) + `"}`
+	long := `"name":"read","arguments":{"text":"` + strings.Repeat("x", 2*maxLine) + `"}`
 	for name, use := range map[string]func(*world){
 		"unused":       nil,
 		"called":       func(w *world) { w.call("read") },
@@ -55,7 +54,7 @@ func TestOnlyAServerThatNobodyNeedsGoesDormant(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			s := newSite(t)
 			s.config.Restart = true
-			s.session(server("resources/subscribe", "{}").run, func(w *world) {
+			s.session(scripted("resources/subscribe", "{}").run, func(w *world) {
 				w.open()
 				if use != nil {
 					use(w)
@@ -71,7 +70,7 @@ func TestOnlyAServerThatNobodyNeedsGoesDormant(t *testing.T) {
 }
 
 func TestAnotherClientIsAMiss(t *testing.T) {
-	s, run := newSite(t), server().run
+	s, run := newSite(t), scripted().run
 	s.learn(run)
 	for _, client := range [][3]string{{"2025-06-18", "editor", "{}"}, {"2025-11-25", "other", "{}"}, {"2025-11-25", "editor", `{"sampling":{}}`}} {
 		for _, starts := range []int{1, 0} {
@@ -92,8 +91,8 @@ func TestACallOfAChangedToolIsRefusedOnce(t *testing.T) {
 		"description": {strings.Replace(read, "{", `{"description":"new",`, 1), ran},
 	} {
 		t.Run(name, func(t *testing.T) {
-			s, now := newSite(t), server("tools/list", tools(c.now)).run
-			s.learn(server().run)
+			s, now := newSite(t), scripted("tools/list", tools(c.now)).run
+			s.learn(scripted().run)
 			s.session(now, func(w *world) {
 				require.Equal(t, tools(read, write), w.open())
 				first, second := w.send("tools/call", `"name":"read"`), w.send("tools/call", `"name":"read"`)
@@ -114,9 +113,9 @@ func TestACallOfAChangedToolIsRefusedOnce(t *testing.T) {
 func TestAServerThatDiffersTwiceRunningStaysEager(t *testing.T) {
 	s := newSite(t)
 	for _, list := range []string{tools(read), tools(read, write), tools(write, read), tools(read), tools(read, write)} {
-		require.NotContains(t, s.session(server("tools/list", list).run, func(w *world) { w.open(); w.call("read") }), "from the start")
+		require.NotContains(t, s.session(scripted("tools/list", list).run, func(w *world) { w.open(); w.call("read") }), "from the start")
 	}
-	require.Contains(t, s.session(server().run, func(*world) {}), "differed at two starts in a row")
+	require.Contains(t, s.session(scripted().run, func(*world) {}), "differed at two starts in a row")
 }
 
 func TestServersThatWorkUnaskedStayEager(t *testing.T) {
@@ -132,14 +131,14 @@ func TestServersThatWorkUnaskedStayEager(t *testing.T) {
 				w.pass(time.Hour)
 				require.NotNil(t, w.puppet)
 			}
-			s.session(server(results...).run, stays)
-			require.Contains(t, s.session(server(results...).run, stays), why)
+			s.session(scripted(results...).run, stays)
+			require.Contains(t, s.session(scripted(results...).run, stays), why)
 		})
 	}
 }
 
 func TestOnlyAnUnknownMethodIsKeptAsAnError(t *testing.T) {
-	s, old := newSite(t), server()
+	s, old := newSite(t), scripted()
 	old.answers["resources/list"] = `"error":{"code":-32603,"message":"not logged in"}`
 	for _, starts := range []int{1, 0} {
 		s.session(old.run, func(w *world) {
@@ -154,8 +153,8 @@ func TestOnlyAnUnknownMethodIsKeptAsAnError(t *testing.T) {
 }
 
 func TestAServerThatHasLearnedToDiscoverIsNoLongerSaidNotTo(t *testing.T) {
-	s, upgraded := newSite(t), server("server/discover", greetings).run
-	for _, run := range []program{server().run, upgraded} {
+	s, upgraded := newSite(t), scripted("server/discover", greetings).run
+	for _, run := range []program{scripted().run, upgraded} {
 		s.session(run, func(w *world) {
 			require.Equal(t, unknown, w.ask("server/discover", editor))
 			w.open()
@@ -173,7 +172,7 @@ func TestTheModernEraHasNoHandshake(t *testing.T) {
 		w.send("subscriptions/listen", `"notifications":{"toolsListChanged":true,"promptsListChanged":true}`)
 		require.Equal(t, tools(read, write), w.ask("tools/list"))
 	}
-	first, second := server("server/discover", greetings), server("server/discover", greetings, "tools/list", tools(read))
+	first, second := scripted("server/discover", greetings), scripted("server/discover", greetings, "tools/list", tools(read))
 	first.answers["subscriptions/listen"], second.answers["subscriptions/listen"] = "", ""
 	s.session(first.run, script)
 	s.session(second.run, func(w *world) {
@@ -194,7 +193,7 @@ func TestTheModernEraHasNoHandshake(t *testing.T) {
 
 func TestPagesAreJoinedAndLaterListsAreNotKept(t *testing.T) {
 	s := newSite(t)
-	paged := server("tools/list", `{"tools":[`+read+`],"nextCursor":"+"}`, "tools/list+", tools(write))
+	paged := scripted("tools/list", `{"tools":[`+read+`],"nextCursor":"+"}`, "tools/list+", tools(write))
 	paged.then["tools/call"] = func(say func(string), answers map[string]string) {
 		answers["tools/list"] = `"result":` + tools(write)
 		say(`"method":"` + changed + `"`)
@@ -211,7 +210,7 @@ func TestPagesAreJoinedAndLaterListsAreNotKept(t *testing.T) {
 }
 
 func TestAServerThatFillsItsListLate(t *testing.T) {
-	s, late := newSite(t), server("tools/list", tools(read))
+	s, late := newSite(t), scripted("tools/list", tools(read))
 	late.then["tools/list"] = func(say func(string), answers map[string]string) {
 		if full := `"result":` + tools(read, write); answers["tools/list"] != full {
 			time.Sleep(400 * time.Millisecond)
@@ -238,7 +237,7 @@ func withRoots(s script, method string, delay time.Duration) script {
 }
 
 func TestAListThatChangesWithTheRootsIsFetchedAgain(t *testing.T) {
-	s, fickle := newSite(t), withRoots(server(), "notifications/initialized", 400*time.Millisecond)
+	s, fickle := newSite(t), withRoots(scripted(), "notifications/initialized", 400*time.Millisecond)
 	s.learn(fickle.run)
 	fickle.then[""] = func(say func(string), answers map[string]string) {
 		answers["tools/list"] = `"result":` + tools(write)
@@ -252,7 +251,7 @@ func TestAListThatChangesWithTheRootsIsFetchedAgain(t *testing.T) {
 }
 
 func TestALaterServerHasTheRootsBeforeTheCall(t *testing.T) {
-	run := withRoots(server(), "notifications/initialized", 400*time.Millisecond).run
+	run := withRoots(scripted(), "notifications/initialized", 400*time.Millisecond).run
 	check := func(w *world) {
 		require.Equal(t, ran, w.call("read"))
 		require.Equal(t, []string{"a reply", "ping", "tools/call"}, w.heard[len(w.heard)-3:])
@@ -260,7 +259,7 @@ func TestALaterServerHasTheRootsBeforeTheCall(t *testing.T) {
 	s := newSite(t)
 	s.learn(run)
 	s.session(run, func(w *world) { w.open(); check(w) })
-	for _, c := range []session.Config{{Idle: time.Minute}, {Restart: true}} {
+	for _, c := range []config{{spec: idling}, {Options: Options{Restart: true}}} {
 		runSession(t, c, run, func(w *world) {
 			w.open()
 			for range 2 {
@@ -276,7 +275,7 @@ func TestALaterServerHasTheRootsBeforeTheCall(t *testing.T) {
 }
 
 func TestAServerThatAsksForRootsOnlyInACallIsWaitedForOnce(t *testing.T) {
-	s, onDemand := newSite(t), server()
+	s, onDemand := newSite(t), scripted()
 	onDemand.answers["tools/call"] = ""
 	withRoots(onDemand, "tools/call", 0)
 	var waited []bool
@@ -293,7 +292,7 @@ func TestAServerThatAsksForRootsOnlyInACallIsWaitedForOnce(t *testing.T) {
 }
 
 func TestAFailedWakeDropsTheEntry(t *testing.T) {
-	refusing := server()
+	refusing := scripted()
 	refusing.answers["initialize"] = `"error":{"code":-32600}`
 	for cause, fail := range map[string]func(*world){
 		"no such file":         func(w *world) { <-w.stage.Starts <- errors.Join(engine.ErrStart, errors.New("no such file")) },
@@ -305,7 +304,7 @@ func TestAFailedWakeDropsTheEntry(t *testing.T) {
 		},
 	} {
 		t.Run(cause, func(t *testing.T) {
-			s, run := newSite(t), withRoots(server(), "notifications/initialized", 400*time.Millisecond).run
+			s, run := newSite(t), withRoots(scripted(), "notifications/initialized", 400*time.Millisecond).run
 			s.learn(run)
 			s.session(run, func(w *world) {
 				w.open()
@@ -319,7 +318,7 @@ func TestAFailedWakeDropsTheEntry(t *testing.T) {
 }
 
 func TestACallThatIsCancelledDuringTheWakeNeverRuns(t *testing.T) {
-	s, run := newSite(t), withRoots(server(), "notifications/initialized", 400*time.Millisecond).run
+	s, run := newSite(t), withRoots(scripted(), "notifications/initialized", 400*time.Millisecond).run
 	s.learn(run)
 	s.session(run, func(w *world) {
 		w.open()
@@ -335,7 +334,7 @@ func TestACallThatIsCancelledDuringTheWakeNeverRuns(t *testing.T) {
 
 func TestTheEntryIsWrittenBeforeTheSessionEnds(t *testing.T) {
 	s := newSite(t)
-	s.session(server().run, func(w *world) {
+	s.session(scripted().run, func(w *world) {
 		w.open()
 		records, err := catalogue.All(s.dir, nil)
 		require.NoError(t, err)
@@ -347,7 +346,7 @@ func TestACatalogueThatCannotBeWrittenCostsOnlyStarts(t *testing.T) {
 	s := newSite(t)
 	require.NoError(t, os.WriteFile(filepath.Join(s.dir, "catalogue"), nil, 0o600))
 	for range 2 {
-		require.Equal(t, unlearned, s.session(server().run, func(w *world) {
+		require.Equal(t, unlearned, s.session(scripted().run, func(w *world) {
 			require.Equal(t, tools(read, write), w.open())
 			require.Equal(t, ran, w.call("read"))
 		}))
@@ -355,12 +354,12 @@ func TestACatalogueThatCannotBeWrittenCostsOnlyStarts(t *testing.T) {
 }
 
 func TestLongAnswers(t *testing.T) {
-	for size, why := range map[int]string{2 * session.MaxLine: "", catalogue.MaxList: "longer than 16 MiB"} {
+	for size, why := range map[int]string{2 * maxLine: "", catalogue.MaxList: "longer than 16 MiB"} {
 		t.Run(why, func(t *testing.T) {
 			s := newSite(t)
-			greeting := `{"capabilities":{"tools":{}},"instructions":"` + strings.Repeat("x", 2*session.MaxLine) + `"}`
+			greeting := `{"capabilities":{"tools":{}},"instructions":"` + strings.Repeat("x", 2*maxLine) + `"}`
 			list := tools(`{"name":"read","description":"` + strings.Repeat("x", size) + `"}`)
-			run := server("initialize", greeting, "tools/list", list).run
+			run := scripted("initialize", greeting, "tools/list", list).run
 			s.session(run, func(w *world) { require.True(t, w.open() == list) })
 			got := s.session(run, func(w *world) {
 				if why == "" {
@@ -375,7 +374,7 @@ func TestLongAnswers(t *testing.T) {
 }
 
 func TestListsDoNotWakeASleeper(t *testing.T) {
-	runSession(t, session.Config{Idle: time.Minute}, server().run, func(w *world) {
+	runSession(t, config{spec: idling}, scripted().run, func(w *world) {
 		w.greetAs("2025-11-25", "editor", "{}")
 		w.call("read")
 		w.pass(2 * time.Minute)

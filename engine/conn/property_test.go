@@ -1,4 +1,4 @@
-package session_test
+package conn
 
 import (
 	"context"
@@ -12,8 +12,6 @@ import (
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"github.com/stretchr/testify/require"
-
-	"github.com/mcplc/mcplc/internal/session"
 )
 
 var seeds = flag.Uint64("seeds", 21, "how many series of conversations to generate")
@@ -112,7 +110,7 @@ func TestALazyServerRepliesAsABareOne(t *testing.T) {
 	for seed := range *seeds {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			s := newSite(t)
-			s.config = []session.Config{{}, {Idle: time.Minute}, {Restart: true}}[seed%3]
+			s.config = []config{{}, {spec: idling}, {Options: Options{Restart: true}}}[seed%3]
 			warm := 0
 			for round := range uint64(8) {
 				var want []string

@@ -1,4 +1,4 @@
-package session
+package conn
 
 import (
 	"bytes"
@@ -105,4 +105,13 @@ func (s *setup) acknowledged(id frames.ID) bool {
 	news := !st.accepted
 	st.accepted = true
 	return news
+}
+
+// endsListen reports whether a server's message closes one of the subscriptions.
+func (s *setup) endsListen(f frames.Frame) bool {
+	id := f.Cancels
+	if f.Reply() {
+		id = f.ID
+	}
+	return s.find(frames.MethodListen, string(id)) != nil
 }

@@ -1,4 +1,4 @@
-package session_test
+package conn
 
 import (
 	"bufio"
@@ -19,20 +19,18 @@ import (
 
 	"github.com/mcplc/mcplc/events"
 	"github.com/mcplc/mcplc/internal/catalogue"
-	"github.com/mcplc/mcplc/internal/session"
 	"github.com/mcplc/mcplc/internal/statedir"
-	"github.com/mcplc/mcplc/internal/test/fixture/stage"
 	"github.com/mcplc/mcplc/internal/wait"
 )
 
 // program is a server that runs in the test's process, until its input ends.
 type program func(in io.ReadCloser, out io.WriteCloser)
 
-// process is a program that runs, with room for what it has yet to read and to be read.
-type process struct{ in, out chan string }
+// running is a program that runs, with room for what it has yet to read and to be read.
+type running struct{ in, out chan string }
 
-func startProcess(run program) *process {
-	p := &process{make(chan string, 256), make(chan string, 256)}
+func startProcess(run program) *running {
+	p := &running{make(chan string, 256), make(chan string, 256)}
 	inR, inW := io.Pipe()
 	outR, outW := io.Pipe()
 	go func() {
@@ -78,10 +76,10 @@ func line(format string, args ...any) string {
 // world is a client of a program, which it reaches through a session or, with no stage, bare.
 type world struct {
 	t       *testing.T
-	stage   *stage.Stage
+	stage   *Stage
 	program program
-	puppet  *stage.Puppet
-	process *process
+	puppet  *Puppet
+	process *running
 	// meta is the _meta of the client's requests in the modern era.
 	meta string
 
@@ -239,14 +237,14 @@ func runBare(t *testing.T, run program, script func(*world)) {
 	})
 }
 
-func runSession(t *testing.T, c session.Config, run program, script func(*world)) {
-	play(t, c, func(t *testing.T, s *stage.Stage) {
+func runSession(t *testing.T, c config, run program, script func(*world)) {
+	play(t, c, func(t *testing.T, s *Stage) {
 		w := &world{t: t, stage: s, program: run, replies: map[string]message{}}
 		defer func() {
 			_ = s.Stdin.Close()
 			synctest.Wait()
 			if w.puppet != nil {
-				w.puppet.BeginStop(stage.Stop{Cause: events.CauseClientClosed})
+				w.puppet.BeginStop(Stop{Cause: events.CauseClientClosed})
 				w.exit(0)
 			}
 		}()
@@ -263,7 +261,7 @@ type site struct {
 	t   *testing.T
 	dir string
 	// config is what each session begins with.
-	config session.Config
+	config config
 }
 
 func newSite(t *testing.T) *site {
@@ -278,13 +276,13 @@ func (s *site) session(run program, script func(*world)) (why string) {
 	known, err := catalogue.Open(s.dir, catalogue.Server{Name: "server", Command: os.Args[0]})
 	require.NoError(s.t, err)
 	c, eager := s.config, false
-	synctest.Test(s.t, func(*testing.T) { c.Why, eager = known.MustStart() }) // on the clock that wrote the entries
-	c.Lazy, c.Dormant = true, c.Why == ""
+	synctest.Test(s.t, func(*testing.T) { c.why, eager = known.MustStart() }) // on the clock that wrote the entries
+	c.Lazy, c.dormant = true, c.why == ""
 	if !eager {
-		c.Catalogue = known
+		c.catalogue = known
 	}
 	runSession(s.t, c, run, script)
-	return c.Why
+	return c.why
 }
 
 // learn plays a first session, with no call.
@@ -308,8 +306,8 @@ const (
 
 func tools(all ...string) string { return `{"tools":[` + strings.Join(all, ",") + `],"ttlMs":0}` }
 
-// server returns a script with two tools, and with pairs of a method and a result.
-func server(results ...string) script {
+// scripted returns a script with two tools, and with pairs of a method and a result.
+func scripted(results ...string) script {
 	s := script{map[string]string{}, map[string]func(func(string), map[string]string){}}
 	usual := []string{"initialize", greetings, "tools/list", tools(read, write), "tools/call", ran, "ping", "{}", "logging/setLevel", "{}"}
 	for pair := range slices.Chunk(append(usual, results...), 2) {

@@ -1,4 +1,4 @@
-package session
+package conn
 
 import (
 	"encoding/json"
@@ -15,10 +15,6 @@ const codeInternal = -32603
 
 // metaSubscription is the member of _meta that names a notification's subscription.
 const metaSubscription = "io.modelcontextprotocol/subscriptionId"
-
-func requestLine(id frames.ID, method string, params []byte) []byte {
-	return fmt.Appendf(nil, `{"jsonrpc":"2.0","id":%s,"method":%s,"params":%s}`+"\n", id, quote(method), params)
-}
 
 func replyLine(id frames.ID, member string, value []byte) []byte {
 	return slices.Concat([]byte(`{"jsonrpc":"2.0","id":`+string(id)+`,"`+member+`":`), value, []byte("}\n"))

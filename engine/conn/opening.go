@@ -1,4 +1,4 @@
-package session
+package conn
 
 import (
 	"bytes"
@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/mcplc/mcplc/engine"
+	"github.com/mcplc/mcplc/engine/internal/lifecycle"
 	"github.com/mcplc/mcplc/events"
 	"github.com/mcplc/mcplc/internal/frames"
 	"github.com/mcplc/mcplc/internal/redact"
@@ -26,38 +27,38 @@ const (
 	maxProbes = 3
 )
 
-// opening is what a server has had of the client's before its first reply.
+// opening is what a server has had of the client's before its first reply. It is under the
+// session's forwarding lock.
 type opening struct {
 	pieces []piece
 	size   int
-	// requeued is set once they wait for another server.
-	requeued bool
 }
 
-// keep notes a piece that is about to be written.
-func (l *link) keep(p piece) {
-	if o := &l.opening; l.server == nil || wait.Closed(l.Ready()) {
+// keep notes a piece that the server has been sent.
+func (o *opening) keep(l *link, p piece) {
+	if wait.Closed(l.Ready()) {
 		o.pieces = nil
-	} else if o.size += len(p.data); o.size > maxOpening {
+		return
+	}
+	o.size += len(p.data)
+	if o.size > maxOpening {
 		o.pieces = nil
 	} else {
 		o.pieces = append(o.pieces, p.clone())
 	}
 }
 
-// unkeep takes back the last, which the server refused. It reports false if it is too late for that.
-func (l *link) unkeep() bool {
-	o := &l.opening
-	o.pieces = o.pieces[:max(0, len(o.pieces)-1)]
-	return !o.requeued
-}
-
 // requeue has a server's opening wait for the next, if its exit calls for another try.
-func (s *Session) requeue(l *link, exit engine.Exit) bool {
+func (s *Session) requeue(l *link) bool {
+	if !l.exit.Retry || l.server.Follows() == lifecycle.Overlapped {
+		return false
+	}
+	s.forwarding.Lock()
+	defer s.forwarding.Unlock()
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	o, q := &l.opening, &s.queue
-	if !exit.Retry || s.retried || o.size > maxOpening || s.midLine.Load() || !s.awaitQueue(func() bool { return !q.draining }) {
+	if o.size > maxOpening || s.midLine.Load() || s.inputCtx.Err() != nil {
 		return false
 	}
 	for _, p := range o.pieces {
@@ -69,7 +70,7 @@ func (s *Session) requeue(l *link, exit engine.Exit) bool {
 			}
 		}
 	}
-	q.pieces, o.pieces, o.requeued = slices.Concat(o.pieces, q.pieces), nil, true
+	q.pieces, o.pieces, l.phase = slices.Concat(o.pieces, q.pieces), nil, requeued
 	return true
 }
 
@@ -79,11 +80,7 @@ func (s *Session) copyClient() {
 	var scanner frames.Scanner
 	copyAll(func(data []byte) {
 		if settled == nil {
-			s.mu.Lock()
-			if l := s.link; l != nil && s.queue.empty() && (l.Greeted() || l.opening.size > maxOpening) {
-				settled, l.opening.pieces = l, nil
-			}
-			s.mu.Unlock()
+			settled = s.settledLink()
 		}
 		if settled != nil {
 			_ = s.write(settled, data)
@@ -95,6 +92,20 @@ func (s *Session) copyClient() {
 	}, s.Stdin)
 }
 
+// settledLink returns the link once its opening is over, and until then nil.
+func (s *Session) settledLink() *link {
+	s.forwarding.Lock()
+	defer s.forwarding.Unlock()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	l := s.link
+	if l == nil || len(s.queue.pieces) > 0 || !l.Greeted() && l.opening.size <= maxOpening {
+		return nil
+	}
+	l.opening.pieces = nil
+	return l
+}
+
 // copyServer passes on that server's.
 func (s *Session) copyServer(l *link) {
 	copyAll(func(p []byte) {
@@ -103,11 +114,15 @@ func (s *Session) copyServer(l *link) {
 	}, l.server.Stdout())
 }
 
+func describe(exit engine.Exit) string {
+	return "the server " + text.DescribeEnd(exit.Code, exit.Signal, exit.Cause, exit.Reason)
+}
+
 // unanswered says why a server did not answer, with its last words if it never did.
-func unanswered(exit engine.Exit, withStderr bool) string {
+func (s *Session) unanswered(exit engine.Exit, withStderr bool) string {
 	why := describe(exit) + " before it answered"
 	if exit.Cause == events.CauseNotReady {
-		why = "the server did not answer within its --ready-timeout"
+		why = "the server did not answer within its --ready-timeout of " + s.spec.ReadyTimeout.String()
 	}
 	if said := text.LastLines(exit.Stderr); withStderr && said != "" {
 		why += "; stderr: " + said
@@ -121,62 +136,51 @@ func notStarted(err error) string {
 }
 
 // Refuse tells a client why it gets no server, in place of [Session.Run] or after that has
-// failed at the first start. A read of Stdin may be left pending.
-func Refuse(c Config, err error) {
-	if c.Explain {
-		s := New(Config{Stdin: c.Stdin, Stdout: c.Stdout, Explain: true})
-		defer s.left()
+// failed without having begun. A read of Stdin may be left pending.
+func Refuse(client Client, err error) {
+	if client.Explain {
+		s := config{Client: client}.newSession()
+		defer s.cancelClient()
 		go s.readClient()
 		s.explain(notStarted(err), nil)
 	}
 }
 
 // explainExit tells the client of a last server that left the handshake unanswered.
-func (s *Session) explainExit(l *link, exit engine.Exit) {
-	if l.Greeted() || exit.Cause == events.CauseClientClosed || exit.Cause == events.CauseClientDied {
+func (s *Session) explainExit(l *link) {
+	if l.Greeted() || l.exit.Cause == events.CauseClientClosed || l.exit.Cause == events.CauseClientDied {
 		return
 	}
 	var pending []frames.Frame
-	if !s.outlives() { // or else failPending has answered them
+	if !s.outlives { // or else closeLink has answered them
 		pending = l.Pending()
 	}
-	s.explain(unanswered(exit, true), pending)
+	s.explain(s.unanswered(l.exit, true), pending)
 }
 
 // explain answers requests with an error until one has had it whose error a client shows: to
 // a client, a failed server/discover only means that it should try initialize.
 func (s *Session) explain(why string, pending []frames.Frame) {
-	if !s.Explain || s.present.Err() != nil {
+	if !s.Explain || s.clientCtx.Err() != nil {
 		return
 	}
-	done := make(chan struct{})
-	go func() {
-		defer close(done)
+	explained := inBackground(func() {
 		s.mu.Lock()
-		s.over = true
-		s.refuse(piece{frames: pending}, why)
+		s.advance(refusing)
+		lines := s.errorLines(pending, why)
 		s.mu.Unlock()
-		for range maxProbes + 1 {
+		s.say(lines)
+		for range maxProbes + 2 {
 			s.failQueue(why)
-			if !s.awaitHandshake() {
+			more := false
+			s.await(requestWait, func() bool {
+				more = len(s.queue.pieces) > 0
+				return more || s.queue.errorSent
+			})
+			if !more {
 				return
 			}
 		}
-		s.failQueue(why)
-	}()
-	wait.Within((maxProbes+2)*requestWait, done) // the client may not be reading
-}
-
-// awaitHandshake reports whether more has come from a client that is yet to be told.
-func (s *Session) awaitHandshake() bool {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	late := false
-	defer time.AfterFunc(requestWait, func() {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		late = true
-		s.queue.changed.Broadcast()
-	}).Stop()
-	return s.awaitQueue(func() bool { return s.told || late || len(s.queue.pieces) > 0 }) && len(s.queue.pieces) > 0
+	})
+	wait.Within((maxProbes+2)*requestWait, explained) // the client may not be reading
 }

@@ -1,0 +1,211 @@
+package conn
+
+import (
+	"cmp"
+	"errors"
+	"slices"
+
+	"github.com/mcplc/mcplc/engine"
+	"github.com/mcplc/mcplc/internal/frames"
+)
+
+// maxQueued is how much of the client's is held for a server. Beyond it the client waits.
+const maxQueued = 2 * maxLine
+
+// queue is what the client has sent that no server has taken yet, in order. Only the holder of
+// the session's forwarding lock changes it.
+type queue struct {
+	pieces []piece
+	size   int
+	// why says what the first of them is, as a reason for a start.
+	why string
+	// added gets a token with each piece.
+	added chan struct{}
+	// target got the start of the client's latest line, and gets the rest. If there is none,
+	// the line has failed with lineError.
+	target    *link
+	lineError string
+	// errorSent is set once a request other than a probe has had an error of mcplc's.
+	errorSent bool
+}
+
+func (q *queue) add(p piece) {
+	q.pieces, q.size = append(q.pieces, p.clone()), q.size+len(p.data)
+	select {
+	case q.added <- struct{}{}:
+	default:
+	}
+}
+
+func (q *queue) remove(i int) {
+	q.size -= len(q.pieces[i].data)
+	if i == 0 {
+		q.pieces[0], q.pieces = piece{}, q.pieces[1:]
+	} else {
+		q.pieces = slices.Delete(q.pieces, i, i+1)
+	}
+}
+
+// index finds a request that waits, or returns -1.
+func (q *queue) index(matches func(frames.Frame) bool) int {
+	return slices.IndexFunc(q.pieces, func(p piece) bool {
+		f, _ := p.only()
+		return f.Kind == frames.Request && matches(f)
+	})
+}
+
+// route is what was decided about a piece of the client's. With neither field set, it is dropped.
+type route struct {
+	to    *link
+	reply []byte
+}
+
+// fromClient passes a piece to the server, answers it, or holds it for the next server.
+func (s *Session) fromClient(p piece) {
+	s.await(0, func() bool { return s.queue.size <= maxQueued })
+	if s.inputCtx.Err() != nil {
+		return
+	}
+	s.forwarding.Lock()
+	defer s.forwarding.Unlock()
+	if len(s.queue.pieces) == 0 {
+		taken := s.forward(p)
+		if taken {
+			return
+		}
+	}
+	r := s.hold(p)
+	s.say(r.reply)
+	if r.to != nil {
+		_ = s.write(r.to, p.data) // if it is too late, nothing waits for it any more
+	}
+}
+
+// hold queues a piece that no server can take now, unless the session can stand in.
+func (s *Session) hold(p piece) route {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	defer s.changed.Broadcast()
+	if s.outlives && s.phase < refusing {
+		r, done := s.standIn(p)
+		if done {
+			return r
+		}
+	}
+	s.queue.add(p)
+	return route{}
+}
+
+// forward gives a piece to the server, and reports false if it has to wait for another.
+func (s *Session) forward(p piece) (taken bool) {
+	r, ok := s.route(p)
+	s.say(r.reply)
+	if r.to == nil {
+		return ok
+	}
+	err := s.write(r.to, p.data)
+	if errors.Is(err, engine.ErrStopped) { // after any other error, closeLink answers
+		s.say(s.takeBack(r.to, p))
+		return !p.first
+	}
+	r.to.opening.keep(r.to, p)
+	return true
+}
+
+// route decides where a piece goes, and reports false if it has to wait.
+func (s *Session) route(p piece) (r route, ok bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	q := &s.queue
+	if p.first {
+		if !s.link.running() || s.link.phase == settingUp {
+			return route{}, false
+		}
+		q.target = s.link
+	}
+	l := q.target
+	f, alone := p.only()
+	switch {
+	case l == nil:
+		return route{reply: s.errorLines(p.frames, q.lineError)}, true
+	case !s.outlives || !p.first:
+		return route{to: l}, true
+	case f.Reply() && f.ID != "" && !l.Awaits(f.ID):
+		return route{}, true // it answers an earlier server
+	}
+
+	isCall := f.Call() || !alone && (!p.last || len(p.frames) > 0) // a long line or a batch is taken for one
+	s.noteSent(l, f, isCall, p.data)
+	if isCall && l.phase == learning {
+		return route{}, false
+	}
+	if why := s.refusal(f); why != "" {
+		return route{reply: s.errorLines(p.frames, why)}, true
+	}
+	return route{to: l}, true
+}
+
+// refusal says why a call of a tool that has changed is not to run, or returns "". That holds
+// for the calls of it that waited together.
+func (s *Session) refusal(f frames.Frame) string {
+	if f.Method != frames.MethodCallTool || !s.seen.Refuses() {
+		return ""
+	}
+	other := s.queue.index(func(g frames.Frame) bool { return g.Tool == f.Tool && g.ID != f.ID })
+	return s.seen.Refusal(f.Tool, other < 0)
+}
+
+// takeBack undoes the route of a piece that came too late for its server. The start of a line
+// can wait for the next server, but the rest of one gets the error that takeBack returns.
+func (s *Session) takeBack(l *link, p piece) (reply []byte) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if !p.first {
+		return s.errorLines(p.frames, cmp.Or(l.failure, "the server ended before it answered"))
+	}
+	f, _ := p.only()
+	s.setup.withdraw(f)
+	return nil
+}
+
+// errorLines answers the requests among some messages with an error. It needs s.mu held.
+func (s *Session) errorLines(messages []frames.Frame, why string) (lines []byte) {
+	for _, f := range messages {
+		if f.Kind == frames.Request && f.ID != "" {
+			lines = append(lines, errorLine(f.ID, why)...)
+			s.queue.errorSent = s.queue.errorSent || !f.Probe()
+		}
+	}
+	return lines
+}
+
+// drain offers the queue's pieces to take, until it takes no more. It needs s.forwarding held.
+func (s *Session) drain(take func(piece) bool) {
+	for len(s.queue.pieces) > 0 {
+		taken := take(s.queue.pieces[0])
+		if !taken {
+			return
+		}
+		s.mu.Lock()
+		s.queue.remove(0)
+		s.changed.Broadcast()
+		s.mu.Unlock()
+	}
+}
+
+// failQueue answers all that has waited with an error.
+func (s *Session) failQueue(why string) {
+	s.forwarding.Lock()
+	defer s.forwarding.Unlock()
+	s.drain(func(p piece) bool {
+		if !p.first {
+			return s.forward(p)
+		}
+		s.mu.Lock()
+		s.queue.target, s.queue.lineError = nil, why
+		lines := s.errorLines(p.frames, why)
+		s.mu.Unlock()
+		s.say(lines)
+		return true
+	})
+}
