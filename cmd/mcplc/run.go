@@ -11,7 +11,6 @@ import (
 	"github.com/mcplc/mcplc/cmd/mcplc/internal/naming"
 	"github.com/mcplc/mcplc/cmd/mcplc/internal/wrapper"
 	"github.com/mcplc/mcplc/engine"
-	"github.com/mcplc/mcplc/engine/conn"
 )
 
 func init() { commands = append(commands, newRunCommand) }
@@ -74,7 +73,7 @@ func (c *runCall) run(cmd *cobra.Command, command []string) (status int, err err
 			Cooldown: engine.CooldownPolicy{Max: cmp.Or(c.maxCooldown, wrapper.MaxCooldown)},
 		},
 		Spec:    c.spec(command),
-		Conn:    conn.Options{Lazy: c.lazy, Restart: c.restart},
+		Conn:    c.connOptions(),
 		OrExec:  c.orExec,
 		Notices: notices,
 		Warn:    func(message string) { warn(notices, message) },

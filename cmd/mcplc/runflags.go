@@ -8,6 +8,7 @@ import (
 	"github.com/spf13/pflag"
 
 	"github.com/mcplc/mcplc/cmd/mcplc/internal/wrapper"
+	"github.com/mcplc/mcplc/engine/conn"
 )
 
 // runFlags are the flags of run that wrap passes on. Zero leaves a limit to the engine.
@@ -28,6 +29,8 @@ type runFlags struct {
 	restart          bool
 	idle             time.Duration
 	lazy             bool
+	auto             bool
+	without          []string
 
 	own *pflag.FlagSet // these flags apart from the command's others
 }
@@ -52,6 +55,8 @@ func (f *runFlags) addTo(set *pflag.FlagSet) {
 	f.own.BoolVar(&f.restart, "restart", false, "restart the server when it dies, and keep the client connected")
 	f.own.DurationVar(&f.idle, "idle", 0, "stop the server when unused for this long; the next request wakes it")
 	f.own.BoolVar(&f.lazy, "lazy", false, "start the server only when a request needs it")
+	f.own.BoolVar(&f.auto, "auto", false, "start the server when it is needed, and mend what can be mended; implies --lazy")
+	f.own.StringSliceVar(&f.without, "without", nil, "turn this `rule` of --auto off, such as noise or favourite (repeatable)")
 	set.AddFlagSet(f.own)
 }
 
@@ -74,12 +79,25 @@ func (f *runFlags) validate() error {
 	if f.max < 0 {
 		return wrongCall(fmt.Errorf("--max is %d; give 1 or more, or 0 for no limit", f.max))
 	}
+	if _, err := conn.ParseRules(f.without...); err != nil {
+		return wrongCall(fmt.Errorf("--without: %w", err))
+	}
 	for _, glob := range f.spare {
 		if _, err := path.Match(glob, ""); err != nil || glob == "" {
 			return wrongCall(fmt.Errorf("--spare %q is not a glob; give a program's name or a pattern such as 'gradle*'", glob))
 		}
 	}
 	return nil
+}
+
+// connOptions needs flags that are valid.
+func (f *runFlags) connOptions() conn.Options {
+	opts := conn.Options{Lazy: f.lazy, Restart: f.restart}
+	if f.auto {
+		off, _ := conn.ParseRules(f.without...)
+		opts.Auto, opts.Lazy = conn.AllRules&^off, f.lazy || !f.own.Changed("lazy")
+	}
+	return opts
 }
 
 // args renders the flags that were given, one word each and in a fixed order, so

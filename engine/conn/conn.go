@@ -24,8 +24,10 @@ type Options struct {
 	// that must run from the start, is started at once.
 	Lazy bool
 	// Restart replaces a server that dies. Its calls in flight get an error, and are never
-	// repeated. Without it, a crash ends the stream.
+	// repeated. Without it or [RuleRetry], a crash ends the stream.
 	Restart bool
+	// Auto is what the connection mends by itself, such as AllRules or AllRules &^ RuleNoise.
+	Auto Rules
 }
 
 // Dial connects to a server. The context bounds the first start, if there is one now, and not the

@@ -306,7 +306,7 @@ func (s *Session) warnOfExit(exit engine.Exit) {
 		s.Warn(name + " " + text.DescribeExit(nil, ""))
 	case exit.Cause == events.CauseNotReady:
 		s.Warn(fmt.Sprintf("%s was stopped because it did not reply within %s", name, s.spec.ReadyTimeout))
-	case overLimit(exit) && !s.Restart: // else the restart says so
+	case overLimit(exit) && !s.Restart && !s.Auto.has(RuleRetry): // else the standby says so
 		s.Warn(name + " was stopped because " + exit.Reason)
 	}
 }
@@ -327,7 +327,7 @@ func (s *Session) readServer(l *link) {
 	}
 	switch {
 	case wait.Closed(l.server.Stopping()):
-	case s.Restart:
+	case s.Restart || s.Auto.has(RuleRetry):
 		l.stop(events.CauseFailed, "it closed its stdout")
 	default:
 		_ = s.Stdout.Close()

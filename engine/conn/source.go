@@ -65,10 +65,10 @@ type config struct {
 	why     string
 }
 
-// NewSession prepares a wrapper's session. With neither option and no IdleTimeout it has one
+// NewSession prepares a wrapper's session. With no option and no IdleTimeout it has one
 // server, whose bytes pass as they come.
 func NewSession(eng *engine.Engine, spec engine.Spec, opts Options, client Client) (*Session, error) {
-	return newSession(eng, spec, opts, client, opts.Lazy || opts.Restart || spec.IdleTimeout > 0)
+	return newSession(eng, spec, opts, client, opts != Options{} || spec.IdleTimeout > 0)
 }
 
 func newSession(eng *engine.Engine, spec engine.Spec, opts Options, client Client, outlives bool) (*Session, error) {
@@ -77,7 +77,8 @@ func newSession(eng *engine.Engine, spec engine.Spec, opts Options, client Clien
 	}
 	c := config{Client: client, Options: opts, spec: spec, outlives: outlives}
 	policy := engine.Policy{
-		Lasting: outlives, Restart: opts.Restart, CooldownWait: cooldownWait, Warn: client.Warn, OnLogFailure: client.OnLogFailure,
+		Lasting: outlives, Retry: opts.Auto.has(RuleRetry), Restart: opts.Restart, CooldownWait: cooldownWait,
+		Warn: client.Warn, OnLogFailure: client.OnLogFailure,
 	}
 	if client.Running != nil {
 		policy.Prepare = func(context.Context, *engine.Spec) error {

@@ -56,7 +56,9 @@ type question struct {
 }
 
 // learns reports whether the session answers for a server that is not there.
-func (s *Session) learns() bool { return s.catalogue != nil || s.spec.IdleTimeout > 0 }
+func (s *Session) learns() bool {
+	return s.catalogue != nil || s.spec.IdleTimeout > 0 || s.Auto.has(RuleRetry)
+}
 
 // renewViews readies the views for a new server, which is held against what the client has been told.
 func (s *Session) renewViews() {
@@ -84,6 +86,9 @@ func (s *Session) learnerOf(l *link, v *view) *catalogue.Learner {
 
 // forget drops what was known of a server that has failed to start. It takes the mutex itself.
 func (s *Session) forget() {
+	if s.Auto.has(RuleRetry) { // the tools stay listed, and each call has the cause
+		return
+	}
 	s.mu.Lock()
 	for _, v := range s.views.all {
 		v.known, v.learner = catalogue.Entry{}, nil

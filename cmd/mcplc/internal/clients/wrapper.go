@@ -69,7 +69,7 @@ func onlyFlags(words []string) bool {
 		if !strings.HasPrefix(flag, "--") {
 			return false
 		}
-		if flag != "--or-exec" && flag != "--restart" && flag != "--lazy" && !strings.HasPrefix(flag, "--no-") && !strings.Contains(flag, "=") {
+		if flag != "--or-exec" && flag != "--restart" && flag != "--lazy" && flag != "--auto" && !strings.HasPrefix(flag, "--no-") && !strings.Contains(flag, "=") {
 			i++ // its value
 		}
 	}
