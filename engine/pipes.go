@@ -10,6 +10,7 @@ import (
 	"github.com/mcplc/mcplc/engine/internal/lifecycle"
 	"github.com/mcplc/mcplc/internal/frames"
 	"github.com/mcplc/mcplc/internal/stderrlog"
+	"github.com/mcplc/mcplc/internal/text"
 	"github.com/mcplc/mcplc/internal/wait"
 )
 
@@ -159,14 +160,15 @@ func (s *stderr) drain(pipe io.Reader) {
 func (s *stderr) keep(p []byte) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.tail = append(s.tail, p[max(0, len(p)-tailKept):]...)
-	if excess := len(s.tail) - tailKept; excess > 0 {
-		s.tail = s.tail[:copy(s.tail, s.tail[excess:])]
+	s.tail = append(s.tail, p...)
+	if len(s.tail) > 2*tailKept { // twice, so that not every write pays for this
+		short := text.FitTraces(string(s.tail), tailStored)
+		s.tail = append(s.tail[:0], short[max(0, len(short)-tailKept):]...)
 	}
 }
 
 func (s *stderr) text() string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return string(s.tail)
+	return text.FitTraces(string(s.tail), tailStored)
 }

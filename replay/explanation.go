@@ -159,12 +159,7 @@ func (t *textWriter) account(label string, a Account) {
 	for _, sentence := range a.Sentences {
 		t.line("  %s", sentence)
 	}
-	if lines := words.LastLines(a.Stderr, maxStderrLines); len(lines) > 0 {
-		t.line("  Its last stderr:")
-		for _, line := range lines {
-			t.line("    | %s", text.Clip(line, 500))
-		}
-	}
+	t.stderr(a.Stderr)
 	if len(a.Events) > 0 {
 		t.paragraph("  The events behind it:")
 	}
@@ -172,6 +167,25 @@ func (t *textWriter) account(label string, a Account) {
 		t.line("  %s", Line(&e, t.zone))
 	}
 	t.more(len(a.Events) - maxEvents)
+}
+
+// stderr shows the last lines. If not all fit, stack frames give way first, and the cause is
+// named apart, since it may still lie above them.
+func (t *textWriter) stderr(stderr string) {
+	lines := words.LastLines(stderr, maxStderrLines+1)
+	if len(lines) > maxStderrLines {
+		short := text.ShortenTraces(stderr, 2)
+		if short != stderr {
+			t.line("  Its stderr says: %s", text.LastLines(stderr))
+		}
+		lines = words.LastLines(short, maxStderrLines)
+	}
+	if len(lines) > 0 {
+		t.line("  Its last stderr:")
+	}
+	for _, line := range lines {
+		t.line("    | %s", text.Clip(line, 500))
+	}
 }
 
 func (t *textWriter) patterns(all []Pattern) {

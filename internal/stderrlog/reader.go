@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/internal/text"
 )
 
 // maxRead bounds the reading of a file that no writer made.
@@ -119,13 +120,10 @@ func (r *Reader) parse(text string) Line {
 func (d Dir) Tail(id events.InstanceID, parts Parts, limit int) string {
 	r := d.NewReader(id)
 	lines, _ := r.Next(parts) // what was readable will do
-	from := len(lines)
-	for ; from > 0 && limit > 0; from-- {
-		limit -= len(lines[from-1].Text) + 1
+	var all strings.Builder
+	for _, line := range lines {
+		all.WriteString(line.Text + "\n")
 	}
-	var text strings.Builder
-	for _, line := range lines[from:] {
-		text.WriteString(line.Text + "\n")
-	}
-	return text.String()
+	short := text.FitTraces(all.String(), limit)
+	return short[strings.LastIndexByte(short[:max(0, len(short)-limit)], '\n')+1:]
 }

@@ -3,7 +3,6 @@ package text
 import (
 	"cmp"
 	"strconv"
-	"strings"
 
 	"github.com/mcplc/mcplc/events"
 )
@@ -28,19 +27,6 @@ func DescribeExit(code *int, signal events.Signal) string {
 		return "exited with " + ShortExit(code, signal)
 	}
 	return "ended with a status that nobody saw"
-}
-
-// LastLines returns the end of stderr as one line, without colour codes. Indented lines are
-// left out: as a rule they are a stack trace, which would crowd out its message.
-func LastLines(stderr string) string {
-	const maxLines, maxBytes = 3, 200
-	var lines []string
-	for line := range strings.Lines(Unstyled(stderr)) {
-		if trimmed := strings.TrimSpace(line); len(trimmed) > 1 && line[0] != ' ' {
-			lines = append(lines, Plain(Clip(trimmed, maxBytes)))
-		}
-	}
-	return strings.Join(lines[max(0, len(lines)-maxLines):], " | ")
 }
 
 // Killed reports whether a process died of SIGKILL, or exited as a launcher does whose child has.

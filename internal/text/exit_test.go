@@ -1,7 +1,6 @@
 package text
 
 import (
-	"strings"
 	"testing"
 
 	"github.com/stretchr/testify/assert"
@@ -23,9 +22,4 @@ func TestWords(t *testing.T) {
 		assert.Equal(t, c.short, ShortExit(c.code, c.signal))
 		assert.Equal(t, c.long, DescribeExit(c.code, c.signal))
 	}
-}
-
-func TestLastLinesReadThroughColours(t *testing.T) {
-	stderr := "\x1b[31mError: no key\x1b[0m\n" + strings.Repeat("\x1b[90m    at main.js\x1b[0m\n", 3) + "\tat Main.java\n\x1b[0m\n"
-	assert.Equal(t, "Error: no key", LastLines(stderr))
 }
