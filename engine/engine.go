@@ -30,7 +30,6 @@ import (
 	"github.com/mcplc/mcplc/internal/text"
 	"github.com/mcplc/mcplc/internal/version"
 	"github.com/mcplc/mcplc/internal/wait"
-	"github.com/mcplc/mcplc/platform"
 	"github.com/mcplc/mcplc/projector"
 	"github.com/mcplc/mcplc/store"
 )
@@ -110,10 +109,10 @@ func Open(ctx context.Context, opts Options) (*Engine, error) {
 		return nil, logError(err)
 	}
 	limit := max(opts.LockTimeout, minDiskLimit)
-	if err := withTimeout(limit, func() error { return platform.PrivateDir(opts.Dir) }); err != nil {
+	if err := withTimeout(limit, func() error { return statedir.Create(opts.Dir, opts.TrustGroup) }); err != nil {
 		return nil, logError(err)
 	}
-	sys, err := newLocal(opts.Dir)
+	sys, err := localAt(opts.Dir, opts.OwnDir)
 	if err != nil {
 		return nil, err
 	}

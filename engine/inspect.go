@@ -74,7 +74,7 @@ func Inspect(ctx context.Context, dir string) (Status, error) {
 	if err != nil {
 		return Status{}, logError(err)
 	}
-	sys, err := newLocal(dir)
+	sys, err := localAt(dir, false)
 	if err != nil {
 		return Status{}, err
 	}
@@ -181,6 +181,9 @@ const (
 func liveness(sys system, run projector.Run) Liveness {
 	here, placed := sys.place(), run.Place.Boot != ""
 	if placed && !run.Place.SameHost(here) {
+		if sys.ownsDir() && !lockedElsewhere(sys, run) {
+			return Dead
+		}
 		return Foreign
 	}
 	if run.State != projector.RunOpen {
@@ -199,6 +202,13 @@ func liveness(sys system, run projector.Run) Liveness {
 		return Dead
 	}
 	return Live
+}
+
+// lockedElsewhere reports whether another host may hold a run's lock. A file system that
+// shares locks can so show that a directory is not this host's alone.
+func lockedElsewhere(sys system, run projector.Run) bool {
+	held, err := sys.held(runLock(run.ID))
+	return held || err != nil && !errors.Is(err, fs.ErrNotExist)
 }
 
 // runOf returns an instance's run. If the log has lost it, the run has no place, so

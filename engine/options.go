@@ -13,6 +13,15 @@ type Options struct {
 	// (on Windows, an existing log in %LOCALAPPDATA%\mcplc stays in use).
 	// A leading ~/ is expanded. Many processes may share it.
 	Dir string
+	// TrustGroup accepts a state directory that its group can write, as Kubernetes' fsGroup
+	// leaves it. Anyone in that group can then forge the log, and so make the engine kill
+	// processes and run programs as its user. MCPLC_TRUST_GROUP=1 sets it too. Windows ignores it.
+	TrustGroup bool
+	// OwnDir declares that no other machine uses the state directory now, as with a volume that
+	// moves with its pod. A run from another machine then counts as dead unless its lock is held,
+	// and a recovery closes its servers as unverified, with no signal. MCPLC_OWN_DIR=1 sets it
+	// too, and also holds for [Inspect].
+	OwnDir bool
 	// NoLog does without a state directory, for a host that would rather run its servers
 	// unrecorded than not at all. No other process can find them, and nothing is reaped
 	// after a crash that their keepers do not end.

@@ -166,6 +166,8 @@ func whyUnseen(there, here events.Place) string {
 		return ""
 	case there.Boot == "":
 		return "the log has lost where it ran"
+	case !there.SameHost(here):
+		return "it ran on host " + there.Host + ", and host " + here.Host + " declared the state directory its own"
 	case there.Boot != here.Boot:
 		return "it ran before the last boot"
 	}

@@ -21,6 +21,7 @@ type simSystem struct {
 
 func (s simSystem) table() platform.Table                           { return s.processes }
 func (simSystem) place() events.Place                               { return events.Place{Host: "sim", Boot: "first"} }
+func (simSystem) ownsDir() bool                                     { return false }
 func (s simSystem) uptime() time.Duration                           { return s.Uptime() }
 func (s simSystem) newID() string                                   { return s.NewID() }
 func (simSystem) resolve(command, _ string) (string, error)         { return command, nil }

@@ -15,6 +15,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/internal/statedir"
 	"github.com/mcplc/mcplc/platform"
 	"github.com/mcplc/mcplc/projector"
 	"github.com/mcplc/mcplc/store"
@@ -26,6 +27,8 @@ import (
 type system interface {
 	table() platform.Table
 	place() events.Place
+	// ownsDir reports whether the state directory was declared this machine's alone.
+	ownsDir() bool
 	uptime() time.Duration
 	newID() string
 
@@ -83,16 +86,29 @@ func reapLock(id events.InstanceID) string { return reapPrefix + string(id) }
 // local is the real machine.
 type local struct {
 	stateDir
-	here events.Place
+	here   events.Place
+	ownDir bool
 }
 
 func newLocal(dir string) (*local, error) {
 	here, err := platform.Place()
-	return &local{stateDir{dir, defaultLockTimeout}, here}, err
+	return &local{stateDir: stateDir{dir, defaultLockTimeout}, here: here}, err
+}
+
+// localAt is the machine with a state directory, and with what was declared about that.
+func localAt(dir string, ownDir bool) (*local, error) {
+	ownDir, err := statedir.Declared(ownDir, statedir.OwnDirVariable)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrInvalid, err)
+	}
+	l, err := newLocal(dir)
+	l.ownDir = ownDir
+	return l, err
 }
 
 func (*local) table() platform.Table      { return platform.Local() }
 func (l *local) place() events.Place      { return l.here }
+func (l *local) ownsDir() bool            { return l.ownDir }
 func (*local) uptime() time.Duration      { return platform.Uptime() }
 func (*local) newID() string              { return uuid.NewString() }
 func (*local) collect(id events.Identity) { platform.Collect(id) }

@@ -82,8 +82,8 @@ const (
 	EvidenceCgroup Evidence = "cgroup" // the cgroup holds nothing
 	EvidenceJob    Evidence = "job"    // the Job Object holds nothing
 	EvidenceScan   Evidence = "scan"   // the process table shows nothing provable
-	// EvidenceUnverified closes an instance of an earlier boot or another PID
-	// namespace, whose processes cannot be seen from here.
+	// EvidenceUnverified closes an instance of an earlier boot, another host or another
+	// PID namespace, whose processes cannot be seen from here.
 	EvidenceUnverified Evidence = "unverified"
 )
 

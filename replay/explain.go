@@ -125,7 +125,7 @@ func (rep *report) explanation() *Explanation {
 			record = append(record, cleanupEvents(r)...)
 		}
 		x.Accounts = append(x.Accounts, Account{
-			Run: r.ID, Outcome: Outcome(r.Outcome()), Presumed: r.Outcome() == story.ClosedByClient, Trouble: r.Outcome() == story.OwnerDied,
+			Run: r.ID, Outcome: Outcome(r.Outcome()), Presumed: r.Outcome() == story.ClosedByClient, Trouble: r.Outcome() == story.OwnerDied || r.Successor() != nil,
 			Headline: r.Headline(zone), Sentences: r.Sentences(zone), Events: values(record), Live: r.Live,
 		})
 	}

@@ -20,7 +20,6 @@ import (
 	"github.com/mcplc/mcplc/events"
 	"github.com/mcplc/mcplc/internal/statedir"
 	"github.com/mcplc/mcplc/internal/text"
-	"github.com/mcplc/mcplc/platform"
 	"github.com/mcplc/mcplc/store"
 )
 
@@ -33,6 +32,9 @@ const totalsFile = "metrics.json"
 type Handler struct {
 	// Dir is the state directory, as in [engine.Options].
 	Dir string
+	// TrustGroup, as in [engine.Options], lets the counters be saved in a directory that its
+	// group can write.
+	TrustGroup bool
 
 	mu     sync.Mutex
 	totals *totals
@@ -101,7 +103,7 @@ func (h *Handler) collect(ctx context.Context) ([]byte, error) {
 	if last, err := reader.Last(); err == nil && damage == nil && last == h.totals.Last.Seq {
 		h.totals.keepOnly(listed(status))
 	}
-	saved := h.totals.Read == onDisk || saveTotals(dir, h.totals) == nil
+	saved := h.totals.Read == onDisk || h.saveTotals(dir) == nil
 	return format(h.totals, status, health{damaged: damage != nil, saved: saved}), damage
 }
 
@@ -126,12 +128,12 @@ func loadTotals(dir string) *totals {
 	return t
 }
 
-func saveTotals(dir string, t *totals) error {
+func (h *Handler) saveTotals(dir string) error {
 	// In another user's directory, the file would be one that its owner cannot read.
-	if err := platform.PrivateDir(dir); err != nil {
+	if err := statedir.Create(dir, h.TrustGroup); err != nil {
 		return err
 	}
-	data, err := json.Marshal(t)
+	data, err := json.Marshal(h.totals)
 	if err != nil {
 		return err
 	}

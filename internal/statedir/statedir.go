@@ -9,10 +9,41 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"strconv"
 )
 
 // KeyFile holds the secret of a state directory, for keyed hashes. The first start creates it.
 const KeyFile = "fingerprint.key"
+
+// The variables by which a user declares something about the state directory.
+const (
+	TrustGroupVariable = "MCPLC_TRUST_GROUP"
+	OwnDirVariable     = "MCPLC_OWN_DIR"
+)
+
+// Declared reports whether an option is set, or the variable that stands for it.
+func Declared(option bool, variable string) (bool, error) {
+	value := os.Getenv(variable)
+	if option || value == "" {
+		return option, nil
+	}
+	declared, err := strconv.ParseBool(value)
+	if err != nil {
+		return false, fmt.Errorf("%s is %q; give 1 or 0", variable, value)
+	}
+	return declared, nil
+}
+
+// Create makes a state directory for the caller alone, or checks that nobody else can write an
+// existing one: whoever can write the log decides who is killed. With trustGroup, or its
+// variable, the directory's group may. This is the only check of an owner or a mode in it.
+func Create(dir string, trustGroup bool) error {
+	trustGroup, err := Declared(trustGroup, TrustGroupVariable)
+	if err != nil {
+		return err
+	}
+	return create(dir, trustGroup)
+}
 
 // Resolve returns the absolute path of dir, else of MCPLC_DIR, else of the default.
 // XDG_STATE_HOME is not read: most MCP clients strip it from a server's

@@ -128,6 +128,8 @@ func troubleTime(inst *story.Instance) time.Time {
 		return slices.MaxFunc(inst.All(events.ReapFailed), story.BySeq).Time
 	case crash != nil && inst.Outcome() == story.OwnerDied:
 		return crash.Time
+	case inst.Outcome() == story.Running && inst.Run.Successor() != nil:
+		return inst.Run.Successor().Start
 	case inst.End().IsZero():
 		if e := cmp.Or(inst.Last(events.CallsOverdue), inst.Last(events.HandshakeChanged), inst.Last(events.CallsCancelled)); e != nil {
 			return e.Time
@@ -142,6 +144,9 @@ func (an *Analyzer) Run(r *story.Run) {
 	an.matchID(string(r.ID), candidate{Run: r})
 	if an.CoversRun(r) && r.Crash != nil && r.Outcome() == story.OwnerDied && r.Client == "" {
 		an.trouble.offer(candidate{Run: r, time: r.Crash.Time})
+	}
+	if an.CoversRun(r) && r.Successor() != nil && r.Client == "" {
+		an.trouble.offer(candidate{Run: r, time: r.Successor().Start})
 	}
 }
 

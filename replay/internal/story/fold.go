@@ -27,6 +27,7 @@ type Folder struct {
 	cooling map[projector.CooldownKey]*Instance
 	copies  map[serverKey][]*Instance // the open instances
 	closed  []func()                  // each emits one; oldest first
+	latest  *Run                      // the one that started last
 	gapEnd  uint64                    // the last seq known to be missing
 	next    uint64
 }
@@ -43,7 +44,9 @@ func NewFolder(checkpoint projector.View, onInstance func(*Instance), onRun func
 		f.runs[r.ID] = &Run{
 			ID: r.ID, Start: r.Time, Command: r.Command, PID: r.PID, Host: r.Place.Host, Client: r.Client,
 			over: r.State != projector.RunOpen, crashed: r.State == projector.RunCrashed, partial: true,
+			place: r.Place, firstSeq: r.Seq,
 		}
+		f.noteStart(f.runs[r.ID])
 	}
 	for _, in := range checkpoint.Dormant {
 		f.dormant[in.ID] = in.Run
@@ -76,6 +79,9 @@ func (f *Folder) Apply(e *events.Event) {
 		f.gapEnd = e.Seq
 	}
 	f.next = e.Seq + 1
+	if r := f.runs[cmp.Or(e.By, e.Run)]; r != nil {
+		r.lastSeq = e.Seq
+	}
 	switch {
 	case !e.Kind.Known():
 	case e.Kind == events.RunStarted || e.Kind == events.RunEnded || e.Kind == events.RunCrashed:
@@ -101,6 +107,7 @@ func (f *Folder) applyToRun(e *events.Event) {
 		return
 	}
 	r.add(e)
+	f.noteStart(r)
 	if r.crashed && r.open > 0 {
 		for _, inst := range f.openInstances() {
 			if inst.Run == r {
@@ -109,6 +116,21 @@ func (f *Folder) applyToRun(e *events.Event) {
 		}
 	}
 	f.closeRun(r)
+}
+
+func (f *Folder) noteStart(r *Run) {
+	if r.place.Boot != "" && (f.latest == nil || r.firstSeq > f.latest.firstSeq) {
+		f.latest = r
+	}
+}
+
+// findSuccessors marks the open runs that have been silent since another host began the latest.
+func (f *Folder) findSuccessors() {
+	for _, r := range f.runs {
+		if !r.over && r.place.Boot != "" && f.latest != nil && !r.place.SameHost(f.latest.place) && r.lastSeq < f.latest.firstSeq {
+			r.successor = f.latest
+		}
+	}
 }
 
 // applyToDormant takes an event about an instance that has yet to begin, if it is one.
@@ -218,6 +240,7 @@ func (f *Folder) openInstances() []*Instance {
 
 // Flush emits all that is left, the open ones last.
 func (f *Folder) Flush() {
+	f.findSuccessors()
 	for _, emit := range f.closed {
 		emit()
 	}

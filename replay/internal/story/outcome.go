@@ -174,7 +174,7 @@ func (inst *Instance) Stuck() bool {
 func (inst *Instance) Trouble() bool {
 	o := inst.Outcome()
 	return o.Failure() || o == OwnerDied || inst.Stuck() || inst.Handshake() == events.HandshakeRefused ||
-		o == Running && inst.Handshake() == events.HandshakeOverdue || len(inst.Overdue()) > 0
+		o == Running && (inst.Handshake() == events.HandshakeOverdue || inst.Run.Successor() != nil) || len(inst.Overdue()) > 0
 }
 
 func later(a, b time.Time) time.Time {

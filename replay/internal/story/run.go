@@ -30,6 +30,12 @@ type Run struct {
 	// Live is set if its owner is known to run now.
 	Live bool
 
+	place events.Place
+	// firstSeq and lastSeq are those of its start and of the latest event that it wrote.
+	firstSeq, lastSeq uint64
+	// successor is the log's latest run, if that began on another host after this one fell silent.
+	successor *Run
+
 	open         int  // instances
 	over         bool // it ended or crashed, perhaps before the kept history
 	crashed      bool
@@ -47,8 +53,9 @@ func (r *Run) add(e *events.Event) {
 			r.PID = e.Owner.PID
 		}
 		if e.Place != nil {
-			r.Host = e.Place.Host
+			r.Host, r.place = e.Place.Host, *e.Place
 		}
+		r.firstSeq = e.Seq
 	case e.Kind == events.RunEnded && !r.over:
 		r.Ended, r.over = &own, true
 	case e.Kind == events.RunCrashed && !r.over:
@@ -68,6 +75,23 @@ func (r *Run) Outcome() Outcome {
 		return ClosedByClient
 	}
 	return OwnerDied
+}
+
+// Successor returns the run on another host that has since used the state directory, if this
+// one has no end on record and no sign of life. A pod that moved with its volume leaves that.
+func (r *Run) Successor() *Run {
+	if r.Live {
+		return nil
+	}
+	return r.successor
+}
+
+// moved tells of a run that has a [Run.Successor], which is called who.
+func (w *writer) moved(r *Run, who string) {
+	next := r.Successor()
+	w.say("Host %s has used the state directory since, at %s. So %s was presumably killed on host %s, as when a pod moves with its volume.",
+		next.Host, w.time(next.Start), who, r.Host)
+	w.say("If no other host uses the directory now, 'MCPLC_OWN_DIR=1 mcplc reap' closes what is left as unverified.")
 }
 
 // End returns when the run ended or was last seen alive, or the zero time.
@@ -150,6 +174,8 @@ func (r *Run) Headline(zone *time.Location) string {
 	case Running:
 		if r.Live {
 			return name + " is running"
+		} else if r.Successor() != nil {
+			return name + " was left on host " + r.Host + " with " + text.Count(r.open, "server") + " running"
 		}
 		return name + " has no end on record"
 	case Stopped:
@@ -199,6 +225,8 @@ func (r *Run) Sentences(zone *time.Location) []string {
 		w.say("It closed at %s, after %s of servers.", w.time(r.Ended.Time), text.Count(r.Starts, "start"))
 	case r.Live:
 		w.say("It is running now.")
+	case r.Successor() != nil:
+		w.moved(r, "it")
 	case !r.over:
 		w.say("It is still running, or it died and no run has noticed yet; 'mcplc ps' on its machine tells which.")
 	case r.Crash == nil:
@@ -248,7 +276,7 @@ func (inst *Instance) cleanupSummary() string {
 	case closed.Kind == events.SpawnFailed:
 		return "it had not started yet"
 	case closed.Evidence == events.EvidenceUnverified:
-		return "closed unverified, as it belongs to an earlier boot or another PID namespace"
+		return "closed unverified, as it belongs to an earlier boot, another host or another PID namespace"
 	}
 	return fmt.Sprintf("%s; reaped by %s %s%s", left, words.Actor(closed), with, inst.since(closed.Time))
 }

@@ -140,6 +140,8 @@ func (w *writer) ending(inst *Instance) {
 	case exit != nil && !afterOwner(exit):
 		w.unrequestedExit(inst, exit)
 	case inst.Live():
+	case inst.Run.Successor() != nil:
+		w.moved(inst.Run, inst.Run.role())
 	case inst.Outcome() == Running:
 		w.say("It is still running, or its owner died and no run has noticed yet; 'mcplc ps' on its machine tells which.")
 	case inst.OwnerDeath() == nil:
@@ -358,7 +360,7 @@ func (w *writer) reaped(inst *Instance, e *events.Event) {
 	unknownContainer := inst.containerClient != "" && !inst.labelled
 	switch {
 	case e.Evidence == events.EvidenceUnverified:
-		w.say("%s closed it unverified and sent no signal: it belongs to an earlier boot or another PID namespace.", capital(inst.actor(e)))
+		w.say("%s closed it unverified and sent no signal: it belongs to an earlier boot, another host or another PID namespace.", capital(inst.actor(e)))
 	case unknownContainer:
 		w.say("Its processes have ended: %s.", words.Evidence(e.Evidence))
 	case e.Shares():

@@ -90,7 +90,7 @@ func Evidence(e events.Evidence) string {
 	case events.EvidenceScan:
 		return "a scan found no process of it"
 	case events.EvidenceUnverified:
-		return "unverified: it belongs to an earlier boot or another PID namespace"
+		return "unverified: it belongs to an earlier boot, another host or another PID namespace"
 	}
 	return cmp.Or(string(e), "evidence unknown")
 }

@@ -1,4 +1,4 @@
-package platform
+package statedir
 
 import (
 	"errors"
@@ -19,9 +19,8 @@ const deleteChild = 0x40
 const writeRights = windows.FILE_WRITE_DATA | windows.FILE_APPEND_DATA | deleteChild | windows.DELETE |
 	windows.WRITE_DAC | windows.WRITE_OWNER | windows.GENERIC_WRITE | windows.GENERIC_ALL
 
-// PrivateDir creates a directory for the caller alone, or checks that an existing one
-// is: whoever can write the log decides who is killed.
-func PrivateDir(dir string) error {
+// create trusts no group: an access list has no one group that goes with the directory.
+func create(dir string, _ bool) error {
 	token, err := windows.GetCurrentProcessToken().GetTokenUser()
 	if err != nil {
 		return os.NewSyscallError("GetTokenInformation", err)
