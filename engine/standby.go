@@ -123,7 +123,7 @@ func (b *Standby) Next(ctx context.Context, demand Demand) (*Server, error) {
 			b.last.Cooling, b.last.Waited = 0, 0
 			b.awaitUse(ctx, changed)
 		case lifecycle.WaitForCooldown:
-			b.awaitCooldown(ctx, cooldown)
+			b.awaitCooldown(ctx, cooldown, demand)
 		case lifecycle.Refuse:
 			return nil, b.notStarted(b.withRemedy(cooldown))
 		case lifecycle.StartNow:
@@ -233,8 +233,8 @@ func (b *Standby) awaitUse(ctx context.Context, changed <-chan struct{}) {
 // liftPause is the longest that a wait goes on after somebody has lifted its cooldown.
 const liftPause = time.Second
 
-// awaitCooldown only reads the log, so that a guard can be suspended meanwhile.
-func (b *Standby) awaitCooldown(ctx context.Context, cooldown *CooldownError) {
+// awaitCooldown also returns once no start is called for any more. It only reads the log, so that a guard can be suspended meanwhile.
+func (b *Standby) awaitCooldown(ctx context.Context, cooldown *CooldownError, demand Demand) {
 	if b.spec.Host != nil {
 		b.warn(fmt.Sprintf("%v; waiting, unless '%s' lifts that", cooldown, b.liftCommand()))
 	} else {
@@ -245,7 +245,12 @@ func (b *Standby) awaitCooldown(ctx context.Context, cooldown *CooldownError) {
 	}
 	began := time.Now()
 	for lasts := true; lasts && b.interrupted(ctx) == nil; {
+		wanted, _, changed := demand()
+		if lifecycle.Next(b.rules(), b.last, wanted) != lifecycle.WaitForCooldown {
+			break
+		}
 		select {
+		case <-changed:
 		case <-time.After(min(cooldown.Left-time.Since(began), liftPause)):
 		case <-b.stopped:
 		case <-b.eng.life.Done():

@@ -382,3 +382,15 @@ func TestListsDoNotWakeASleeper(t *testing.T) {
 		require.Nil(t, w.puppet)
 	})
 }
+
+func TestAServerThatKeepsAnnouncingChangesStillGoesDormant(t *testing.T) {
+	restless := scripted()
+	restless.then["tools/list"] = func(say func(string), _ map[string]string) {
+		time.AfterFunc(time.Second, func() { say(`"method":"notifications/resources/list_changed"`) })
+	}
+	newSite(t).session(restless.run, func(w *world) {
+		w.open()
+		w.pass(time.Minute)
+		require.Nil(t, w.puppet)
+	})
+}

@@ -197,7 +197,7 @@ func (s *Session) closeLink(l *link) {
 	}
 	lines, wasSetUp := s.failPending(l)
 	s.say(lines)
-	if wasSetUp || l.exit.Cause == events.CauseRestart {
+	if wasSetUp || l.exit.Cause == events.CauseRestart || l.idled() {
 		return
 	}
 	if l.exit.Cause == "" || l.exit.Cause.Failure() {

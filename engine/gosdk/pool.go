@@ -210,7 +210,7 @@ func (p *Pool) join(scope context.Context, spec engine.Spec, deadline time.Time)
 			return nil, false, err
 		}
 	}
-	m, found = s.join(deadline)
+	m, found = s.join(spec, deadline)
 	return m, found, nil
 }
 

@@ -22,6 +22,7 @@ import (
 	"github.com/mcplc/mcplc/engine/gosdk"
 	"github.com/mcplc/mcplc/events"
 	"github.com/mcplc/mcplc/internal/test/fixture"
+	"github.com/mcplc/mcplc/internal/wait"
 )
 
 func withSecret(secret string, replace bool) engine.Spec {
@@ -260,4 +261,38 @@ func TestACallInFlightAtALimitIsToldWhich(t *testing.T) {
 	call(t, session, "freeze", "")
 	_, err := try(t.Context(), session, "echo", "")
 	assert.ErrorContains(t, err, "stopped (hung): it hung: silent for 2s")
+}
+
+func TestEachStartHasItsOwnCallersReplace(t *testing.T) {
+	h := newHost(t, engine.Options{})
+	pool, spec := h.pool(gosdk.PoolOptions{}), sdkSpec(legacy)
+	spec.Replace = true
+	first := pool.ServerOf(ask(t, pool, spec))
+	first.SetIdleTimeout(time.Millisecond)
+	<-first.Done()
+
+	spec.Replace = false
+	other := h.spawn(spec)
+	ask(t, pool, spec)
+	assert.False(t, wait.Closed(other.Stopping()))
+}
+
+func TestAMendedSpecDoesNotWaitForTheBrokenOnesCooldown(t *testing.T) {
+	h := newHost(t, longCooldown)
+	pool, broken, mended := h.pool(gosdk.PoolOptions{CooldownWait: time.Hour}), sdkSpec(refuses), sdkSpec(legacy)
+	mended.Name, mended.Replace = broken.Name, true
+	_, err := pool.Session(t.Context(), broken)
+	require.Error(t, err)
+	ctx, giveUp := context.WithCancel(t.Context())
+	go func() {
+		fixture.Eventually(func() bool { return pool.Cooling(broken) })
+		giveUp()
+	}()
+	_, err = pool.Session(ctx, broken)
+	require.ErrorIs(t, err, engine.ErrCooldown)
+
+	ctx, cancel := context.WithTimeout(t.Context(), fixture.Patience)
+	defer cancel()
+	_, err = pool.Session(ctx, mended)
+	require.NoError(t, err)
 }

@@ -4,6 +4,7 @@ import (
 	"container/list"
 	"context"
 	"errors"
+	"io"
 	"reflect"
 	"slices"
 	"strings"
@@ -44,8 +45,11 @@ type slot struct {
 	// callers wait for once that is stopping.
 	current, next *member
 	cooldown      error // the one that is being waited out
-	warned        bool
-	dormant       *list.Element // its place among the pool's dormant slots, or nil
+	// stderr and replace are those of the latest caller who asked for a start. They make no other spec.
+	stderr  io.Writer
+	replace bool
+	warned  bool
+	dormant *list.Element // its place among the pool's dormant slots, or nil
 }
 
 // errAgain sends a caller from a slot that has ended to a new one.
@@ -79,13 +83,14 @@ func (p *Pool) addSlot(scope context.Context, spec engine.Spec, replaced *slot) 
 }
 
 // join returns the member that a caller is to have, and whether it was there before. It needs p.mu held.
-func (s *slot) join(deadline time.Time) (m *member, found bool) {
+func (s *slot) join(spec engine.Spec, deadline time.Time) (m *member, found bool) {
 	m, found = s.current, true
 	if m == nil || m.stopping() {
 		if s.next == nil {
 			s.next = newMember(s)
 		}
 		m, found = s.next, false
+		s.stderr, s.replace = spec.Stderr, spec.Replace
 	}
 	m.askers++
 	if deadline.After(m.deadline) {
@@ -134,7 +139,10 @@ func (s *slot) wake() {
 func (s *slot) demand() (wanted bool, why string, changed <-chan struct{}) {
 	p := s.pool
 	p.mu.Lock()
-	s.cooldown, wanted = nil, s.next != nil && s.next.askers > 0
+	wanted = s.next != nil && s.next.askers > 0
+	if !wanted {
+		s.cooldown = nil
+	}
 	retiring := wait.Closed(s.retiring)
 	switch {
 	case wanted:
@@ -210,7 +218,10 @@ func (s *slot) prepare(scope context.Context, spec *engine.Spec) error {
 		return err
 	}
 	s.client = client
-	draining, err := s.awaitOlder(scope)
+	s.pool.mu.Lock()
+	s.cooldown, spec.Stderr, spec.Replace = nil, s.stderr, s.replace
+	s.pool.mu.Unlock()
+	draining, err := s.awaitOlder(scope, *spec)
 	spec.Replace = spec.Replace && !draining
 	spec.IdleTimeout = 0 // until those who wait for it can have it
 	return err
@@ -219,8 +230,8 @@ func (s *slot) prepare(scope context.Context, spec *engine.Spec) error {
 // awaitOlder waits for the server's older copies in the pool, which may hold locks that it
 // needs. It does not wait for long calls, unless spec.Max leaves no room. It reports whether
 // any is left.
-func (s *slot) awaitOlder(scope context.Context) (left bool, err error) {
-	p, spec := s.pool, s.spec
+func (s *slot) awaitOlder(scope context.Context, spec engine.Spec) (left bool, err error) {
+	p := s.pool
 	var older []*member
 	p.mu.Lock()
 	for _, m := range p.running {

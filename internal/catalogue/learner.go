@@ -162,7 +162,7 @@ func (n *Learner) Follow(maySleep func()) {
 	if !n.believable() {
 		return
 	}
-	looks, rootsAsked := laterLooks, n.Conn.RootsAsked()
+	looks, rootsAsked, lateFetches := laterLooks, n.Conn.RootsAsked(), 0
 	for {
 		n.save(n.adopt())
 		if n.Catalogue != nil && n.eager != "" || wait.Closed(n.Server.Stopping()) {
@@ -178,9 +178,14 @@ func (n *Learner) Follow(maySleep func()) {
 			maySleep = nil
 		}
 		_, changed := n.Conn.ListChanges()
-		if n.Conn.Used() { // only what is listed before the first call is the same at every start
+		// Only what is listed before the first call is the same at every start. And each fetch
+		// counts as use, so a server that keeps announcing changes would never be idle.
+		if n.Conn.Used() || lateFetches == maxFetches {
 			changed = nil
 		} else if n.Changing() {
+			if time.Since(n.began) > toolsLimit {
+				lateFetches++
+			}
 			n.fetch()
 			continue
 		}
