@@ -89,7 +89,7 @@ func TestAPlainHandshakeIsNotReplayedAfterDiscover(t *testing.T) {
 		return w
 	}
 	learn := func(w *runWrapper, entries int) {
-		require.True(t, fixture.Eventually(func() bool { return strings.Count(s.output("catalogue"), "fixture") == entries }))
+		require.True(t, fixture.Eventually(func() bool { return strings.Count(s.output("catalogue", "--json"), `"server": "fixture"`) == entries }))
 		w.hangUp().exits(0)
 	}
 	plain := run().greeted()

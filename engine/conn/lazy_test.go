@@ -312,7 +312,7 @@ func TestAFailedWakeDropsTheEntry(t *testing.T) {
 				fail(w)
 				require.Contains(t, w.reply(id), cause)
 			})
-			require.Equal(t, unlearned, s.session(run, func(*world) {}))
+			require.Equal(t, "its last start failed", s.session(run, func(*world) {}))
 		})
 	}
 }
@@ -336,9 +336,7 @@ func TestTheEntryIsWrittenBeforeTheSessionEnds(t *testing.T) {
 	s := newSite(t)
 	s.session(scripted().run, func(w *world) {
 		w.open()
-		records, err := catalogue.All(s.dir, nil)
-		require.NoError(t, err)
-		require.Len(t, records, 1)
+		require.Len(t, catalogue.All(s.dir), 1)
 	})
 }
 
@@ -393,4 +391,65 @@ func TestAServerThatKeepsAnnouncingChangesStillGoesDormant(t *testing.T) {
 		w.pass(time.Minute)
 		require.Nil(t, w.puppet)
 	})
+}
+
+func TestAnyRefusalOfAProbeIsKeptOnceTheHandshakeHasSucceeded(t *testing.T) {
+	const refusal = `{"code":-32602,"message":"Invalid request parameters"}`
+	s, python := newSite(t), scripted()
+	python.answers["server/discover"] = `"error":` + refusal
+	for _, c := range []struct {
+		greets bool
+		starts int
+	}{{false, 1}, {true, 1}, {true, 0}} {
+		s.session(python.run, func(w *world) {
+			require.Equal(t, refusal, w.ask("server/discover", modern("2026-07-28", "editor", "{}")))
+			if c.greets {
+				require.Equal(t, tools(read, write), w.open())
+			}
+			require.Equal(t, c.starts, w.starts)
+		})
+	}
+	facts := catalogue.Servers(s.dir)[0]
+	require.Equal(t, []int{1, 2}, []int{facts.Hits, facts.Misses})
+}
+
+func TestAnEmptyCursorLeadsOnAndANullOneWakesNothing(t *testing.T) {
+	const first = `{"tools":[` + read + `],"nextCursor":""}`
+	for second, want := range map[string]string{
+		`"result":{"tools":[` + write + `]}`: `{"tools":[` + read + "," + write + `]}`,
+		`"result":` + first:                  first,
+		`"error":{"code":-32602}`:            first,
+	} {
+		t.Run("", func(t *testing.T) {
+			s, paged := newSite(t), scripted("tools/list", first)
+			paged.answers["tools/list"+emptyCursor] = second
+			s.learn(paged.run)
+			s.session(paged.run, func(w *world) {
+				require.Equal(t, want, w.open())
+				require.Equal(t, want, w.ask("tools/list", `"cursor":null`))
+				require.Zero(t, w.starts)
+			})
+		})
+	}
+}
+
+func TestACallThatAChangeCannotAffectRuns(t *testing.T) {
+	s := newSite(t)
+	s.learn(scripted().run)
+	grown := strings.Replace(write, `"object"`, `"object","properties":{"n":{"type":"number"}}`, 1)
+	s.session(scripted("tools/list", tools(read, grown)).run, func(w *world) {
+		w.open()
+		require.Equal(t, ran, w.ask("tools/call", `"name":"write","arguments":{"n":1}`))
+		require.Contains(t, w.ask("tools/call", `"name":"write","arguments":{"n":"one"}`), "no longer fit")
+	})
+}
+
+func TestAVerdictIsTakenAgainAtEachStart(t *testing.T) {
+	s := newSite(t)
+	var eager []bool
+	for _, list := range []string{tools(), tools(read), tools(write), tools(read), tools(read), tools(read)} {
+		why := s.session(scripted("tools/list", list).run, func(w *world) { w.open(); w.call("any") })
+		eager = append(eager, strings.Contains(why, "runs from the start"))
+	}
+	require.Equal(t, []bool{false, true, false, true, true, false}, eager)
 }

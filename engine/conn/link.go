@@ -48,6 +48,7 @@ type link struct {
 	opening opening
 	// questions are the client's requests whose answers may be kept.
 	questions map[frames.ID]question
+	probes    probes
 	// failure says why requests get an error, once the server has ended.
 	failure string
 }

@@ -60,5 +60,8 @@ type params struct {
 func paramsOf(line []byte) params {
 	var message struct{ Params params }
 	_ = json.Unmarshal(line, &message)
+	if string(message.Params.Cursor) == "null" {
+		message.Params.Cursor = nil
+	}
 	return message.Params
 }

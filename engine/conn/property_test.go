@@ -7,6 +7,9 @@ import (
 	"fmt"
 	"io"
 	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -17,9 +20,19 @@ import (
 var seeds = flag.Uint64("seeds", 21, "how many series of conversations to generate")
 
 // sdkServer is an official server whose tools depend on its client.
-func sdkServer(in io.ReadCloser, out io.WriteCloser) {
+func sdkServer(in io.ReadCloser, out io.WriteCloser) { serveSDK(in, out) }
+
+// fromSource is that server with more tools, which a file names.
+func fromSource(file string) program {
+	return func(in io.ReadCloser, out io.WriteCloser) {
+		more, _ := os.ReadFile(file) // it may have been removed
+		serveSDK(in, out, strings.Fields(string(more))...)
+	}
+}
+
+func serveSDK(in io.ReadCloser, out io.WriteCloser, more ...string) {
 	server := mcp.NewServer(&mcp.Implementation{Name: "sdk", Version: "1"}, &mcp.ServerOptions{Instructions: "echo & more"})
-	for _, name := range []string{"echo", "for-forms", "for-editor"} {
+	for _, name := range append(more, "echo", "for-forms", "for-editor") {
 		server.AddTool(&mcp.Tool{Name: name, InputSchema: map[string]string{"type": "object"}}, func(_ context.Context, r *mcp.CallToolRequest) (*mcp.CallToolResult, error) {
 			return &mcp.CallToolResult{Content: []mcp.Content{&mcp.TextContent{Text: r.ClientInfo().Name + string(r.Params.Arguments)}}}, nil
 		})
@@ -121,6 +134,36 @@ func TestALazyServerRepliesAsABareOne(t *testing.T) {
 				})
 			}
 			require.GreaterOrEqual(t, warm, 4, "few sessions began dormant")
+		})
+	}
+}
+
+func TestALazyServerRepliesAsABareOneWhileItsCodeIsEdited(t *testing.T) {
+	for seed := range *seeds {
+		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+			s, project, r := newSite(t), t.TempDir(), rand.New(rand.NewPCG(seed, 0))
+			s.config = []config{{}, {spec: idling}, {Options: Options{Restart: true}}}[seed%3]
+			require.NoError(t, os.Mkdir(filepath.Join(project, "lib"), 0o700))
+			script, imported := filepath.Join(project, "main.js"), filepath.Join(project, "lib", "tools.js")
+			require.NoError(t, os.WriteFile(script, nil, 0o600))
+			s.args = []string{script}
+			warm := 0
+			for round := range uint64(8) {
+				if edited := round%4 == 2 || r.IntN(6) == 0; edited && round > 2 && r.IntN(3) == 0 {
+					require.NoError(t, os.RemoveAll(imported))
+				} else if edited { // the size stays the same
+					require.NoError(t, os.WriteFile(imported, fmt.Append(nil, "tool", round), 0o600))
+					require.NoError(t, os.Chtimes(imported, time.Time{}, time.Unix(1e9+int64(round), 0)))
+				}
+				require.NoError(t, os.WriteFile(filepath.Join(project, "state.json"), make([]byte, round), 0o600))
+				var want []string
+				runBare(t, fromSource(imported), func(w *world) { want = converse(w, seed, round) })
+				s.session(fromSource(imported), func(w *world) {
+					warm += 1 - w.starts
+					require.Equal(w.t, want, converse(w, seed, round), "round %d", round)
+				})
+			}
+			require.Positive(t, warm, "no session began dormant")
 		})
 	}
 }

@@ -2,6 +2,7 @@ package conn
 
 import (
 	"cmp"
+	"encoding/json"
 	"errors"
 	"slices"
 
@@ -139,7 +140,7 @@ func (s *Session) route(p piece) (r route, ok bool) {
 	if isCall && l.phase == learning {
 		return route{}, false
 	}
-	if why := s.refusal(f); why != "" {
+	if why := s.refusal(f, p.data); why != "" {
 		return route{reply: s.errorLines(p.frames, why)}, true
 	}
 	return route{to: l}, true
@@ -147,12 +148,16 @@ func (s *Session) route(p piece) (r route, ok bool) {
 
 // refusal says why a call of a tool that has changed is not to run, or returns "". That holds
 // for the calls of it that waited together.
-func (s *Session) refusal(f frames.Frame) string {
+func (s *Session) refusal(f frames.Frame, line []byte) string {
 	if f.Method != frames.MethodCallTool || !s.seen.Refuses() {
 		return ""
 	}
 	other := s.queue.index(func(g frames.Frame) bool { return g.Tool == f.Tool && g.ID != f.ID })
-	return s.seen.Refusal(f.Tool, other < 0)
+	var call struct {
+		Params struct{ Arguments json.RawMessage }
+	}
+	_ = json.Unmarshal(line, &call) // the scanner has taken it for a request
+	return s.seen.Refusal(f.Tool, call.Params.Arguments, other < 0)
 }
 
 // takeBack undoes the route of a piece that came too late for its server. The start of a line

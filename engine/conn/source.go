@@ -80,11 +80,14 @@ func newSession(eng *engine.Engine, spec engine.Spec, opts Options, client Clien
 		Lasting: outlives, Retry: opts.Auto.has(RuleRetry), Restart: opts.Restart, CooldownWait: cooldownWait,
 		Warn: client.Warn, OnLogFailure: client.OnLogFailure,
 	}
-	if client.Running != nil {
-		policy.Prepare = func(context.Context, *engine.Spec) error {
+	policy.Prepare = func(context.Context, *engine.Spec) error {
+		if client.Running != nil {
 			client.Running(true)
-			return nil
 		}
+		if c.catalogue != nil {
+			_ = c.catalogue.Refresh() // the start says what is wrong with the command
+		}
+		return nil
 	}
 	spec.IdleTimeout = 0 // until a process has had the requests that it was started for
 	b, err := eng.Supervise(spec, policy)
@@ -115,9 +118,6 @@ func (c *config) consult(eng private.Engine) {
 	if err != nil {
 		return
 	}
-	why, eager := known.MustStart()
-	if !eager {
-		c.catalogue = known
-	}
-	c.why, c.dormant = why, why == ""
+	why, _ := known.MustStart()
+	c.catalogue, c.why, c.dormant = known, why, why == ""
 }

@@ -145,6 +145,8 @@ func (p played) Stdout() io.ReadCloser  { return playedOut{p.conn, p.out} }
 func (p played) Conn() *frames.Conn     { return p.conn }
 func (p played) Follows() lifecycle.End { return p.follows }
 
+func (played) Usage() (uint64, time.Duration) { return 0, 0 }
+
 func (played) Processes() ([]events.Process, error) { return nil, nil }
 
 func (p played) Input(in lifecycle.Input) {

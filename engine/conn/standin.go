@@ -78,6 +78,9 @@ func (s *Session) answerFromEntry(v *view, f frames.Frame, answer catalogue.Answ
 	s.setup.note(f, line)
 	s.noteAsked(v, f, line)
 	s.noteAnswered(v, f, answer)
+	if f.Method == frames.MethodListTools {
+		s.count("")
+	}
 	switch {
 	case f.Method == frames.MethodListen:
 		s.setup.acknowledged(f.ID)

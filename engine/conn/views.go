@@ -1,6 +1,7 @@
 package conn
 
 import (
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"slices"
@@ -22,6 +23,8 @@ type views struct {
 	discovered bool
 	// listed has the lists that the client has asked for, in a session that does not learn.
 	listed map[string]bool
+	// counted is set once the session has been counted as a hit or a miss.
+	counted bool
 }
 
 func (vs *views) modern() bool { return vs.main != nil && vs.main.client.Modern }
@@ -58,6 +61,14 @@ type question struct {
 // learns reports whether the session answers for a server that is not there.
 func (s *Session) learns() bool {
 	return s.catalogue != nil || s.spec.IdleTimeout > 0 || s.Auto.has(RuleRetry)
+}
+
+// count records the first thing that shows whether the session has had its tools without a start.
+func (s *Session) count(miss string) {
+	if s.catalogue != nil && !s.views.counted {
+		s.views.counted = true
+		s.learners.Go(func() { s.catalogue.Count(miss) })
+	}
 }
 
 // renewViews readies the views for a new server, which is held against what the client has been told.
@@ -166,6 +177,11 @@ func (s *Session) noteSent(l *link, f frames.Frame, isCall bool, line []byte) {
 	if s.views.modern() && f.Method != frames.MethodDiscover {
 		s.learnBeside(l)
 	}
+	if v != nil && (f.List() || f.Method == frames.MethodInitialize || f.Method == frames.MethodDiscover) {
+		s.count(cmp.Or(v.miss, s.why, "its catalogue entry has no answer to "+f.Method))
+	} else {
+		s.count(s.why)
+	}
 	switch {
 	case isCall:
 	case watches(f, line):
@@ -208,15 +224,43 @@ func (s *Session) noteReply(l *link, id frames.ID, line []byte) {
 	if q.List() {
 		ok = !l.Used() && wholeList(q.Method, line)
 	}
-	if !ok || q.Method == frames.MethodInitialize && answer.Result == nil {
-		return
+	switch {
+	case q.Method == frames.MethodInitialize && ok && answer.Result != nil:
+		s.keep(l, q, answer)
+		s.keepProbes(l)
+	case q.Method == frames.MethodDiscover && !ok && answer.Error != nil:
+		l.probes.refused = append(l.probes.refused[:min(len(l.probes.refused), maxViews)], refusedProbe{q, answer})
+		if l.probes.legacy {
+			s.keepProbes(l)
+		}
+	case q.Method != frames.MethodInitialize && ok:
+		s.keep(l, q, answer)
 	}
-	s.keep(l, q, answer)
-	for _, earlier := range l.questions {
-		if q.Method == frames.MethodInitialize && earlier.Method == frames.MethodDiscover {
-			s.keep(l, earlier, catalogue.Answer{}) // the server ignores it
+}
+
+// probes is how one server has met server/discover. Any error may mean that it does not know the
+// method, and so may silence, but that is sure only once it has accepted initialize.
+type probes struct {
+	refused []refusedProbe
+	legacy  bool // it has accepted initialize
+}
+
+type refusedProbe struct {
+	question
+	answer catalogue.Answer
+}
+
+// keepProbes keeps the refusals and the silence of a server that has accepted initialize.
+func (s *Session) keepProbes(l *link) {
+	for _, q := range l.questions {
+		if q.Method == frames.MethodDiscover {
+			s.keep(l, q, catalogue.Answer{})
 		}
 	}
+	for _, r := range l.probes.refused {
+		s.keep(l, r.question, r.answer)
+	}
+	l.probes = probes{legacy: true}
 }
 
 // wholeList reports whether a reply is all of a list, and can be kept.

@@ -262,6 +262,7 @@ type site struct {
 	dir string
 	// config is what each session begins with.
 	config config
+	args   []string
 }
 
 func newSite(t *testing.T) *site {
@@ -273,14 +274,12 @@ func newSite(t *testing.T) *site {
 
 // session plays one as "run --lazy" sets it up, and returns why it started at once, if it did.
 func (s *site) session(run program, script func(*world)) (why string) {
-	known, err := catalogue.Open(s.dir, catalogue.Server{Name: "server", Command: os.Args[0]})
+	known, err := catalogue.Open(s.dir, catalogue.Server{Name: "server", Command: os.Args[0], Args: s.args})
 	require.NoError(s.t, err)
-	c, eager := s.config, false
-	synctest.Test(s.t, func(*testing.T) { c.why, eager = known.MustStart() }) // on the clock that wrote the entries
+	c := s.config
+	synctest.Test(s.t, func(*testing.T) { c.why, _ = known.MustStart() }) // on the clock that wrote the entries
 	c.Lazy, c.dormant = true, c.why == ""
-	if !eager {
-		c.catalogue = known
-	}
+	c.catalogue = known
 	runSession(s.t, c, run, script)
 	return c.why
 }
@@ -300,8 +299,10 @@ const (
 	greetings = `{"capabilities":{"tools":{"listChanged":true},"logging":{}},"instructions":"use <these> tools"}`
 	read      = `{"name":"read","inputSchema":{"type":"object"},"annotations":{"readOnlyHint":true}}`
 	write     = `{"name":"write","inputSchema":{"type":"object"}}`
-	ran       = `{"content":[]}`
-	changed   = "notifications/tools/list_changed"
+	// emptyCursor stands for that cursor after a method in a script.
+	emptyCursor = " with an empty cursor"
+	ran         = `{"content":[]}`
+	changed     = "notifications/tools/list_changed"
 )
 
 func tools(all ...string) string { return `{"tools":[` + strings.Join(all, ",") + `],"ttlMs":0}` }
@@ -327,6 +328,9 @@ func (s script) run(in io.ReadCloser, out io.WriteCloser) {
 		m := parse(text)
 		var params struct{ Cursor string }
 		_ = json.Unmarshal(m.Params, &params)
+		if _, paged := answers[m.Method+emptyCursor]; paged && strings.Contains(text, `"cursor":""`) {
+			params.Cursor = emptyCursor
+		}
 		if answer, known := answers[m.Method+params.Cursor]; m.ID != nil && m.Method != "" && (answer != "" || !known) {
 			say(`"id":` + string(m.ID) + "," + cmp.Or(answer, `"error":`+unknown))
 		}

@@ -119,7 +119,9 @@ func (m *member) serve(server *engine.Server) {
 	// The successor of one that was replaced or restarted is learned anew, and a rotating secret
 	// leaves no trail of entries. Nor may Tools go on showing a broken server as healthy.
 	cause := c.frames.StopCause()
-	if cause == events.CauseReplaced || cause == events.CauseRestart || (cause == "" || cause.Failure()) && !c.frames.Used() {
+	if cause == events.CauseReplaced || cause == events.CauseRestart {
+		m.cache.forget()
+	} else if (cause == "" || cause.Failure()) && !c.frames.Used() {
 		m.cache.drop()
 	}
 	go func() {
@@ -179,7 +181,7 @@ func (m *member) connect() (err error) {
 // what callers know. Then it keeps the catalogue's entry up to date. Release lets the server be idle.
 func (m *member) learn(release func()) {
 	c, server, p := m.conn, m.conn.config.Server, m.slot.pool
-	entry, eager := m.cache.lookup()
+	entry, _ := m.cache.lookup()
 	tools, wasKept := entry.Answers[frames.MethodListTools]
 	p.mu.Lock()
 	maybeForgotten := p.notes.listed && p.notes.dropped
@@ -187,14 +189,10 @@ func (m *member) learn(release func()) {
 	if wasKept && maybeForgotten && !m.seen.HasListed() {
 		m.seen.Listed(frames.MethodListTools, tools)
 	}
-	lesson := catalogue.Lesson{
-		Server: server, Conn: c.frames, Client: m.cache.client, Meta: c.meta(m.session),
+	learner := catalogue.NewLearner(catalogue.Lesson{
+		Server: server, Conn: c.frames, Catalogue: m.cache.catalogue, Client: m.cache.client, Meta: c.meta(m.session),
 		Lists: []catalogue.List{catalogue.Tools}, Entry: entry, Seen: m.seen,
-	}
-	if !eager {
-		lesson.Catalogue = m.cache.catalogue
-	}
-	learner := catalogue.NewLearner(lesson)
+	})
 	declared, _ := json.Marshal(map[string]*mcp.ServerCapabilities{"capabilities": m.session.InitializeResult().Capabilities}) // they were decoded
 	learner.Hear(frames.MethodInitialize, catalogue.Answer{Result: declared})
 
@@ -230,7 +228,7 @@ func (m *member) learn(release func()) {
 	}
 }
 
-// admit holds a call until the server is open, and refuses it, once, if its tool is not as it was listed.
+// admit holds a call until the server is open, and refuses it, once, if a change of its tool can affect it.
 func (m *member) admit(ctx context.Context, req *jsonrpc.Request) error {
 	if err := await(ctx, context.Background(), m.opened); err != nil || req.Method != frames.MethodCallTool {
 		return err
@@ -241,9 +239,12 @@ func (m *member) admit(ctx context.Context, req *jsonrpc.Request) error {
 	if !m.seen.Refuses() {
 		return nil
 	}
-	var call struct{ Name string }
+	var call struct {
+		Name      string
+		Arguments json.RawMessage
+	}
 	_ = json.Unmarshal(req.Params, &call) // the SDK wrote them
-	if why := m.seen.Refusal(call.Name, true); why != "" {
+	if why := m.seen.Refusal(call.Name, call.Arguments, true); why != "" {
 		return rejection{&jsonrpc.Error{Code: jsonrpc.CodeInvalidParams, Message: why}}
 	}
 	return nil

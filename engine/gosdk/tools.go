@@ -1,6 +1,7 @@
 package gosdk
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -23,8 +24,8 @@ import (
 // the start, Tools starts it as [Pool.Session] does.
 //
 // If a later start shows other tools, the client's ToolListChangedHandler is called. The next
-// call of each tool that is gone, or whose schema or annotations differ, fails with a
-// [*jsonrpc.Error] and is not sent.
+// call of each tool that is gone, has other annotations or no longer takes the call's arguments
+// fails with a [*jsonrpc.Error] and is not sent.
 func (p *Pool) Tools(ctx context.Context, spec engine.Spec) ([]*mcp.Tool, error) {
 	if err := p.validate(); err != nil {
 		return nil, err
@@ -40,12 +41,15 @@ func (p *Pool) Tools(ctx context.Context, spec engine.Spec) ([]*mcp.Tool, error)
 		if err != nil {
 			return nil, err
 		}
-		entry, _ := p.cacheOf(spec, client).lookup()
+		known := p.cacheOf(spec, client)
+		entry, miss := known.lookup()
 		if answer, ok := entry.Answers[frames.MethodListTools]; ok {
 			if tools, err := p.handOut(spec, answer); err == nil {
+				known.count("")
 				return tools, nil
 			}
 		}
+		defer known.count(cmp.Or(miss, "its catalogue entry has no tools that can be read")) // the first start makes the key
 	}
 	for {
 		m, err := p.borrow(ctx, spec)
@@ -128,15 +132,23 @@ func (p *Pool) cacheOf(spec engine.Spec, client *mcp.Client) cache {
 	return cache{known, last.key}
 }
 
-func (c cache) lookup() (entry catalogue.Entry, eager bool) {
+func (c cache) lookup() (entry catalogue.Entry, miss string) {
 	if c.catalogue == nil {
-		return entry, false
+		return entry, ""
 	}
-	entry, _ = c.catalogue.Lookup(c.client)
-	if entry.Answers == nil { // an eager server has no entries
-		_, eager = c.catalogue.MustStart()
+	return c.catalogue.Lookup(c.client)
+}
+
+func (c cache) count(miss string) {
+	if c.catalogue != nil {
+		c.catalogue.Count(miss)
 	}
-	return entry, eager
+}
+
+func (c cache) forget() {
+	if c.catalogue != nil {
+		c.catalogue.Forget()
+	}
 }
 
 func (c cache) drop() {

@@ -50,7 +50,7 @@ func (h *host) stopAll() { require.NoError(h.t, h.Shutdown(h.t.Context())) }
 func (h *host) awaitEntry(holds func(catalogue.Record) bool) {
 	h.t.Helper()
 	require.True(h.t, fixture.Eventually(func() bool {
-		all, _ := catalogue.All(h.dir, nil)
+		all := catalogue.All(h.dir)
 		return len(all) == 1 && holds(all[0])
 	}))
 }
@@ -101,7 +101,7 @@ func TestAnEntryIsOnlyForItsClientAndEnvironment(t *testing.T) {
 	assert.True(t, starts("one", &mcp.ClientOptions{Capabilities: &mcp.ClientCapabilities{}}))
 	assert.True(t, starts("one", nil, "SECRET=x"))
 
-	files, _ := filepath.Glob(filepath.Join(h.dir, "catalogue", "*"))
+	files, _ := filepath.Glob(filepath.Join(h.dir, "catalogue", "*", "*"))
 	for _, file := range files {
 		require.NoError(t, os.Truncate(file, 40))
 	}

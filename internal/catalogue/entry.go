@@ -4,8 +4,10 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/mcplc/mcplc/internal/frames"
@@ -24,6 +26,7 @@ type Entry struct {
 	// Settles how long after it a list last changed. Zero means never. Roots is negative for a
 	// server that was waited for in vain.
 	Roots, Settles time.Duration
+	Activity       Activity
 }
 
 // Answer holds the server's own bytes: a result, or the error of an unknown method. It is
@@ -74,40 +77,50 @@ var (
 // Fetch gets every page of a list and joins them. Ask sends the request with a cursor, which
 // is nil at first, and returns the reply.
 func (l List) Fetch(ask func(cursor json.RawMessage) ([]byte, error)) (Answer, error) {
-	var first map[string]json.RawMessage
-	var items [][]byte
-	for size, cursor := 0, json.RawMessage(nil); ; {
+	var pages []Answer
+	for size, cursor := 0, json.RawMessage(nil); string(cursor) != "null"; {
 		line, err := ask(cursor)
-		size += len(line)
 		if err != nil {
 			return Answer{}, err
-		} else if size > MaxList {
-			return Answer{}, ErrTooLong
 		}
 		answer, ok := AnswerOf(line)
-		if ok && answer.Error != nil && first == nil {
+		// An empty cursor leads on like any other. Some servers mean the end by it, and refuse it or start over.
+		if string(cursor) == `""` && (answer.Error != nil || Same(l.Method, pages[0], answer)) {
+			break
+		}
+		size += len(line)
+		if size > MaxList {
+			return Answer{}, ErrTooLong
+		} else if ok && answer.Error != nil && pages == nil {
 			return answer, nil
 		}
-		var page map[string]json.RawMessage
-		if !ok || json.Unmarshal(answer.Result, &page) != nil || !bytes.HasPrefix(page[l.Member], []byte("[")) {
+		page := membersOf(answer.Result)
+		if !ok || !bytes.HasPrefix(page[l.Member], []byte("[")) {
 			return Answer{}, ErrNotKept
 		}
-		cursor = page["nextCursor"]
-		last := cursor == nil || string(cursor) == "null" || string(cursor) == `""`
-		if first == nil && last {
-			return answer, nil
-		} else if first == nil {
-			first = page
-		}
-		if inner := bytes.TrimSpace(page[l.Member][1 : len(page[l.Member])-1]); len(inner) > 0 {
-			items = append(items, inner)
-		}
-		if last {
-			delete(first, "nextCursor")
-			first[l.Member] = slices.Concat([]byte("["), bytes.Join(items, []byte(",")), []byte("]"))
-			return Answer{Result: Object(first)}, nil
+		pages, cursor = append(pages, answer), page["nextCursor"]
+		if cursor == nil {
+			break
 		}
 	}
+	return l.join(pages), nil
+}
+
+func (l List) join(pages []Answer) Answer {
+	if len(pages) == 1 {
+		return pages[0]
+	}
+	var items [][]byte
+	for _, page := range pages {
+		array := membersOf(page.Result)[l.Member]
+		if inner := bytes.TrimSpace(array[1 : len(array)-1]); len(inner) > 0 {
+			items = append(items, inner)
+		}
+	}
+	joined := membersOf(pages[0].Result)
+	delete(joined, "nextCursor")
+	joined[l.Member] = slices.Concat([]byte("["), bytes.Join(items, []byte(",")), []byte("]"))
+	return Answer{Result: Object(joined)}
 }
 
 // Object joins members without touching their bytes. It leaves out those that are nil.
@@ -131,26 +144,35 @@ func canonical(text []byte) string {
 	return string(sorted)
 }
 
-// Same reports whether two answers to a method tell a client the same. The order of a
-// list's items does not count, nor what stands beside them, such as a time to live.
+// Same reports whether two answers to a method tell a client the same.
 func Same(method string, a, b Answer) bool {
+	if bytes.Equal(a.Result, b.Result) && bytes.Equal(a.Error, b.Error) {
+		return true
+	}
+	first, _ := meaningOf(method, a)
+	second, _ := meaningOf(method, b)
+	return bytes.Equal(first, second)
+}
+
+// meaningOf spells what an answer tells a client. The order of a list's items does not count, nor
+// what stands beside them, such as a time to live. An answer is distinctive if only the same
+// program would give it, unlike an error or an empty list.
+func meaningOf(method string, answer Answer) (meaning []byte, distinctive bool) {
 	i := slices.IndexFunc(Lists, func(l List) bool { return l.Method == method })
 	switch {
-	case a.Result == nil || b.Result == nil:
-		return a.Result == nil && b.Result == nil && (a.Error == nil) == (b.Error == nil)
-	case bytes.Equal(a.Result, b.Result):
-		return true
+	case answer.Error != nil:
+		return []byte("refused"), false
+	case answer.Result == nil:
+		return []byte("ignored"), false
 	case i < 0:
-		return canonical(a.Result) == canonical(b.Result)
+		return []byte(canonical(answer.Result)), bytes.Contains(answer.Result, []byte(`serverInfo"`))
 	}
-	spell := func(answer Answer) (all []string) {
-		for _, item := range Lists[i].Items(answer) {
-			all = append(all, canonical(item))
-		}
-		slices.Sort(all)
-		return all
+	var items []string
+	for _, item := range Lists[i].Items(answer) {
+		items = append(items, canonical(item))
 	}
-	return slices.Equal(spell(a), spell(b))
+	slices.Sort(items)
+	return []byte(strings.Join(items, ",")), len(items) > 0
 }
 
 // Differing returns the methods that both have an answer to, but not the same.
@@ -169,31 +191,6 @@ func (l List) Items(answer Answer) (items []json.RawMessage) {
 	_ = json.Unmarshal(answer.Result, &result) // an error has no items
 	_ = json.Unmarshal(result[l.Member], &items)
 	return items
-}
-
-// ChangedTools returns, by name, why a call that was made from the old list must not run.
-func ChangedTools(old, now Answer) map[string]string {
-	terms := func(answer Answer) map[string]string {
-		byName := map[string]string{}
-		for _, item := range Tools.Items(answer) {
-			var tool struct {
-				Name                                   string
-				InputSchema, OutputSchema, Annotations json.RawMessage
-			}
-			_ = json.Unmarshal(item, &tool) // what has no name is never called
-			byName[tool.Name] = canonical(tool.InputSchema) + "\n" + canonical(tool.OutputSchema) + "\n" + canonical(tool.Annotations)
-		}
-		return byName
-	}
-	changed, current := map[string]string{}, terms(now)
-	for name, before := range terms(old) {
-		if after, ok := current[name]; !ok {
-			changed[name] = "the server's tools have changed, and " + name + " is gone, so this call was not run"
-		} else if after != before {
-			changed[name] = "the schema or annotations of the tool " + name + " have changed since it was listed, so this call was not run; list the tools again"
-		}
-	}
-	return changed
 }
 
 // Capabilities are what a server has declared, by name.
@@ -225,6 +222,10 @@ func (e *Entry) Eager() string {
 	capabilities := e.Capabilities()
 	tools, listed := e.Answers[Tools.Method]
 	switch {
+	case e.Activity.Port != 0:
+		return fmt.Sprint("it listens on port ", e.Activity.Port)
+	case e.Activity.Indexes:
+		return "it works unasked after its handshake and then rests, as if it built an index"
 	case capabilities.Member("experimental", "claude/channel") != nil:
 		return "it declares a channel, on which it speaks unasked"
 	case listed && len(Tools.Items(tools)) == 0, !listed && capabilities != nil && !capabilities.Has("tools"):

@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"maps"
 	"slices"
 	"sync"
@@ -24,14 +23,11 @@ const (
 	maxFetches = 6
 )
 
-// laterLooks are the times after its handshake at which an unused server is looked at again,
-// since it may begin to listen late. The last comes just before it would be put to sleep.
-var laterLooks = []time.Duration{2 * time.Second, 28 * time.Second}
-
 // Process is a running server.
 type Process interface {
 	Stopping() <-chan struct{}
 	Processes() ([]events.Process, error)
+	Usage() (memory uint64, cpu time.Duration)
 }
 
 // Lesson says what is to be learned of one process, and what was known before it.
@@ -55,16 +51,22 @@ type Learner struct {
 	Lesson
 	// known has the lists as the client knew them when the process started.
 	known map[string]Answer
+	// previous is what the last start found. Unlike Entry it is also there for an eager server.
+	previous Entry
 
 	// These belong to the goroutine that learns.
 	began time.Time
 	// fetchedAt is the count of announced changes when the last fetch began.
 	fetchedAt int
 	complete  bool // the last fetch got every list, and before any call
-	looked    chan string
-	stored    Entry
-	// eager says why the server must run from the start, once that is known.
-	eager string
+	// watch is nil without a catalogue. Looked gets the outcome of its first look, and nextLook
+	// is nil after its last.
+	watch    *Watch
+	looked   chan time.Duration
+	nextLook <-chan time.Time
+	stored   Entry
+	// tooLong is set once a list cannot be kept, and eager says why the stored entry is not served.
+	tooLong, eager string
 
 	heard chan struct{} // gets a token with each answer
 
@@ -77,9 +79,15 @@ type Learner struct {
 // NewLearner returns a learner that has heard nothing yet.
 func NewLearner(lesson Lesson) *Learner {
 	lesson.Seen.expectRoots(lesson.Entry.Roots)
-	return &Learner{
-		Lesson: lesson, known: lesson.Seen.snapshot(), heard: make(chan struct{}, 1), entry: lesson.Entry, fresh: map[string]Answer{},
+	n := &Learner{
+		Lesson: lesson, known: lesson.Seen.snapshot(), previous: lesson.Entry, heard: make(chan struct{}, 1),
+		entry: lesson.Entry, fresh: map[string]Answer{},
 	}
+	if lesson.Catalogue != nil && lesson.Entry.Answers == nil {
+		n.previous = lesson.Catalogue.previous(lesson.Client)
+		n.entry.Changes = n.previous.Changes
+	}
+	return n
 }
 
 // Current returns the entry as it stands now.
@@ -107,13 +115,20 @@ func (n *Learner) Conclude(method string, answer Answer) (store func()) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	n.entry = entry
-	return func() { n.store(entry, entry.Eager()) }
+	return func() {
+		if n.Catalogue != nil {
+			_ = n.Catalogue.Store(n.Client, entry) // without it the next session starts the server, which is all
+		}
+	}
 }
 
 // Fetch gets the lists for the first time, and begins to look for a reason to stay eager.
 func (n *Learner) Fetch() {
-	n.began, n.looked = time.Now(), make(chan string, 1)
-	go func() { n.looked <- n.look() }()
+	n.began = time.Now()
+	if n.Catalogue != nil {
+		n.watch, n.looked = NewWatch(n.Server, n.previous.Activity), make(chan time.Duration, 1)
+		go func() { n.looked <- n.watch.Look(n.Conn.Used()) }()
+	}
 	n.fetch()
 }
 
@@ -141,7 +156,7 @@ func (n *Learner) Settle(woken bool) (changed []string) {
 	}
 	n.mu.Lock()
 	n.entry.Changes++
-	if len(Differing(n.entry.Answers, n.fresh)) == 0 {
+	if len(Differing(n.previous.Answers, n.fresh)) == 0 {
 		n.entry.Changes = 0
 	}
 	fresh := maps.Clone(n.fresh)
@@ -157,23 +172,19 @@ func (n *Learner) Changing() bool {
 }
 
 // Follow stores the entry, and again whenever there is more to know, until the server stops or
-// turns out to be eager. It calls maySleep, if that is set, once the catalogue can stand in.
+// is sure to be eager. It calls maySleep, if that is set, once the catalogue can stand in.
 func (n *Learner) Follow(maySleep func()) {
 	if !n.believable() {
 		return
 	}
-	looks, rootsAsked, lateFetches := laterLooks, n.Conn.RootsAsked(), 0
+	rootsAsked, lateFetches := n.Conn.RootsAsked(), 0
 	for {
 		n.save(n.adopt())
-		if n.Catalogue != nil && n.eager != "" || wait.Closed(n.Server.Stopping()) {
+		watched := n.watch != nil && n.nextLook == nil
+		if watched && n.eager != "" || wait.Closed(n.Server.Stopping()) {
 			return
 		}
-		var look <-chan time.Time
-		switch {
-		case n.Catalogue == nil || n.Conn.Used(): // a port that a tool opens does not count
-		case len(looks) > 0:
-			look = time.After(time.Until(n.began.Add(looks[0])))
-		case maySleep != nil:
+		if watched && !n.Conn.Used() && maySleep != nil {
 			maySleep()
 			maySleep = nil
 		}
@@ -194,8 +205,8 @@ func (n *Learner) Follow(maySleep func()) {
 		case <-n.heard:
 		case <-rootsAsked:
 			rootsAsked = nil
-		case <-look:
-			looks, n.eager = looks[1:], cmp.Or(n.eager, n.look())
+		case <-n.nextLook:
+			n.lookAgainAfter(n.watch.Look(n.Conn.Used()))
 		case <-n.Server.Stopping():
 		}
 	}
@@ -272,7 +283,7 @@ func (n *Learner) fetch() {
 		if errs[i] == nil {
 			n.Hear(list.Method, answers[i])
 		} else if errors.Is(errs[i], ErrTooLong) {
-			n.eager = errs[i].Error()
+			n.tooLong = errs[i].Error()
 		}
 	}
 	n.complete = errors.Join(errs...) == nil
@@ -285,22 +296,22 @@ func (l List) Ask(ctx context.Context, conn *frames.Conn, meta []byte) (Answer, 
 	})
 }
 
-// look returns a reason to stay eager that the server's processes show, or "".
-func (n *Learner) look() string {
-	if n.Catalogue == nil || n.Conn.Used() {
-		return ""
-	}
-	processes, _ := n.Server.Processes() // what is seen will do
-	if port := Port(processes); port != 0 {
-		return fmt.Sprint("it listens on port ", port)
-	}
-	return ""
-}
-
 func (n *Learner) finishLook() {
 	if n.looked != nil {
-		n.eager, n.looked = cmp.Or(n.eager, <-n.looked), nil
+		n.lookAgainAfter(<-n.looked)
+		n.looked = nil
 	}
+}
+
+// lookAgainAfter takes in the outcome of a look.
+func (n *Learner) lookAgainAfter(pause time.Duration) {
+	n.nextLook = nil
+	if pause > 0 {
+		n.nextLook = time.After(pause)
+	}
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.entry.Activity = n.watch.Activity
 }
 
 // merged returns the entry with the fresh answers. Of its old ones it keeps those that are not lists.
@@ -327,24 +338,14 @@ func (n *Learner) adopt() Entry {
 	return entry
 }
 
-// save stores an entry, or the reason to stay eager, if that is news.
+// save stores an entry with its verdict, if that is news.
 func (n *Learner) save(entry Entry) {
 	old := n.stored
-	same := old.Answers != nil && entry.Roots == old.Roots && entry.Settles == old.Settles &&
-		len(entry.Answers) == len(old.Answers) && len(Differing(entry.Answers, old.Answers)) == 0
-	if len(entry.Answers) == 0 || same && n.eager == "" {
+	same := old.Answers != nil && entry.Roots == old.Roots && entry.Settles == old.Settles && entry.Changes == old.Changes &&
+		entry.Activity == old.Activity && len(entry.Answers) == len(old.Answers) && len(Differing(entry.Answers, old.Answers)) == 0
+	if n.Catalogue == nil || len(entry.Answers) == 0 || same && (n.tooLong == "" || n.tooLong == n.eager) {
 		return
 	}
-	n.stored, n.eager = entry, cmp.Or(n.eager, entry.Eager())
-	n.store(entry, n.eager)
-}
-
-func (n *Learner) store(entry Entry, eager string) {
-	switch { // without it the next session starts the server, which is all
-	case n.Catalogue == nil:
-	case eager != "":
-		_ = n.Catalogue.StoreEager(n.Client, eager)
-	default:
-		_ = n.Catalogue.Store(n.Client, entry)
-	}
+	n.stored, n.eager = entry, cmp.Or(n.tooLong, n.Catalogue.Verdict(entry))
+	_ = n.Catalogue.store(n.Client, entry, n.eager) // without it the next session starts the server, which is all
 }

@@ -1,7 +1,7 @@
 package catalogue
 
 import (
-	"maps"
+	"encoding/json"
 	"slices"
 	"sync"
 	"time"
@@ -16,8 +16,8 @@ type Seen struct {
 	mu sync.Mutex
 	// lists has the results that the client was given, by method. Many clients share one copy.
 	lists map[string]unique.Handle[string]
-	// refusals says, by tool, why the next call of it is not to run.
-	refusals map[string]string
+	// refusals has, by tool, the change that may keep a call of it from running.
+	refusals map[string]Change
 	// roots is as in [Entry], and waitedInVain the process that was expected to ask for them and did not.
 	roots        time.Duration
 	waitedInVain *frames.Conn
@@ -67,7 +67,11 @@ func (s *Seen) compare(known, fresh map[string]Answer) (changed []string) {
 	refusals := ChangedTools(known[Tools.Method], fresh[Tools.Method])
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	maps.Copy(refusals, s.refusals)
+	now := toolsOf(fresh[Tools.Method])
+	for name, earlier := range s.refusals { // the client may still go by the list before that change
+		after, ok := now[name]
+		refusals[name] = Change{earlier.listed, after, !ok}
+	}
 	s.refusals = refusals
 	return changed
 }
@@ -79,13 +83,17 @@ func (s *Seen) Refuses() bool {
 	return len(s.refusals) > 0
 }
 
-// Refusal says why a call of a tool is not to run, or returns "". After the last such call the
+// Refusal says why a call of a tool is not to run, or returns "". After the last refused call the
 // next one runs, since some clients never list again.
-func (s *Seen) Refusal(tool string, last bool) string {
+func (s *Seen) Refusal(tool string, arguments json.RawMessage, last bool) string {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	why := s.refusals[tool]
-	if last {
+	change, changed := s.refusals[tool]
+	if !changed {
+		return ""
+	}
+	why := change.Refusal(arguments)
+	if last && why != "" {
 		delete(s.refusals, tool)
 	}
 	return why

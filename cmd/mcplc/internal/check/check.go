@@ -12,6 +12,7 @@ import (
 
 	"github.com/mcplc/mcplc/engine"
 	"github.com/mcplc/mcplc/engine/gosdk"
+	"github.com/mcplc/mcplc/internal/catalogue"
 	"github.com/mcplc/mcplc/internal/text"
 	"github.com/mcplc/mcplc/internal/version"
 )
@@ -103,7 +104,7 @@ func (c *Checker) runTrial(ctx context.Context, target Target, protocol string) 
 
 	var stray strayLines
 	transport := &gosdk.Transport{Server: server, Stray: stray.add}
-	session, failure := c.use(ctx, transport, protocol, &t.Report)
+	session, failure := c.use(ctx, spec, transport, protocol, &t.Report)
 	if session != nil {
 		defer session.Close()
 		c.Progress(target.Name + ": stopping")
@@ -138,8 +139,8 @@ func (c *Checker) runTrial(ctx context.Context, target Target, protocol string) 
 }
 
 // use connects, lists the tools, makes the calls and measures the tree.
-func (c *Checker) use(ctx context.Context, transport *gosdk.Transport, protocol string, report *Report) (*mcp.ClientSession, error) {
-	ctx, cancel := context.WithTimeout(ctx, c.Timeout)
+func (c *Checker) use(outer context.Context, spec engine.Spec, transport *gosdk.Transport, protocol string, report *Report) (*mcp.ClientSession, error) {
+	ctx, cancel := context.WithTimeout(outer, c.Timeout)
 	defer cancel()
 	failed := func(step string, err error) error {
 		if errors.Is(err, context.DeadlineExceeded) {
@@ -156,6 +157,8 @@ func (c *Checker) use(ctx context.Context, transport *gosdk.Transport, protocol 
 		return nil, failed("handshake", err)
 	}
 	defer c.measure(transport.Server, report)
+	watch := catalogue.NewWatch(transport.Server, catalogue.Activity{})
+	var tools []*mcp.Tool
 	greeting := session.InitializeResult()
 	report.Protocol = greeting.ProtocolVersion
 	if greeting.Capabilities != nil && greeting.Capabilities.Tools != nil {
@@ -164,10 +167,14 @@ func (c *Checker) use(ctx context.Context, transport *gosdk.Transport, protocol 
 			if err != nil {
 				return session, failed("listing tools", err)
 			}
-			report.Tools = append(report.Tools, tool.Name)
+			tools, report.Tools = append(tools, tool), append(report.Tools, tool.Name)
 		}
 	}
-	report.Lazy = c.judgeLazy(transport.Server, greeting, report.Tools)
+	deadline, _ := ctx.Deadline()
+	left := time.Until(deadline)
+	report.Lazy = c.judgeLazy(outer, spec, transport.Server, session, tools, watch)
+	ctx, cancel = context.WithTimeout(outer, left) // the watch is not the server's time
+	defer cancel()
 	for _, call := range c.Calls {
 		c.Progress(report.Name + ": calling " + call.Tool)
 		if err := call.make(ctx, session); err != nil {

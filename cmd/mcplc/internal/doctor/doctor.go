@@ -14,6 +14,7 @@ import (
 	"github.com/mcplc/mcplc/cmd/mcplc/internal/naming"
 	"github.com/mcplc/mcplc/engine"
 	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/internal/catalogue"
 	"github.com/mcplc/mcplc/internal/text"
 	"github.com/mcplc/mcplc/platform"
 	"github.com/mcplc/mcplc/projector"
@@ -29,7 +30,22 @@ func Look(ctx context.Context, paths []string, dir string) *Report {
 	}
 	recorded, complete := r.lookAtLog(ctx, dir)
 	r.lookAtProcesses(entries, recorded, complete)
+	r.lookAtCatalogue(dir)
 	return r
+}
+
+// lookAtCatalogue names the lazy servers that start in nearly every session all the same.
+func (r *Report) lookAtCatalogue(dir string) {
+	for _, server := range catalogue.Servers(dir) {
+		if server.KeepsMissing() {
+			r.note(Finding{
+				Kind: Misses, Server: server.Name,
+				Message: fmt.Sprintf("it keeps missing the catalogue (%d of %d sessions), last because %s", server.Misses, server.Hits+server.Misses, server.LastMiss),
+				Fix: "keep that the same between sessions; its entries are in: " +
+					text.Command(append([]string{"mcplc", "catalogue"}, text.ServerArgs(server.Scope, server.Name)...)...),
+			})
+		}
+	}
 }
 
 // entry is a stdio server of a client's file.

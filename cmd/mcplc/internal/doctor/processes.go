@@ -101,7 +101,7 @@ func list(processes []events.Process) string {
 
 // noteSavings gives a figure only for what it could measure.
 func (r *Report) noteSavings(entries []entry, used []usage) {
-	records, _ := catalogue.All(r.Log.Dir, nil) // it only fails to remove
+	records := catalogue.All(r.Log.Dir)
 	unmeasured := 0
 	for i, e := range entries {
 		if !e.Enabled || e.NoWrap != nil || e.refusal != nil {

@@ -69,6 +69,7 @@ const (
 	LeftAlone  Kind = "left_alone"
 	Lazy       Kind = "lazy"
 	Npx        Kind = "npx"
+	Misses     Kind = "misses"
 )
 
 func (r *Report) find(f Finding) { r.Findings = append(r.Findings, f) }
