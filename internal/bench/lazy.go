@@ -95,6 +95,22 @@ func lazyList() {
 		}
 	}
 	compare("the same in CPU time", 21, target{atMost: 0.03}, cpu(lazy), cpu(bare))
+	project := inProject(bare, 1000)
+	compare("the tool list of that server in a project of 1,000 source files; bare", 21, target{atMost: 0.06}, wall(project.lazily(newDir())), wall(project))
+}
+
+// inProject returns a server whose script only imports that of s, and lies among so many source files.
+func inProject(s npmServer, sources int) npmServer {
+	dir := newDir()
+	for i := range sources - 2 {
+		folder := filepath.Join(dir, "src", fmt.Sprint(i/20))
+		check(os.MkdirAll(folder, 0o700))
+		check(os.WriteFile(filepath.Join(folder, fmt.Sprint(i, ".js")), nil, 0o600))
+	}
+	script := filepath.Join(dir, "main.mjs")
+	check(os.WriteFile(filepath.Join(dir, "package.json"), []byte("{}"), 0o600))
+	check(os.WriteFile(script, fmt.Appendf(nil, "import %q;\n", s.command[1]), 0o600))
+	return npmServer{command: words("node", []string{script})}
 }
 
 func lazyCall() {

@@ -18,7 +18,7 @@ const mcplc = join(tools, "mcplc");
 const model = await startModel();
 fs.mkdirSync(project);
 
-const bare = { command: process.execPath, args: [join(import.meta.dirname, "server.mjs"), scratch] };
+const bare = { command: process.execPath, args: [join(import.meta.dirname, "servers/server.mjs"), scratch] };
 const wrap = (...flags) => ({ command: mcplc, args: ["run", "--dir", state, "--name", "probe", ...flags, "--", bare.command, ...bare.args] });
 const ask = (...args) => execFileSync(mcplc, ["--dir", state, ...args], { encoding: "utf8" });
 const log = () => ask("log", "--json").split("\n").filter(Boolean).map((line) => JSON.parse(line));

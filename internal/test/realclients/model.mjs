@@ -67,6 +67,7 @@ export async function startModel() {
     const tool = findTool(JSON.parse(body).tools);
     turn.listed ??= tool?.name;
     turn.result ??= body.match(/echoed:\w+/)?.[0];
+    await turn.think?.();
     if (turn.result && turn.onResult) return turn.onResult();
     const calls = turn.call && tool && !turn.called;
     turn.called ||= calls;
