@@ -56,6 +56,8 @@ type Pool struct {
 	private   private.Engine
 	clientFor func(engine.Spec) *mcp.Client
 	options   PoolOptions
+	// maxDormant is lowered by a test.
+	maxDormant int
 
 	lastClient atomic.Pointer[identity]
 
@@ -85,7 +87,7 @@ func NewPool(eng *engine.Engine, client *mcp.Client, options *PoolOptions) *Pool
 // roots and handlers. The pool calls clientFor, concurrently, for each start and each look
 // into the catalogue. It may return a new client every time.
 func NewPoolFunc(eng *engine.Engine, clientFor func(engine.Spec) *mcp.Client, options *PoolOptions) *Pool {
-	p := &Pool{engine: eng, clientFor: clientFor, slots: map[key]*slot{}, running: map[events.InstanceID]*member{}}
+	p := &Pool{engine: eng, clientFor: clientFor, maxDormant: maxDormant, slots: map[key]*slot{}, running: map[events.InstanceID]*member{}}
 	p.askerLeft.L = &p.mu
 	if eng != nil {
 		p.private = private.Of(eng)

@@ -149,7 +149,7 @@ func (s *slot) demand() (wanted bool, why string, changed <-chan struct{}) {
 		s.wake()
 	case !retiring && s.dormant == nil:
 		s.dormant = p.dormant.PushBack(s)
-		if p.dormant.Len() > maxDormant {
+		if p.dormant.Len() > p.maxDormant {
 			p.dormant.Front().Value.(*slot).retire("", "")
 		}
 	}
