@@ -199,6 +199,9 @@ func (l *loop) recordExit(x lifecycle.RecordExit) {
 		l.signalled.Store(true)
 	}
 	x = l.withHost(x)
+	if l.state.Stop.Cause == "" && x.AskedToEnd == "" && l.stoppedUnrecorded() {
+		x.AskedToEnd = "another process stopped it while the log could not be written"
+	}
 	if refused := l.observe(false); !refused && !x.Replied && wait.Closed(l.frames.Ready()) { // a reply that is read late was written before the end
 		l.record(events.Event{Kind: events.Ready, Time: exited.Time, Duration: exited.Duration})
 	}

@@ -104,8 +104,8 @@ func (n *notices) logFailed(err error) {
 type Subscription struct {
 	eng  *Engine
 	only events.InstanceID // if set, it gets the events of that instance instead
-	// follows moves only on to the instance that takes its place.
-	follows bool
+	// collect, if set, gets every event of the log instead, under the engine's mutex.
+	collect *[]events.Event
 	events  chan events.Event
 	dropped atomic.Uint64
 }
@@ -153,8 +153,9 @@ func (e *Engine) publish(event events.Event) {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	for s := range e.subs {
-		if s.follows && event.Previous == s.only {
-			s.only = event.Instance
+		if s.collect != nil {
+			*s.collect = append(*s.collect, event)
+			continue
 		}
 		if s.only == "" && !own || s.only != "" && s.only != event.Instance {
 			continue

@@ -137,6 +137,11 @@ func (d stateDir) key(ctx context.Context) ([]byte, error) {
 	if key, _ := os.ReadFile(path); len(key) >= keySize {
 		return key, nil
 	}
+	if _, err := os.Stat(d.path); errors.Is(err, fs.ErrNotExist) { // it was deleted since the run began
+		if err := withTimeout(d.limit, func() error { return statedir.Create(d.path, false) }); err != nil {
+			return nil, err
+		}
+	}
 	unlock, err := d.lock(ctx, statedir.KeyFile)
 	if err != nil {
 		return nil, err

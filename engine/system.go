@@ -80,7 +80,7 @@ func runLock(id events.RunID) string { return runPrefix + string(id) }
 // retryNote says when a stuck instance was last tried. It is tidied away like a lock.
 func retryNote(id events.InstanceID) string { return reapLock(id) + ".retry" }
 
-// reapLock is held by an instance's one reaper.
+// reapLock is held by an instance's one reaper, and by one who stops it while the log fails.
 func reapLock(id events.InstanceID) string { return reapPrefix + string(id) }
 
 // local is the real machine.

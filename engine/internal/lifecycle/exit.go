@@ -21,7 +21,7 @@ type RecordExit struct {
 	// a call, and Overlapped if it never replied while an earlier copy was ending.
 	Served, Overlapped bool
 	// Host is set for a gateway or client, which may finish when it likes. AskedToEnd says
-	// how it was asked to, if only its caller knows.
+	// how it was asked to, if neither the loop nor the log knows.
 	Host       bool
 	AskedToEnd string
 
