@@ -3,6 +3,30 @@
 // Every spawn, exit, orphan, cooldown and kill goes into a log that any number of
 // processes share. [Open] replays it and reaps what crashed runs left behind.
 //
+// # For a gateway
+//
+// Open one [Engine], describe each server with a [Spec], and call [Engine.Close] at the end.
+// There are three ways to reach a server:
+//
+//   - [github.com/mcplc/mcplc/engine/gosdk.Pool] hands out sessions of the official Go SDK.
+//   - [github.com/mcplc/mcplc/engine/conn.Dial] gives any other client a byte stream that outlives
+//     its servers, with lazy start, idle stop and restart.
+//   - [Engine.Spawn] starts one process, a [Server], and nothing after it.
+//
+// [Engine.ShutdownScope] ends one tenant's servers. [Engine.Servers] and [Engine.Subscribe] show
+// what runs and what happens. [Engine.Adopt] and [Engine.Track] take over children that another
+// library has started.
+//
+// # For wrappers and tools
+//
+// A gateway needs none of the rest. [Engine.Supervise], [Policy] and [Standby.Next] are the loop
+// that decides what follows a process, for a holder of your own. [Host] runs a whole gateway or
+// client, as mcplc guard does. [Inspect], [Engine.Ledgers], [Engine.StopInstances],
+// [Engine.RestartInstances], [Engine.Reap] and [Engine.ClearCooldowns] see and act on the servers
+// of every process that shares the state directory.
+//
+// # In your process
+//
 // The engine is a good guest: it installs no signal handler, waits for no child but
 // its own, prints nothing, and never exits. On Unix it starts the host's executable
 // again as each server's keeper, which takes over in an init function and never
