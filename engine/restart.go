@@ -287,6 +287,8 @@ func (one *restarting) take(step events.Event) {
 	case step.Kind == events.Dormant && step.Cause == events.CauseRestart:
 		one.phase, one.result.Next = restartAcknowledged, step.Instance
 		one.expect(replyLimit, errors.New("its owner has not started it again; it may be cooling down, or at its cap"))
+	case step.Kind == events.StopRequested && step.Cause == events.CauseIdle && next:
+		one.finish(nil) // it has started, and its client had nothing to ask
 	case step.Kind == events.StopRequested:
 		one.finish(fmt.Errorf("it was stopped meanwhile: %s", cmp.Or(step.Reason, string(step.Cause))))
 	case step.Kind == events.ReapFailed:

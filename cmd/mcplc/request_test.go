@@ -42,6 +42,15 @@ func TestRestartLeavesAHostThatNobodyWouldStartAgain(t *testing.T) {
 	g.hangUp().exits(0)
 }
 
+func TestRestartCountsANewServerThatFallsIdleUnasked(t *testing.T) {
+	t.Parallel()
+	s := newRunSite(t)
+	w := s.run(patiently("--idle=50ms"), fixture.Polite)
+	s.await(1, events.Dormant)
+	require.Regexp(t, `restarted as \w{8}, pid \d+; no reply yet`, s.mcplc(0, "restart", "fixture"))
+	w.hangUp().exits(0)
+}
+
 // pool returns a gateway's pool on the site's state directory.
 func (s *runSite) pool() *gosdk.Pool {
 	eng, err := engine.Open(s.t.Context(), engine.Options{Dir: s.dir})
