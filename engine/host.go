@@ -21,6 +21,13 @@ type Host struct {
 	// Dismissed, if set, is asked about an exit before it is recorded. A reason that it
 	// returns makes the exit one that was asked for, as by a Ctrl-C that only the caller saw.
 	Dismissed func(code *int, signal events.Signal) (reason string)
+	// SpareDetached, if set, is asked after Dismissed when the host has exited with 0 and no
+	// stop was requested. If it says yes, only the host's stdio servers are ended, with their
+	// trees. They are known by a stdin that came from the host.
+	SpareDetached func() bool
+	// Leftovers, if set, is told in the end what was left running, and what was ended although
+	// it was not known to be of a server's tree.
+	Leftovers func(left, ended []events.Process)
 }
 
 // hosting is what only a host's Server has.
@@ -94,7 +101,7 @@ func (e *Engine) noteSpared(event events.Event) {
 	}
 }
 
-// withHost adds to an exit what the caller knows of a host's.
+// withHost adds to an exit what the caller knows of a host's, and has the tree act on it.
 func (s *Server) withHost(x lifecycle.RecordExit) lifecycle.RecordExit {
 	x.Host = s.host != nil
 	if !x.Host {
@@ -103,5 +110,14 @@ func (s *Server) withHost(x lifecycle.RecordExit) lifecycle.RecordExit {
 	if s.host.Dismissed != nil {
 		x.AskedToEnd = s.host.Dismissed(x.Code, x.Signal)
 	}
+	if x.HandedOver() && s.host.SpareDetached != nil && s.host.SpareDetached() {
+		s.tree.SpareDetached()
+	}
 	return x
+}
+
+func (s *Server) tellLeftovers(closing events.Event) {
+	if s.host != nil && s.host.Leftovers != nil && closing.Kind == events.Reaped {
+		s.host.Leftovers(closing.Processes, s.tree.DetachedEnded())
+	}
 }

@@ -364,6 +364,7 @@ func (l *loop) finish(closing events.Event) {
 		l.leader.Stderr.Finish()
 	}
 	l.releaseAfter(closing, posted)
+	l.tellLeftovers(closing)
 	wait.Within(sinkLimit, l.stderr.flushed())
 	l.noteUse()
 	l.files.Close(diskWait)

@@ -76,5 +76,6 @@ const (
 	SparedAgent       Sparing = "agent"       // an ssh master or agent, gpg-agent, or a helper that podman shares
 	SparedGlob        Sparing = "glob"        // its executable matches a Spare glob
 	SparedShared      Sparing = "shared"      // a detached back end that serves a process outside the tree
+	SparedDetached    Sparing = "detached"    // it is of no server's tree, and its host has ended by its own choice
 	SparedDescendant  Sparing = "descendant"  // it descends from a spared process
 )

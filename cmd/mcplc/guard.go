@@ -31,10 +31,11 @@ func newGuardCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "guard [flags] -- COMMAND [ARG...]",
 		GroupID: groupServers,
-		Short:   "Run a whole gateway or client so that nothing of it is left",
+		Short:   "Run a whole gateway or client so that no server outlives it",
 		Long: `Guard runs a gateway or a client, the host, with no change to its code or config. The
-host keeps its terminal, its streams, its signals and job control. When it ends,
-however it ends, so does everything that it started.
+host keeps its terminal, its streams, its signals and job control. When it ends, so
+does everything that it started. But if you quit a host on a terminal, only its stdio
+servers end, with their trees; what else it has detached stays, and is named.
 
 Exit status: the host's, or guard dies of the same signal; 125 for mcplc's own
 failure; 126 if the command cannot be run; 127 if it is not found.`,

@@ -11,8 +11,13 @@ import (
 
 // LastLines returns what the end of stderr says, as one line without colour codes. A stack
 // trace is reduced to its error, with the file and line where that arose.
-func LastLines(stderr string) string {
-	const maxLines, maxBytes = 3, 200
+func LastLines(stderr string) string { return summarise(stderr, 3) }
+
+// LastLine is the most telling of [LastLines]: the error, or else the last.
+func LastLine(stderr string) string { return summarise(stderr, 1) }
+
+func summarise(stderr string, maxLines int) string {
+	const maxBytes = 200
 	const maxAfter = 20 // an error that this many lines follow was survived, not reported by a launcher
 	lines := readStderr(Unstyled(stderr))
 	markErrors(lines)

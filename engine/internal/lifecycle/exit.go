@@ -2,7 +2,6 @@ package lifecycle
 
 import (
 	"cmp"
-	"strings"
 	"time"
 
 	"github.com/mcplc/mcplc/events"
@@ -77,8 +76,8 @@ func (x RecordExit) Judge(exited events.Event, logged events.Cause) Verdict {
 		v.Retry = true
 	case x.stop.Cause.Failure() || exited.Duration < x.stable:
 		v.Failure = text.DescribeExit(x.Code, x.Signal) + " after " + text.Duration(exited.Duration)
-		if said := strings.TrimSpace(exited.Stderr); said != "" {
-			v.Failure += ": " + text.Clip(strings.TrimSpace(said[strings.LastIndexByte(said, '\n')+1:]), 200)
+		if said := text.LastLine(exited.Stderr); said != "" {
+			v.Failure += ": " + said
 		}
 	}
 	return v

@@ -20,7 +20,7 @@ function anthropic(tool) {
   return [
     { type: "message_start", message: { id: "m", type: "message", role: "assistant", model: "fake", content: [], usage } },
     { type: "content_block_start", index: 0, content_block: tool ? { type: "tool_use", id: "call1", name: tool.name, input: {} } : { type: "text", text: "" } },
-    { type: "content_block_delta", index: 0, delta: tool ? { type: "input_json_delta", partial_json: JSON.stringify(input) } : { type: "text_delta", text: "done" } },
+    { type: "content_block_delta", index: 0, delta: tool ? { type: "input_json_delta", partial_json: JSON.stringify(tool.input ?? input) } : { type: "text_delta", text: "done" } },
     { type: "content_block_stop", index: 0 },
     { type: "message_delta", delta: { stop_reason: tool ? "tool_use" : "end_turn" }, usage },
     { type: "message_stop" },
@@ -55,7 +55,8 @@ function responses(tool) {
 
 const dialects = { "/messages": anthropic, "/chat/completions": chat, ":streamGenerateContent": gemini, "/responses": responses };
 
-// startModel serves until it is closed. Its `turn` says whether to call the tool, and collects what the client showed.
+// startModel serves until it is closed. Its `turn` says whether to call the tool, or one that is
+// `builtIn` to Claude Code, and collects what the client showed.
 export async function startModel() {
   const model = {};
   const server = createServer(async (request, response) => {
@@ -64,7 +65,8 @@ export async function startModel() {
     const path = request.url.split("?")[0];
     const dialect = dialects[Object.keys(dialects).find((end) => path.endsWith(end))];
     if (!dialect || !body) return response.writeHead(404).end();
-    const tool = findTool(JSON.parse(body).tools);
+    const { tools } = JSON.parse(body);
+    const tool = tools?.some((t) => t.name && t.name === turn.builtIn?.name) ? turn.builtIn : findTool(tools);
     turn.listed ??= tool?.name;
     turn.result ??= body.match(/echoed:\w+/)?.[0];
     await turn.think?.();

@@ -53,7 +53,9 @@ type bare struct {
 }
 
 // Bare returns the table of a Unix that has only pids.
-func Bare(source Source, notifier Notifier) tree.Table {
+func Bare(source Source, notifier Notifier) tree.Table { return newBare(source, notifier) }
+
+func newBare(source Source, notifier Notifier) *bare {
 	t := &bare{source: source, notifier: notifier}
 	t.scanner.Read = func() (*tree.Census, error) {
 		all, err := source.List()

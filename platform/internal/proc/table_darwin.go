@@ -3,16 +3,16 @@ package proc
 import (
 	"errors"
 	"sync"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/internal/sys"
 	"github.com/mcplc/mcplc/platform/internal/tree"
 )
 
 // Table is this machine's processes.
-var Table = Bare(darwin{&listCache{}}, &kqueue{})
+var Table tree.Table = withStreams{newBare(darwin{&listCache{}}, &kqueue{})}
 
 // From sys/proc.h and sys/proc_info_private.h.
 const (
@@ -58,9 +58,8 @@ func (darwin) Footprint(pid int) uint64 {
 }
 
 func procInfo(call, pid, flavor int, into []byte) (ok bool) {
-	//nolint:staticcheck // without cgo, libproc's only call has no other way in
-	_, _, errno := unix.Syscall6(unix.SYS_PROC_INFO, uintptr(call), uintptr(pid), uintptr(flavor), 0, uintptr(unsafe.Pointer(&into[0])), uintptr(len(into)))
-	return errno == 0
+	_, err := sys.ProcInfo(call, pid, flavor, 0, into)
+	return err == nil
 }
 
 // versions returns zeros for a process that is gone.

@@ -51,7 +51,7 @@ func (s *snapshot) spareReason(p Info, program Program) events.Sparing {
 	if rules.Host {
 		for _, r := range s.sparedOnRecord {
 			// The other reasons show in the process itself.
-			if r.Same(p.Identity) && (r.Spared == events.SparedGlob || r.Spared == events.SparedDescendant) {
+			if r.Same(p.Identity) && (r.Spared == events.SparedGlob || r.Spared == events.SparedDescendant || r.Spared == events.SparedDetached) {
 				return r.Spared
 			}
 		}
@@ -65,6 +65,7 @@ func (s *snapshot) spareReason(p Info, program Program) events.Sparing {
 // awaitServers is a host's first rung. Its end has closed its servers' stdin, and they get
 // the grace to notice. A host that still runs has no stdin of ours to close.
 func (t *Tree) awaitServers(ctx context.Context) (hostEnded bool) {
+	defer t.serversAwaited.Store(true)
 	l := t.newLadder(func(events.Event) {}) // End looks again, and records what it finds
 	deadline := time.Now().Add(t.claim.Cleanup.Grace)
 	for t.learnSpared(); ; {

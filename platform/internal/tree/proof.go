@@ -27,6 +27,8 @@ type snapshot struct {
 	err      error
 	// knownBeforeError, if set, is what the tree is to remember of its members.
 	knownBeforeError map[int]Member
+	// writers is read once a member's stdin calls for it.
+	writers map[StreamID][]int
 }
 
 // snapshot is a sample in which the shared back ends are marked.
@@ -63,7 +65,9 @@ func (t *Tree) snapshotOnce(list func(*snapshot) (*Census, error)) *snapshot {
 	s.proveHidden()
 	s.markSpared()
 	s.markProtected()
+	s.noteOrigins()
 	s.members = t.sorted()
+	s.markDetached()
 	maps.Copy(t.known, s.knownBeforeError)
 	s.forgetSessions()
 	s.forgetVersions()

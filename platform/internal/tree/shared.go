@@ -43,7 +43,7 @@ func (s *snapshot) markShared() {
 	for i, m := range s.members {
 		if !m.Ended && m.Spared == "" && s.detached(m.Info) {
 			servers, detached[m.PID] = append(servers, m.PID), &s.members[i]
-		} else {
+		} else if m.Spared != events.SparedDetached { // that one has left the tree, so it is a user
 			others = append(others, m.PID)
 		}
 	}

@@ -110,6 +110,7 @@ func (t *Tree) KillKeeper(ctx context.Context, record Record) {
 }
 
 func (l *ladder) noteSent(at time.Time, sig events.Signal, hit Members) {
+	l.noteDetachedEnded(hit)
 	if len(hit) > 0 {
 		l.record(events.Event{Kind: events.KillSent, Time: at, Signal: sig, PID: hit[0].PID, PGID: hit[0].PGID, Processes: hit.Processes()})
 	}

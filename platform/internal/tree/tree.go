@@ -34,6 +34,9 @@ type Member struct {
 	hidden bool
 	parent events.Identity
 	role   role
+	// In a host's tree, apart is set if the member is known to be neither the host nor of a server's tree.
+	origin origin
+	apart  bool
 }
 
 // Process returns the member as events list it.
@@ -129,6 +132,8 @@ type Tree struct {
 	patience atomic.Int64
 	// sparedBelow is nil for all but a host's owner.
 	sparedBelow func() []events.Process
+	// spareDetached is set by [Tree.SpareDetached], and serversAwaited after a host's first rung.
+	spareDetached, serversAwaited atomic.Bool
 
 	mu    sync.Mutex
 	known map[int]Member
@@ -142,6 +147,7 @@ type Tree struct {
 	glanced [2]int
 	// sparedOnRecord may list what a host's servers have spared.
 	sparedOnRecord []events.Process
+	detachedEnded  Members
 }
 
 // New returns the tree that a claim describes. If its keeper adopts orphans and

@@ -101,7 +101,7 @@ func exit(e *events.Event) []string {
 		when(e.OOM, "out of memory"),
 		when(e.OOM && e.Memory > 0, humanize.IBytes(e.Memory)+" resident"),
 		labelled("unanswered ", List(e.Requests, Request)),
-		labelled("stderr ends: ", text.Clip(strings.Join(LastLines(e.Stderr, 1), ""), 120)),
+		labelled("stderr ends: ", text.Clip(text.LastLine(e.Stderr), 120)),
 	}
 }
 

@@ -27,7 +27,10 @@ func Run(config Config) (engine.Exit, error) {
 	signals := catchSignals()
 	defer signals.close()
 	config.Options.Cooldown.Disabled = !config.Restart
-	config.Spec.Host = &engine.Host{Signals: signals.forward, Dismissed: signals.dismissed}
+	config.Spec.Host = &engine.Host{Signals: signals.forward, Dismissed: signals.dismissed, Leftovers: config.nameDetached}
+	if config.attended() {
+		config.Spec.Host.SpareDetached = signals.choseToEnd
+	}
 	eng, err := engine.Open(context.Background(), config.Options)
 	if err != nil {
 		return engine.Exit{}, err

@@ -33,6 +33,8 @@ type signals struct {
 	idle bool // guard only waits for a cooldown
 	// heard has when each ending signal last came, since the last host's end.
 	heard map[events.Signal]time.Time
+	// obeyed is the signal that the last host's end was the answer to, if any.
+	obeyed events.Signal
 	// callOff ends the latest start.
 	callOff context.CancelFunc
 }
@@ -139,7 +141,7 @@ func (s *signals) dismissed(code *int, died events.Signal) (reason string) {
 	status := wrapper.ExitStatus(code, died)
 	s.do(func() {
 		defer clear(s.heard)
-		s.host = 0
+		s.host, s.obeyed = 0, ""
 		if died == "SIGPIPE" {
 			reason = "the reader of its output was gone"
 		}
@@ -153,12 +155,19 @@ func (s *signals) dismissed(code *int, died events.Signal) (reason string) {
 			at, heard := s.heard[sig]
 			obeyed := sig == events.SIGTERM || status == wrapper.ExitStatus(nil, sig) || died == "" && time.Since(at) < obeyLimit
 			if heard && obeyed {
-				reason = "its guard got " + string(sig)
+				reason, s.obeyed = "its guard got "+string(sig), sig
 				return
 			}
 		}
 	})
 	return reason
+}
+
+// choseToEnd reports whether no signal asked for the last host's end but Ctrl-C, with which a
+// person quits many a client.
+func (s *signals) choseToEnd() (chose bool) {
+	s.do(func() { chose = s.obeyed == "" || s.obeyed == events.SIGINT })
+	return chose
 }
 
 func (s *signals) close() { s.do(s.job.leave) }
