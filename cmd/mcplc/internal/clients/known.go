@@ -44,6 +44,9 @@ func knownClients() []client {
 		if home == "" {
 			return os.Getenv(variable)
 		}
+		if below, ok := strings.CutPrefix(filepath.ToSlash(os.Getenv(variable))+"/", "~/"); ok { // as no shell has expanded it
+			return filepath.Join(home, below)
+		}
 		return cmp.Or(os.Getenv(variable), filepath.Join(home, fallback))
 	}
 	// editor is the user's folder in each of these builds of VS Code.
@@ -58,6 +61,14 @@ func knownClients() []client {
 	const msix = "Packages/Claude_*/LocalCache/Roaming/Claude/"
 	claude := env("CLAUDE_CONFIG_DIR", ".claude")
 	xdg := env("XDG_CONFIG_HOME", ".config")
+	hermes := env("HERMES_HOME", ".hermes")
+	if above := filepath.Dir(hermes); filepath.Base(above) == "profiles" { // the variable names the profile in use
+		hermes = filepath.Dir(above)
+	}
+	hermesFiles := []string{"config.yaml", "profiles/*/config.yaml"}
+	amazonQFiles := func(folder string) []string {
+		return []string{folder + "/agents/*.json", folder + "/cli-agents/*.json", folder + "/default.json", folder + "/mcp.json"}
+	}
 	vscode := []string{"Code", "Code - Insiders", "VSCodium"}
 	everyEditor := append([]string{"Cursor", "Windsurf"}, vscode...)
 	editorFiles := []string{"mcp.json", "settings.json", "profiles/*/mcp.json"}
@@ -98,7 +109,7 @@ func knownClients() []client {
 		project: []string{".roo/mcp.json"},
 	}, {
 		name: "gemini", variables: shellVariables | bareVariables,
-		user:    in(home, ".gemini/settings.json"),
+		user:    in(env("GEMINI_CLI_HOME", ""), ".gemini/settings.json"),
 		project: []string{".gemini/settings.json"},
 	}, {
 		name:    "zed",
@@ -121,14 +132,14 @@ func knownClients() []client {
 		project: []string{".continue/mcpServers/*.yaml", ".continue/mcpServers/*.yml", ".continue/mcpServers/*.json"},
 	}, {
 		name: "hermes", variables: shellVariables | envVariables | homeTilde, effects: hermesEffects,
-		user: in(env("HERMES_HOME", ".hermes"), "config.yaml"),
+		user: append(in(hermes, hermesFiles...), in(os.Getenv("LOCALAPPDATA"), "hermes/"+hermesFiles[0], "hermes/"+hermesFiles[1])...),
 	}, {
 		name: "copilot", variables: shellVariables | bareVariables,
 		user:    in(env("COPILOT_HOME", ".copilot"), "mcp-config.json"),
 		project: []string{".github/mcp.json"},
 	}, {
 		name: "qwen", variables: shellVariables | bareVariables,
-		user:    in(home, ".qwen/settings.json"),
+		user:    in(env("QWEN_HOME", ".qwen"), "settings.json"),
 		project: []string{".qwen/settings.json"},
 	}, {
 		name: "amp", variables: shellVariables,
@@ -160,7 +171,48 @@ func knownClients() []client {
 	}, {
 		name: "lm-studio", variables: commonVariables, desktop: true,
 		user: in(home, ".lmstudio/mcp.json"),
+	}, {
+		name: "kilo", variables: commonVariables,
+		user: append(in(home, ".kilocode/cli/global/settings/mcp_settings.json"),
+			editor(everyEditor, "globalStorage/kilocode.kilo-code/settings/mcp_settings.json")...),
+		project: []string{".kilocode/mcp.json"},
+	}, {
+		name: "kilo", variables: braceVariables, // its later versions, which read opencode's form
+		user:    in(xdg, "kilo/kilo.json", "kilo/kilo.jsonc"),
+		project: []string{".kilo/kilo.json", ".kilo/kilo.jsonc", "kilo.json", "kilo.jsonc"},
+	}, {
+		name: "pi", variables: shellVariables,
+		user:    in(env("PI_CODING_AGENT_DIR", ".pi/agent"), "mcp.json"),
+		project: []string{".pi/mcp.json"},
+	}, {
+		name: "factory", variables: shellVariables,
+		user:    in(home, ".factory/mcp.json"),
+		project: []string{".factory/mcp.json"},
+	}, {
+		name:    "grok",
+		user:    in(home, ".grok/user-settings.json"),
+		project: []string{".grok/settings.json"},
+	}, {
+		name: "amazon-q", variables: envVariables,
+		user:    in(home, amazonQFiles(".aws/amazonq")...),
+		project: amazonQFiles(".amazonq"),
+	}, {
+		name: "openclaw", variables: shellVariables, fileName: "openclaw.json",
+		user: append(in(env("OPENCLAW_STATE_DIR", ".openclaw"), "openclaw.json"), fileIn("OPENCLAW_CONFIG_PATH")...),
+	}, {
+		name: "mcporter", variables: shellVariables, fileName: "mcporter.json",
+		user:    in(home, ".mcporter/mcporter.json", ".mcporter/mcporter.jsonc"),
+		project: []string{"config/mcporter.json"},
 	}}
+}
+
+// fileIn returns the place that a variable names, if it is set.
+func fileIn(variable string) []place {
+	file := os.Getenv(variable)
+	if file == "" {
+		return nil
+	}
+	return []place{{filepath.Dir(file), filepath.Base(file)}}
 }
 
 // Names returns the names of the known clients.
@@ -230,7 +282,7 @@ func clientOfPath(known []client, file string) (_ *client, project string) {
 	}
 	for i, c := range known {
 		for _, pattern := range c.project {
-			if folder := path.Dir(pattern); folder != "." { // all that lies in a client's folder is its own
+			if folder := path.Dir(pattern); folder != "." && folder[0] == '.' { // all that lies in a client's hidden folder is its own
 				pattern = folder + "/*"
 			}
 			project = file

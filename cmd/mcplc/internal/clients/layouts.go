@@ -128,7 +128,7 @@ func (l *layout) match(keys []string) (begins, whole bool) {
 func (f *File) readEntries(l *layout, entries *syntax.Node, keys []string, owner *client) {
 	members := slices.Clone(entries.Members)
 	for _, item := range entries.Items {
-		members = append(members, syntax.Member{Key: item.Get("name").Scalar(), Value: item})
+		members = append(members, syntax.Member{Key: cmp.Or(item.Get("name"), item.Get("id")).Scalar(), Value: item})
 	}
 	switch {
 	case l.single:

@@ -53,11 +53,13 @@ func readServer(name string, entry *syntax.Node) Server {
 		s.commandMap, s.commandKey = entry.Get("command"), "path"
 	case entry.Get("command") == nil && entry.Get("cmd") != nil:
 		s.commandKey = "cmd"
+	case entry.Get("command") == nil && entry.Get("executable") != nil:
+		s.commandKey = "executable"
 	}
 	kind := cmp.Or(entry.Get("type").Scalar(), entry.Get("transportType").Scalar())
 	command := s.commandMap.Get(s.commandKey)
 	hasCommand := command.Scalar() != "" || command.Is(syntax.List, syntax.Map)
-	hasAddress := slices.ContainsFunc([]string{"url", "serverUrl", "httpUrl", "uri", "tcp"}, func(key string) bool {
+	hasAddress := slices.ContainsFunc([]string{"url", "serverUrl", "server_url", "baseUrl", "base_url", "httpUrl", "uri", "tcp"}, func(key string) bool {
 		return cmp.Or(entry.Get(key), s.entry.Get(key)).Scalar() != ""
 	})
 	switch {

@@ -32,6 +32,7 @@ type Document struct {
 	Root     *Node  // null for a file with nothing but comments
 	encoding encoding.Encoding
 	filter   Filter
+	json5    bool
 }
 
 // Filter says how much of the value below these keys the caller needs. It saves memory in
@@ -60,7 +61,7 @@ func Parse(name string, data []byte, filter Filter) (*Document, error) {
 		return nil, errorAt(text, start, "this is a Markdown code fence; remove it and the closing one")
 	}
 	named := languageOfName(name)
-	doc := &Document{Language: languageOfText(text, named), encoding: enc, filter: filter}
+	doc := &Document{Language: languageOfText(text, named), encoding: enc, filter: filter, json5: isJSON5(name)}
 	parsed, err := doc.withText(text)
 	if (err != nil || !parsed.Root.Is(Map, Null)) && named != "" && named != doc.Language {
 		doc.Language = named
@@ -94,7 +95,7 @@ func (d *Document) Mask(shown []*Node) (string, error) {
 		}
 	}
 	if d.Language == JSON {
-		r := jsonReader{text: d.Text, filter: func([]string) Keep { return KeepNone }, onValue: mask}
+		r := jsonReader{text: d.Text, json5: d.json5, filter: func([]string) Keep { return KeepNone }, onValue: mask}
 		if _, err := r.document(); err != nil {
 			return "", err
 		}
@@ -120,7 +121,9 @@ func (d *Document) withText(text string) (*Document, error) {
 	parse := parseYAML
 	switch d.Language {
 	case JSON:
-		parse = func(text string) (*Node, error) { return (&jsonReader{text: text, filter: d.filter}).document() }
+		parse = func(text string) (*Node, error) {
+			return (&jsonReader{text: text, json5: d.json5, filter: d.filter}).document()
+		}
 	case TOML:
 		parse = parseTOML
 	}
@@ -128,12 +131,12 @@ func (d *Document) withText(text string) (*Document, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Document{d.Language, text, root, d.encoding, d.filter}, nil
+	return &Document{d.Language, text, root, d.encoding, d.filter, d.json5}, nil
 }
 
 func languageOfName(name string) Language {
 	switch strings.ToLower(filepath.Ext(name)) {
-	case ".json", ".jsonc":
+	case ".json", ".jsonc", ".json5":
 		return JSON
 	case ".toml":
 		return TOML

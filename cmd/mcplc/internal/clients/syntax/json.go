@@ -12,6 +12,7 @@ import (
 // mostly history, takes many times the size of the file.
 type jsonReader struct {
 	text    string
+	json5   bool
 	at      int
 	filter  Filter
 	path    []string             // the keys that lead to the value, while the filter is asked
@@ -133,10 +134,15 @@ func (r *jsonReader) elements(closing byte, read func() error) error {
 // key reads up to the first character of the key's value.
 func (r *jsonReader) key() (key jsonKey, err error) {
 	key.start = r.at
-	if r.peek() != '"' {
-		return key, r.unexpected("expected a key in double quotes")
+	switch {
+	case r.atString():
+		_, key.name, err = r.scalar()
+	case r.json5 && isIdentifier(r.word()):
+		key.name = r.word()
+		r.at += len(key.name)
+	default:
+		err = r.unexpected("expected a key in double quotes")
 	}
-	_, key.name, err = r.scalar()
 	if err != nil {
 		return key, err
 	}
@@ -152,19 +158,19 @@ func (r *jsonReader) key() (key jsonKey, err error) {
 
 // scalar leaves the value out of its errors, since it may be a secret.
 func (r *jsonReader) scalar() (Kind, string, error) {
-	if r.peek() == '"' {
+	if r.atString() {
 		source := r.text[r.at:quotedEnd(r.text, r.at)]
 		text, ok := unquote(source)
+		if r.json5 {
+			text, ok = unquote(strictString(source))
+		}
 		if !ok {
 			return Null, "", r.unexpected(`this string lacks its closing quote, or has a tab or a bad escape (write \ as \\)`)
 		}
 		r.at += len(source)
 		return String, text, nil
 	}
-	word := r.text[r.at:]
-	if end := strings.IndexAny(word, whitespace+`,:[]{}/"`+noBreakSpace); end >= 0 {
-		word = word[:end]
-	}
+	word := r.word()
 	kind, text := Number, word
 	switch {
 	case word == "null":
@@ -173,11 +179,23 @@ func (r *jsonReader) scalar() (Kind, string, error) {
 		kind = Bool
 	case word == "":
 		return Null, "", r.unexpected("expected a value")
+	case r.json5 && json5Number().MatchString(word):
 	case !json.Valid([]byte(word)):
 		return Null, "", r.unexpected("this word needs double quotes")
 	}
 	r.at += len(word)
 	return kind, text, nil
+}
+
+func (r *jsonReader) atString() bool { return r.peek() == '"' || r.json5 && r.peek() == '\'' }
+
+// word returns what stands here without quotes.
+func (r *jsonReader) word() string {
+	word := r.text[r.at:]
+	if end := strings.IndexAny(word, whitespace+`,:[]{}/"`+noBreakSpace); end >= 0 {
+		return word[:end]
+	}
+	return word
 }
 
 // unquote copies only a string that has escapes.
@@ -224,13 +242,13 @@ func (r *jsonReader) unexpected(message string) error {
 	return invalid(JSON, r.text, r.at, message)
 }
 
-// quotedEnd returns the end of the string in double quotes that begins at start.
+// quotedEnd returns the end of the string whose opening quote is at start.
 func quotedEnd(text string, start int) int {
 	for i := start + 1; i < len(text); i++ {
 		switch text[i] {
 		case '\\':
 			i++
-		case '"':
+		case text[start]:
 			return i + 1
 		}
 	}
