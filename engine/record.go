@@ -280,7 +280,7 @@ func (l *launch) keepStderr() {
 	if e.opts.Dir == "" || l.spec.NoStderrLog || l.leader.Stderr == nil {
 		return
 	}
-	l.files = stderrlog.In(e.opts.Dir).NewWriter(l.id, l.scope, l.name, l.redactor, func(id events.InstanceID) (open bool) {
+	l.files = stderrlog.In(e.opts.Dir).NewWriter(l.id, stderrlog.Note{Scope: l.scope, Server: l.name}, l.redactor, func(id events.InstanceID) (open bool) {
 		e.log.Peek(func() { _, open = e.ledgers.Instance(id) })
 		return open
 	})

@@ -96,6 +96,8 @@ type Event struct {
 	// Module is the main Go module of a host other than mcplc, with its version.
 	Module    string `json:"module,omitempty" cbor:"111,keyasint,omitempty"`
 	ClientPID int    `json:"client_pid,omitempty" cbor:"112,keyasint,omitempty"`
+
+	Usage *Usage `json:"usage,omitempty" cbor:"130,keyasint,omitempty"`
 }
 
 // Shares reports whether the event closes an instance but leaves a back end running for

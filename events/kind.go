@@ -34,7 +34,7 @@ const (
 	// Leader, PID, PGID, Containment. For a leak, the Leader has [ProofConfirmed], and
 	// Reason says who confirmed it on what evidence.
 	Adopted Kind = "adopted"
-	// Ready: the server's first JSON-RPC reply. Duration since it was spawned.
+	// Ready: the server's first JSON-RPC reply. Duration since it was spawned, Usage.
 	Ready Kind = "ready"
 	// HandshakeChanged: the handshake went wrong, or succeeded after that. Handshake, and
 	// for a refusal the server's words as Reason.
@@ -44,6 +44,9 @@ const (
 	CallsOverdue Kind = "calls_overdue"
 	// CallsCancelled: the client gave up on Requests after a long wait.
 	CallsCancelled Kind = "calls_cancelled"
+	// UsageSeen: the server had calls, or its tree grew or worked. Usage. It has no Instance
+	// if it is about calls that no instance could take.
+	UsageSeen Kind = "usage"
 	// StrayOutput: the server wrote a line to stdout that is not JSON-RPC. Reason is the
 	// beginning of the first.
 	StrayOutput Kind = "stray_output"
@@ -60,7 +63,7 @@ const (
 	// Signal if the ladder began with one instead of closing stdin.
 	StopRequested Kind = "stop_requested"
 	// Exited: the leader ended. ExitCode or Signal, or neither if nobody saw its
-	// status. Duration it ran, Stderr, Requests left unanswered, Memory, OOM, Actor.
+	// status. Duration it ran, Stderr, Requests left unanswered, Memory, OOM, Usage, Actor.
 	// Cause is CauseReplaced if it met an earlier copy, and its wrapper tries once more.
 	Exited Kind = "exited"
 	// OrphanDetected: Processes outlived the leader or the owner. Cause, Actor, By.
@@ -103,7 +106,7 @@ func Kinds() []Kind {
 		RunStarted, RunEnded, RunCrashed,
 		Dormant, SpawnRequested, Spawned, SpawnFailed, Adopted, Ready, DescendantsSeen, KeeperLost,
 		RestartRequested, StopRequested, Exited, OrphanDetected, KillSent, KillRefused, ContainersRemoved, ReapFailed, Reaped, SharedEnded,
-		SpawnRefused, HandshakeChanged, CallsOverdue, CallsCancelled, StrayOutput,
+		SpawnRefused, HandshakeChanged, CallsOverdue, CallsCancelled, UsageSeen, StrayOutput,
 		CooldownStarted, CooldownCleared,
 		TaskFailed, LogDamaged, Lost,
 	}

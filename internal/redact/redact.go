@@ -11,11 +11,13 @@ package redact
 
 import (
 	"cmp"
+	"math"
 	"slices"
 	"strings"
 	"unicode/utf8"
 
 	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/internal/text"
 )
 
 // Mask stands where a secret was.
@@ -59,8 +61,16 @@ func (r *Redactor) Event(e events.Event) events.Event {
 			texts = append(texts, &(*p).Name)
 		}
 	}
-	for _, text := range texts {
-		*text = r.Text(*text)
+	if e.Usage != nil {
+		e.Usage = new(*e.Usage)
+		e.Usage.Tools = slices.Clone(e.Usage.Tools)
+		texts = append(texts, &e.Usage.Version)
+		for i := range e.Usage.Tools {
+			texts = append(texts, &e.Usage.Tools[i].Method, &e.Usage.Tools[i].Tool)
+		}
+	}
+	for _, s := range texts {
+		*s = r.Text(*s)
 	}
 	return e
 }
@@ -92,6 +102,11 @@ func (r *Redactor) Tail(s string, limit int) string {
 	secrets := throughColours(s, func(s string) []span { return slices.Concat(inText(s), r.known.in(s), r.known.cutOff(s)) })
 	clean := render(s, tailStart(s, limit), secrets)
 	return clean[tailStart(clean, limit):]
+}
+
+// Excerpt returns the start of a text that may itself have been cut within a secret.
+func (r *Redactor) Excerpt(raw string) string {
+	return text.Clip(strings.ToValidUTF8(r.Tail(raw, math.MaxInt), "\uFFFD"), 200)
 }
 
 func tailStart(s string, limit int) int {

@@ -1,5 +1,5 @@
-// Package stderrlog keeps, beside the log, what each instance writes to stderr and how it
-// is used. The files are a cache: nothing is synced, and any of them may be missing.
+// Package stderrlog keeps, beside the log, what each instance writes to stderr, how it is
+// used, and its calls. The files are a cache: nothing is synced, and any may be missing.
 package stderrlog
 
 import (
@@ -29,6 +29,10 @@ const (
 type Note struct {
 	Scope  string `json:"scope"`
 	Server string `json:"server"`
+	// Run is its owner. Unstarted is set if the id is no instance's, and the lines are of
+	// calls that none could take.
+	Run       events.RunID `json:"run,omitempty"`
+	Unstarted bool         `json:"unstarted,omitempty"`
 	Use
 	// Unfinished is the last line of stderr while it has no line end.
 	Unfinished Line `json:"unfinished,omitzero"`
@@ -51,7 +55,7 @@ type Line struct {
 // Dir is the folder of these files in one state directory.
 type Dir string
 
-// In returns the folder of a state directory.
+// In returns the folder of a state directory that has stderr.
 func In(stateDir string) Dir { return Dir(filepath.Join(stateDir, folder)) }
 
 // path keeps an id, which may come from a log, within the folder.

@@ -31,7 +31,7 @@ func next(t *testing.T, r *Reader) (texts []string) {
 
 func TestAFollowerSeesAPromptOnce(t *testing.T) {
 	d := In(t.TempDir())
-	w, r := d.NewWriter("a", "", "mail", redact.New(nil, nil), noneOpen), d.NewReader("a")
+	w, r := d.NewWriter("a", Note{Server: "mail"}, redact.New(nil, nil), noneOpen), d.NewReader("a")
 	w.Add([]byte("one\r\nenter WDJB-MJHT: "))
 	var seen []string
 	require.Eventually(t, func() bool { seen = append(seen, next(t, r)...); return len(seen) > 1 }, patience, time.Millisecond)

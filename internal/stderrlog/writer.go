@@ -15,6 +15,7 @@ import (
 	"github.com/mcplc/mcplc/events"
 	"github.com/mcplc/mcplc/internal/redact"
 	"github.com/mcplc/mcplc/internal/statedir"
+	"github.com/mcplc/mcplc/internal/usage"
 	"github.com/mcplc/mcplc/internal/wait"
 )
 
@@ -49,6 +50,7 @@ type Writer struct {
 	running bool
 
 	// Only the writing goroutine uses these fields.
+	secrets      *redact.Redactor
 	stream       *redact.Stream
 	note         Note
 	noted        []byte // what the note's file holds
@@ -61,6 +63,7 @@ type Writer struct {
 type queue struct {
 	pieces        []piece
 	size, dropped int
+	calls         []usage.Call
 }
 
 type piece struct {
@@ -69,10 +72,10 @@ type piece struct {
 }
 
 // NewWriter begins an instance's files. isOpen tells which instances to prune last.
-func (d Dir) NewWriter(id events.InstanceID, scope, server string, secrets *redact.Redactor, isOpen func(events.InstanceID) bool) *Writer {
+func (d Dir) NewWriter(id events.InstanceID, note Note, secrets *redact.Redactor, isOpen func(events.InstanceID) bool) *Writer {
 	w := &Writer{
 		dir: d, id: id, isOpen: isOpen, closing: make(chan struct{}), closed: make(chan struct{}), changed: true, running: true,
-		stream: secrets.Stream(), note: Note{Scope: scope, Server: server}, untilPruning: firstPrune,
+		secrets: secrets, stream: secrets.Stream(), note: note, untilPruning: firstPrune,
 	}
 	go func() {
 		d.prune(false, isOpen)
@@ -147,17 +150,22 @@ func (q *queue) add(p []byte, now time.Time) {
 }
 
 func (w *Writer) run() {
+	var spare []usage.Call // two queues take turns while calls keep coming
 	for {
 		w.mu.Lock()
 		q, use, changed, last := w.queue, w.use, w.changed, wait.Closed(w.closing)
 		// An unfinished line is noted only after a round without text: mostly its end follows.
-		w.queue, w.changed, w.running = queue{}, len(q.pieces) > 0, changed
+		w.queue, w.changed, w.running = queue{calls: spare}, len(q.pieces) > 0, changed
+		if !changed {
+			w.queue.calls = nil
+		}
 		w.mu.Unlock()
 		if !changed {
 			return
 		}
 		w.note.Use = use
 		w.write(q, last)
+		spare = q.calls[:0]
 		if last {
 			close(w.closed)
 			return
@@ -204,6 +212,7 @@ func (w *Writer) write(q queue, last bool) {
 		unfinished.Text, w.unnoted = w.stream.Unfinished(), 0
 	}
 	w.append(out)
+	w.writeCalls(q.calls)
 	w.writeNote()
 }
 
