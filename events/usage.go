@@ -54,7 +54,7 @@ type ToolUsage struct {
 	Durations []Bucket `json:"durations" cbor:"11,keyasint,omitempty"`
 }
 
-// Bucket counts the calls that took up to a time, and more than about four fifths of it.
+// Bucket counts the calls that took up to a time, and more than about three quarters of it.
 type Bucket struct {
 	UpTo  time.Duration `json:"up_to_ns" cbor:"1,keyasint"`
 	Calls uint64        `json:"calls" cbor:"2,keyasint"`

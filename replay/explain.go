@@ -82,15 +82,20 @@ func (s *source) analyze(ctx context.Context, q Query) (rep *report, err error) 
 	return rep, err
 }
 
+// start returns the place from which the log is read.
+func (s *source) start(ctx context.Context) (*shortcut, error) {
+	if s.shortcut != nil {
+		return s.shortcut, nil
+	}
+	checkpoint, err := s.checkpoint(ctx)
+	return &shortcut{View: checkpoint.View()}, err
+}
+
 // fold emits every instance and run of the log up to a seq, and shows each event on the way.
 func (s *source) fold(ctx context.Context, upTo uint64, instance func(*story.Instance), run func(*story.Run), each func(*events.Event)) error {
-	start := s.shortcut
-	if start == nil {
-		checkpoint, err := s.checkpoint(ctx)
-		if err != nil {
-			return err
-		}
-		start = &shortcut{View: checkpoint.View()}
+	start, err := s.start(ctx)
+	if err != nil {
+		return err
 	}
 	now := newBeside(s.path)
 	folder := story.NewFolder(start.View, func(inst *story.Instance) { now.instance(inst); instance(inst) }, func(r *story.Run) { now.run(r); run(r) })
@@ -129,7 +134,9 @@ func (rep *report) explanation() *Explanation {
 			Headline: r.Headline(zone), Sentences: r.Sentences(zone), Events: values(record), Live: r.Live,
 		})
 	}
+	now := newBeside(rep.path)
 	for _, inst := range rep.result.Instances {
+		now.addLastCalls(inst)
 		x.Accounts = append(x.Accounts, Account{
 			Run: inst.Run.ID, Instance: inst.ID, Scope: inst.Scope, Server: inst.Server,
 			Outcome: Outcome(inst.Outcome()), Presumed: inst.Presumed(), Trouble: inst.Trouble(),

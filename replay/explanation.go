@@ -75,11 +75,11 @@ type Pattern struct {
 
 // withoutAccount reports whether the pattern is trouble that no one instance shows.
 func (p Pattern) withoutAccount() bool {
-	return p.Kind == PatternKind(analysis.RefusedStarts) || p.Kind == PatternKind(analysis.ManyCopies)
+	return slices.Contains([]analysis.Pattern{analysis.RefusedStarts, analysis.ManyCopies, analysis.NewVersionFails, analysis.MemoryGrows}, analysis.Pattern(p.Kind))
 }
 
 // PatternKind is "collides", "refuses_handshake", "slow_handshake", "unanswered_calls",
-// "refused_starts", "many_copies", "stray_output",
+// "refused_starts", "many_copies", "stray_output", "new_version_fails", "memory_grows",
 // "stuck", "crash_loop", "out_of_memory", "over_memory_limit", "hangs",
 // "foreign_sigkill", "no_keeper",
 // "ignores_sigterm", "leaves_processes" or "ignores_stdin".
@@ -140,8 +140,14 @@ func (x *Explanation) WriteText(w io.Writer) error {
 
 // label says why an account is told, where the question leaves that open.
 func (x *Explanation) label(i int, query Query) string {
-	twoStarts := len(x.Accounts) == 2 && x.Accounts[0].Instance != ""
+	told := len(x.Accounts)
+	if x.report != nil && x.report.result.Waiting != nil {
+		told--
+	}
+	twoStarts := told == 2 && x.Accounts[0].Instance != ""
 	switch {
+	case i == told:
+		return "Waiting now: "
 	case i == 0 && (query.Subject == "" || twoStarts):
 		return "Latest trouble: "
 	case twoStarts:

@@ -13,6 +13,7 @@ import (
 
 	"github.com/mcplc/mcplc/events"
 	"github.com/mcplc/mcplc/internal/test/logtest"
+	"github.com/mcplc/mcplc/internal/usage"
 )
 
 var epoch = time.Date(2026, 3, 1, 3, 0, 0, 0, time.UTC)
@@ -71,6 +72,7 @@ type instance struct {
 	run           events.RunID
 	scope, server string
 	actor         events.Actor
+	meter         usage.Meter
 }
 
 func (s *script) request(server string) *instance {

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"slices"
+	"time"
 
 	"github.com/mcplc/mcplc/events"
 	"github.com/mcplc/mcplc/projector"
@@ -29,7 +30,7 @@ func (x *Explanation) WriteHTML(ctx context.Context, w io.Writer) error {
 }
 
 func (rep *report) draw(ctx context.Context, w io.Writer, limit int) error {
-	summary := page.Summary{Since: rep.query.Since, Until: rep.query.Until, Begins: rep.Begins, Ends: rep.ends, Result: rep.result, Notes: rep.notes()}
+	summary := page.Summary{Since: rep.query.Since, Until: rep.query.Until, Begins: rep.Begins, Ends: rep.ends, Written: time.Now(), Result: rep.result, Notes: rep.notes()}
 	lanes, skip := map[analysis.Key]bool{}, -limit
 	for _, s := range rep.result.Servers {
 		lanes[s.Key] = true
@@ -44,6 +45,7 @@ func (rep *report) draw(ctx context.Context, w io.Writer, limit int) error {
 			return unasked || lanes[analysis.Key{Scope: scope, Server: server}]
 		},
 	}
+	now, live := newBeside(rep.path), map[events.RunID]bool{}
 	hasLane := func(inst *story.Instance) bool { return lanes[analysis.Key{Scope: inst.Scope, Server: inst.Server}] }
 	instance := func(inst *story.Instance) {
 		if !hasLane(inst) || !rep.analyzer.Covers(inst) {
@@ -51,13 +53,19 @@ func (rep *report) draw(ctx context.Context, w io.Writer, limit int) error {
 		}
 		skip--
 		if skip < 0 || inst.Closed() == nil || rep.result.Includes(inst) {
-			p.Instance(inst)
+			if inst.Trouble() {
+				now.addLastCalls(inst)
+			}
+			p.Instance(inst, func(limit int) string { return now.longStderr(inst.ID, limit) })
 			owners[inst.Run.ID] = true
 		} else {
 			leftOut++
 		}
 	}
 	run := func(r *story.Run) { // which comes after its instances
+		if r.Live {
+			live[r.ID] = true
+		}
 		diedIdle := r.Crash != nil && rep.query.Subject == "" && rep.analyzer.CoversRun(r) && skip <= 0
 		switch {
 		case rep.result.Run != nil && rep.result.Run.ID == r.ID:
@@ -84,6 +92,7 @@ func (rep *report) draw(ctx context.Context, w io.Writer, limit int) error {
 		return err
 	}
 	for _, d := range dormant.all() {
+		d.Live = d.Ended == nil && live[d.Began.Run]
 		p.Dormancy(d)
 	}
 	if dormant.leftOut > 0 {

@@ -20,11 +20,13 @@ import (
 	"github.com/mcplc/mcplc/store"
 )
 
-// operatorTests are what somebody does with the page. They share the browser of TestPageInChromium.
-var operatorTests = []struct {
+type pageTest struct {
 	name string
 	run  func(*testing.T, *browser)
-}{
+}
+
+// operatorTests are what somebody does with the page. They share the browser of TestPageInChromium.
+var operatorTests = []pageTest{
 	{"the address brings back the view", testAddress},
 	{"the filter finds errors and shows a match", testFilter},
 	{"a server's name shows that server and its gateway", testOneServer},

@@ -68,7 +68,7 @@ func TestPageInChromium(t *testing.T) {
 			}
 		})
 	}
-	for _, test := range operatorTests {
+	for _, test := range slices.Concat(operatorTests, usageTests) {
 		run(test.name, func(t *testing.T) { test.run(t, b) })
 	}
 
@@ -102,7 +102,7 @@ func TestPageInChromium(t *testing.T) {
 		b.press("/")
 		b.call("Input.insertText", params{"text": "REFUSED"})
 		assert.Equal(t, "3 of 6 instances", b.text("count"))
-		b.call("Input.insertText", params{"text": " nothing"})
+		b.call("Input.insertText", params{"text": " nowhere"})
 		assert.Equal(t, "0 of 6 instances", b.text("count"))
 		b.press("Enter", "ArrowDown", "ArrowLeft", "Escape", "n", "+")
 		assert.Contains(t, b.text("details"), "Nothing passes the filter")

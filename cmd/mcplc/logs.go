@@ -48,8 +48,8 @@ For mcplc's own events, see 'mcplc log'.`,
 		if err != nil {
 			return err
 		}
-		view := &view.Stderr{Dir: stderrlog.In(path), Word: args[0], Scope: ifGiven(cmd, "scope", *scope)}
-		lines, err := view.Next()
+		view := &view.Files{Dir: stderrlog.In(path), Word: args[0], Scope: ifGiven(cmd, "scope", *scope)}
+		lines, err := view.Stderr()
 		if err == nil && len(lines) == 0 {
 			err = explainSilence(cmd, path, view, *follow)
 		}
@@ -66,7 +66,7 @@ For mcplc's own events, see 'mcplc log'.`,
 				return nil
 			case <-time.After(followPause):
 			}
-			lines, err = view.Next()
+			lines, err = view.Stderr()
 		}
 		return err
 	}
@@ -75,7 +75,7 @@ For mcplc's own events, see 'mcplc log'.`,
 
 // explainSilence says why there is no line. A name that the log does not know is an error,
 // unless the caller will wait for it.
-func explainSilence(cmd *cobra.Command, path string, view *view.Stderr, follow bool) error {
+func explainSilence(cmd *cobra.Command, path string, view *view.Files, follow bool) error {
 	message := view.Word + " has written nothing to stderr"
 	if !view.Found() {
 		message = "no stderr of " + view.Word + " is kept: it has not run, it ran with --no-stderr-log or an older mcplc, or newer output took its place"

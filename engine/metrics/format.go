@@ -6,8 +6,10 @@ import (
 	"maps"
 	"slices"
 	"strconv"
+	"time"
 
 	"github.com/mcplc/mcplc/engine"
+	"github.com/mcplc/mcplc/events"
 	"github.com/mcplc/mcplc/projector"
 )
 
@@ -18,7 +20,9 @@ type health struct{ damaged, saved bool }
 type gauges struct {
 	states                       map[projector.State]int
 	processes, memory, footprint uint64
-	cooldown                     float64
+	cooldown, oldestCall         float64
+	// unseen is set if one of its trees cannot be seen from here.
+	unseen bool
 }
 
 // foreign is the state of an instance on another host that shares the directory.
@@ -48,6 +52,10 @@ func present(t *totals, status engine.Status) map[labels]gauges {
 			g.processes += uint64(in.Count)
 			g.memory += in.Memory
 			g.footprint += in.Footprint
+			g.unseen = g.unseen || in.Unverified
+			if len(in.Waiting) > 0 && in.Owner == engine.Live {
+				g.oldestCall = max(g.oldestCall, time.Since(in.Waiting[0].Since).Round(time.Second).Seconds())
+			}
 		})
 	}
 	for _, c := range status.Cooldowns {
@@ -83,6 +91,24 @@ func sample[N int | uint64 | float64](x *exposition, suffix string, of labels, v
 	fmt.Fprintf(x, "%s%s%s %v\n", x.name, suffix, of, value)
 }
 
+// histogram takes a count for each bound, and one for all beyond.
+func (x *exposition) histogram(of labels, bounds []float64, counts []uint64, sum float64) {
+	var within uint64
+	for i, n := range counts {
+		bound := "+Inf"
+		if i < len(bounds) {
+			bound = strconv.FormatFloat(bounds[i], 'f', -1, 64)
+		}
+		within += n
+		sample(x, "_bucket", of.with("le", bound), within)
+	}
+	sample(x, "_sum", of, sum)
+	sample(x, "_count", of, within)
+}
+
+// alertedCauses are the causes of a stop that are listed before the first such stop.
+var alertedCauses = []events.Cause{events.CauseFailed, events.CauseHung, events.CauseMemory, events.CauseNotReady}
+
 func bit(set bool) int {
 	if set {
 		return 1
@@ -102,7 +128,11 @@ func format(t *totals, status engine.Status, h health) []byte {
 		}
 	})
 	x.family("stops_total", "counter", "Instances that were asked to end, by cause.", func(s labels) {
-		stops := t.Servers[s].Stops
+		stops := map[labels]uint64{}
+		for _, cause := range alertedCauses {
+			stops[label("cause", string(cause))] = 0
+		}
+		maps.Copy(stops, t.Servers[s].Stops)
 		for _, cause := range slices.Sorted(maps.Keys(stops)) {
 			sample(x, "", s+","+cause, stops[cause])
 		}
@@ -110,29 +140,32 @@ func format(t *totals, status engine.Status, h health) []byte {
 	x.family("orphans_total", "counter", "Processes that outlived their leader or owner.", func(s labels) { sample(x, "", s, t.Servers[s].Orphans) })
 	x.family("forced_kills_total", "counter", "Instances that took SIGKILL to end.", func(s labels) { sample(x, "", s, t.Servers[s].Kills) })
 	x.family("time_to_ready_seconds", "histogram", "Time from a server's start to its first reply.", func(s labels) {
-		var within uint64
-		for i, n := range t.Servers[s].Ready {
-			bound := "+Inf"
-			if i < len(readyBounds) {
-				bound = strconv.FormatFloat(readyBounds[i], 'f', -1, 64)
-			}
-			within += n
-			sample(x, "_bucket", s.with("le", bound), within)
-		}
-		sample(x, "_sum", s, t.Servers[s].ReadySeconds)
-		sample(x, "_count", s, within)
+		c := t.Servers[s]
+		x.histogram(s, readyBounds[:], c.Ready[:], c.ReadySeconds)
 	})
+	x.family("refusals_total", "counter", "Starts that a limit on copies refused, at most one a minute for each owner.", func(s labels) { sample(x, "", s, t.Servers[s].Refusals) })
+	x.family("cpu_seconds_total", "counter", "CPU time that a server's trees have used.", func(s labels) { sample(x, "", s, t.Servers[s].CPUSeconds) })
+	x.calls(t)
 
 	x.family("servers", "gauge", "Copies of a server in each state now.", func(s labels) {
 		for _, state := range states {
 			sample(x, "", s.with("state", string(state)), now[s].states[state])
 		}
 	})
-	x.family("processes", "gauge", "Processes in a server's trees now.", func(s labels) { sample(x, "", s, now[s].processes) })
-	x.family("resident_memory_bytes", "gauge", "Resident memory of those processes, summed.", func(s labels) { sample(x, "", s, now[s].memory) })
-	x.family("memory_bytes", "gauge", "Their memory with shared pages counted once.", func(s labels) { sample(x, "", s, now[s].footprint) })
+	ifSeen := func(s labels, value uint64) {
+		if !now[s].unseen {
+			sample(x, "", s, value)
+		}
+	}
+	x.family("processes", "gauge", "Processes in a server's trees now.", func(s labels) { ifSeen(s, now[s].processes) })
+	x.family("resident_memory_bytes", "gauge", "Resident memory of those processes, summed.", func(s labels) { ifSeen(s, now[s].memory) })
+	x.family("memory_bytes", "gauge", "Their memory with shared pages counted once.", func(s labels) { ifSeen(s, now[s].footprint) })
 	x.family("cooldown_seconds", "gauge", "What is left of a server's longest cooldown.", func(s labels) { sample(x, "", s, now[s].cooldown) })
+	x.family("oldest_call_seconds", "gauge", "How long a server's oldest call in flight has waited.", func(s labels) { sample(x, "", s, now[s].oldestCall) })
 
+	x.begin("owner_crashes_total", "counter", "Owners that were found dead. To kill a wrapper is how some clients close a server.")
+	sample(x, "", label("owner", "gateway"), t.GatewayCrashes)
+	sample(x, "", label("owner", "wrapper"), t.WrapperCrashes)
 	x.begin("missed_events_total", "counter", "Events that retention or damage took before they were counted.")
 	sample(x, "", "", t.Missed)
 	x.begin("log_damaged", "gauge", "1 if this reading met damage in the log.")

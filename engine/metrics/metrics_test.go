@@ -23,6 +23,7 @@ import (
 	"github.com/mcplc/mcplc/internal/test/fixture"
 	"github.com/mcplc/mcplc/internal/test/fixture/rig"
 	"github.com/mcplc/mcplc/internal/test/logtest"
+	"github.com/mcplc/mcplc/internal/usage"
 	"github.com/mcplc/mcplc/projector"
 	"github.com/mcplc/mcplc/replay"
 	"github.com/mcplc/mcplc/store"
@@ -386,7 +387,7 @@ func TestPromtoolAcceptsIt(t *testing.T) {
 	}
 	check()
 	everyEnding(h)
-	h.begin(hostile, hostile)(ready, stop(hostile))
+	h.begin(hostile, hostile)(ready, used(call(hostile, time.Second, usage.OK)), stop(hostile))
 	check()
 }
 

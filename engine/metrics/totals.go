@@ -27,6 +27,10 @@ type totals struct {
 	Scoped   int                            `json:"scoped"` // how many of Servers have a scope of their own
 	Open     map[events.InstanceID]instance `json:"open"`
 	Wrappers map[events.RunID]bool          `json:"wrappers"` // the open runs that have a client
+	// Tools is how many tools have a label of their own.
+	Tools          int    `json:"tools"`
+	GatewayCrashes uint64 `json:"gateway_crashes"`
+	WrapperCrashes uint64 `json:"wrapper_crashes"`
 }
 
 func newTotals() *totals {
@@ -68,6 +72,9 @@ type counts struct {
 	// Ready has a count for each bound, and one for all beyond.
 	Ready        [len(readyBounds) + 1]uint64 `json:"ready"`
 	ReadySeconds float64                      `json:"ready_seconds"`
+	Refusals     uint64                       `json:"refusals"`
+	CPUSeconds   float64                      `json:"cpu_seconds"`
+	Tools        map[labels]toolCounts        `json:"tools,omitempty"`
 }
 
 // instance is what was counted of an open instance, so that nothing is counted twice.
@@ -199,11 +206,29 @@ func (t *totals) apply(e *events.Event) {
 		t.Missed++
 	case e.Kind == events.RunStarted && e.Client != "":
 		t.Wrappers[e.Run] = true
-	case e.Kind == events.RunEnded || e.Kind == events.RunCrashed:
+	case e.Kind == events.RunEnded:
 		delete(t.Wrappers, e.Run)
+	case e.Kind == events.RunCrashed && t.Wrappers[e.Run]:
+		t.WrapperCrashes++
+		delete(t.Wrappers, e.Run)
+	case e.Kind == events.RunCrashed:
+		t.GatewayCrashes++
+	case e.Kind == events.SpawnRefused:
+		t.update(e, func(c *counts) { c.Refusals++ })
 	case e.Instance != "" && e.Kind.Known():
 		t.applyToInstance(e)
 	}
+	if e.Usage != nil && !e.Restated {
+		t.update(e, func(c *counts) { t.countUsage(c, e.Usage) })
+	}
+}
+
+// update changes the counts of the server that an event is about.
+func (t *totals) update(e *events.Event, change func(*counts)) {
+	key := t.admit(e.Scope, e.Server)
+	c := t.Servers[key]
+	change(&c)
+	t.Servers[key] = c
 }
 
 func (t *totals) applyToInstance(e *events.Event) {
@@ -214,10 +239,7 @@ func (t *totals) applyToInstance(e *events.Event) {
 	if e.Restated { // it may have been counted before the log lost it
 		in.count(e, new(counts))
 	} else {
-		key := t.admit(e.Scope, e.Server)
-		c := t.Servers[key]
-		in.count(e, &c)
-		t.Servers[key] = c
+		t.update(e, func(c *counts) { in.count(e, c) })
 	}
 	if e.Kind == events.Reaped || e.Kind == events.SpawnFailed {
 		delete(t.Open, e.Instance)

@@ -6,6 +6,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"path/filepath"
 )
 
 // The system releases a lock on a file when its holder ends or execs, however that happens. Two
@@ -165,4 +166,11 @@ func LockCopied(path string) bool {
 	stamp, _ := io.ReadAll(io.LimitReader(f, 128))
 	id, err := fileID(f)
 	return len(stamp) > 0 && (err != nil || id != string(stamp))
+}
+
+// RunLives takes the lock of a run that is held for proof of its life. One that is free
+// proves nothing: the directory may be a copy.
+func RunLives(dir, run string) bool {
+	held, _ := LockHeld(filepath.Join(dir, "locks", filepath.Base("run-"+run)))
+	return held
 }

@@ -7,6 +7,7 @@ import (
 	"slices"
 	"time"
 
+	"github.com/mcplc/mcplc/events"
 	"github.com/mcplc/mcplc/internal/usage"
 )
 
@@ -80,4 +81,21 @@ func Calls(lines []Line) []usage.Call {
 		calls = append(calls, c)
 	}
 	return slices.DeleteFunc(calls, func(c usage.Call) bool { return c.Outcome == "" })
+}
+
+// CallsAfter returns the calls of an instance that ended after its nth, up to the last limit.
+func (d Dir) CallsAfter(id events.InstanceID, parts Parts, n uint64, limit int) (calls []usage.Call) {
+	lines, _ := d.NewReader(id).Next(parts) // what was readable will do
+	for i := len(lines) - 1; i >= 0 && len(calls) < limit; i-- {
+		one := Calls(lines[i : i+1])
+		if len(one) == 0 || one[0].Outcome == usage.Waiting {
+			continue
+		}
+		if one[0].N <= n {
+			break
+		}
+		calls = append(calls, one[0])
+	}
+	slices.Reverse(calls)
+	return calls
 }

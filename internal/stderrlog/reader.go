@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
 	"time"
 
 	"github.com/mcplc/mcplc/events"
@@ -46,7 +47,7 @@ type Parts []int
 // Instances returns those that have files. Without the folder there are none.
 func (d Dir) Instances() (map[events.InstanceID]Parts, error) {
 	files, err := d.list()
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+	if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, syscall.ENOTDIR) { // the latter beside a lone copied log
 		return nil, err
 	}
 	all := map[events.InstanceID]Parts{}

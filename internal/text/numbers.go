@@ -42,5 +42,13 @@ func Duration(d time.Duration) string {
 	return two(day, time.Hour, "d", "h")
 }
 
+// Latency is [Duration] for a call, which may well take less than a millisecond.
+func Latency(d time.Duration) string {
+	if d > 0 && d < 10*time.Millisecond {
+		return fmt.Sprintf("%.2gms", max(0.01, min(9.9, d.Seconds()*1000)))
+	}
+	return Duration(d)
+}
+
 // ShortID shortens a UUID to a prefix that commands accept in its place.
 func ShortID[T ~string](id T) string { return string(id[:min(8, len(id))]) }

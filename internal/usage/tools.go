@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/internal/text"
 )
 
 // Other stands for the names that a bound has no room for.
@@ -15,7 +16,7 @@ const Other = "(other)"
 type Tool events.ToolUsage
 
 // Name returns the tool's name, or else the method.
-func (t *Tool) Name() string { return cmp.Or(t.Tool, t.Method) }
+func (t *Tool) Name() string { return text.Clip(cmp.Or(t.Tool, t.Method), 128) }
 
 // Outcomes lists the outcomes that are counted, in the order of [Tool.Counts].
 var Outcomes = [...]Outcome{OK, ToolError, ProtocolError, Cancelled, Unanswered}
@@ -31,17 +32,18 @@ func (t *Tool) Calls() uint64 { return t.OK + t.Failures() }
 // Failures counts the calls whose outcome is [Outcome.Failed].
 func (t *Tool) Failures() uint64 { return t.ToolErrors + t.ProtocolErrors + t.Cancelled + t.Unanswered }
 
-// Median is within an eighth of the true median, and exact for up to two calls.
+// Median is within a sixth of the true median. Of two calls, or of calls that share a
+// bucket, it is the mean.
 func (t *Tool) Median() time.Duration {
 	calls := t.Calls()
-	if calls == 1 || calls == 2 {
+	if calls == 2 || calls > 0 && len(t.Durations) == 1 {
 		return t.Total / time.Duration(calls)
 	}
 	var below uint64
 	for _, b := range t.Durations {
 		below += b.Calls
 		if 2*below >= calls {
-			return min(b.UpTo/100*88, t.Slowest)
+			return min(b.UpTo/100*87, t.Slowest)
 		}
 	}
 	return 0

@@ -31,6 +31,8 @@ type Analyzer struct {
 	names   map[Key]bool // of all servers, in whichever scope and at whichever time
 
 	trouble, unclean, named, namedTrouble candidate
+	// waiting is the instance for which a call has waited longest.
+	waiting *story.Instance
 
 	dormant *events.Event // the subject's latest dormancy
 	woken   bool          // that is over
@@ -77,7 +79,12 @@ func (an *Analyzer) Instance(inst *story.Instance) {
 		inst.Outcome() != story.ClosedByClient && (inst.LeftProcesses() || inst.Kill(events.SIGKILL) != nil):
 		an.unclean.offer(p)
 	}
-	if an.isSubject(key) {
+	if calls := inst.Waiting(); len(calls) > 0 && (an.q.Subject == "" || an.q.names(key)) {
+		if an.waiting == nil || calls[0].Since.Before(an.waiting.Waiting()[0].Since) {
+			an.waiting = inst
+		}
+	}
+	if an.q.names(key) {
 		if an.named.Instance == nil || inst.Seq > an.named.Instance.Seq {
 			an.named = p
 		}
@@ -110,7 +117,7 @@ func (an *Analyzer) Event(e *events.Event) {
 		}
 	case e.Kind == events.Dormant:
 		an.names[key] = true
-		if inScope && an.overlaps(e.Time, nil) && (an.isSubject(key) || an.beginsWithSubject(string(e.Instance))) {
+		if inScope && an.overlaps(e.Time, nil) && (an.q.names(key) || an.beginsWithSubject(string(e.Instance))) {
 			an.dormant, an.woken = new(*e), false
 		}
 	case an.dormant == nil:
@@ -164,8 +171,9 @@ func (an *Analyzer) overlaps(start time.Time, end *events.Event) bool {
 	return (an.q.Until.IsZero() || !start.After(an.q.Until)) && (end == nil || !end.Time.Before(an.q.Since))
 }
 
-func (an *Analyzer) isSubject(key Key) bool {
-	return an.q.Subject != "" && (key.Server == an.q.Subject || words.Server(key.Scope, key.Server) == an.q.Subject)
+// names reports whether the subject is this server's name.
+func (q Query) names(key Key) bool {
+	return q.Subject != "" && (key.Server == q.Subject || words.Server(key.Scope, key.Server) == q.Subject)
 }
 
 func (an *Analyzer) beginsWithSubject(id string) bool {
@@ -197,6 +205,8 @@ type Result struct {
 	// Run and Lives are those to tell of, in that order. Either may be missing.
 	Run       *story.Run
 	Instances []*story.Instance
+	// Waiting is the last of them, if it is there only because a call waits for it now.
+	Waiting *story.Instance
 	// Dormant is set for a server that has had no instance, and DormancyOver once it is gone.
 	Dormant      *events.Event
 	DormancyOver bool
@@ -214,22 +224,22 @@ func (a Result) Includes(inst *story.Instance) bool {
 func (an *Analyzer) Result() (Result, error) {
 	switch {
 	case an.q.Subject == "":
-		if err := an.checkScope(); err != nil {
+		if err := an.q.checkScope(an.names); err != nil {
 			return Result{}, err
 		}
 		latest := an.trouble
 		if latest == (candidate{}) {
 			latest = an.unclean
 		}
-		return an.result(latest, func(Key) bool { return true }), nil
+		return an.withWaiting(an.result(latest, func(Key) bool { return true })), nil
 	case an.named.Instance != nil:
-		a := an.result(an.namedTrouble, an.isSubject)
+		a := an.result(an.namedTrouble, an.q.names)
 		if an.named.Instance != an.namedTrouble.Instance {
 			a.Instances = append(a.Instances, an.named.Instance)
 		}
-		return a, nil
-	case len(an.sorted(an.isSubject)) > 0 || an.dormant != nil && (an.idsAll == 0 || an.isSubject(Key{an.dormant.Scope, an.dormant.Server})):
-		return Result{Dormant: an.dormant, DormancyOver: an.woken, Servers: an.sorted(an.isSubject)}, nil
+		return an.withWaiting(a), nil
+	case len(an.sorted(an.q.names)) > 0 || an.dormant != nil && (an.idsAll == 0 || an.q.names(Key{an.dormant.Scope, an.dormant.Server})):
+		return Result{Dormant: an.dormant, DormancyOver: an.woken, Servers: an.sorted(an.q.names)}, nil
 	case an.idsAll == 1 && an.ids[0].Instance != nil:
 		inst := an.ids[0].Instance
 		return an.result(an.ids[0], func(k Key) bool { return k == Key{inst.Scope, inst.Server} }), nil
@@ -237,6 +247,13 @@ func (an *Analyzer) Result() (Result, error) {
 		return an.result(an.ids[0], func(k Key) bool { return an.hosted[k] }), nil
 	}
 	return Result{}, an.notFound()
+}
+
+func (an *Analyzer) withWaiting(a Result) Result {
+	if an.waiting != nil && !a.Includes(an.waiting) {
+		a.Instances, a.Waiting = append(slices.Clip(a.Instances), an.waiting), an.waiting
+	}
+	return a
 }
 
 func (an *Analyzer) result(p candidate, keep func(Key) bool) Result {
@@ -250,37 +267,44 @@ func (an *Analyzer) result(p candidate, keep func(Key) bool) Result {
 	return a
 }
 
-func (an *Analyzer) checkScope() error {
-	if an.q.Scope == nil {
+func (q Query) checkScope(servers map[Key]bool) error {
+	if q.Scope == nil {
 		return nil
 	}
 	var scopes []string
-	for key := range an.names {
-		if key.Scope == *an.q.Scope {
+	for key := range servers {
+		if key.Scope == *q.Scope {
 			return nil
 		}
 		scopes = append(scopes, key.Scope)
 	}
-	return fmt.Errorf("the log has no scope %q; %s", *an.q.Scope, hint(*an.q.Scope, scopes))
+	return fmt.Errorf("the log has no scope %q; %s", *q.Scope, hint(*q.Scope, scopes))
 }
 
-func (an *Analyzer) notFound() error {
-	if err := an.checkScope(); err != nil {
-		return err
-	}
+// unknown is the error for a subject that is none of the servers.
+func (q Query) unknown(what string, servers map[Key]bool) error {
 	var names []string
-	for key := range an.names {
-		if an.isSubject(key) {
-			return fmt.Errorf("the log has a server %q, but not in that scope or at that time", an.q.Subject)
-		}
-		if strings.Contains(an.q.Subject, "/") {
+	for key := range servers {
+		if strings.Contains(q.Subject, "/") {
 			names = append(names, words.Server(key.Scope, key.Server))
 		} else {
 			names = append(names, key.Server)
 		}
 	}
+	return fmt.Errorf("the log has no %s %q; %s", what, q.Subject, hint(q.Subject, names))
+}
+
+func (an *Analyzer) notFound() error {
+	if err := an.q.checkScope(an.names); err != nil {
+		return err
+	}
+	for key := range an.names {
+		if an.q.names(key) {
+			return fmt.Errorf("the log has a server %q, but not in that scope or at that time", an.q.Subject)
+		}
+	}
 	if an.idsAll == 0 {
-		return fmt.Errorf("the log has no server, instance or run %q; %s", an.q.Subject, hint(an.q.Subject, names))
+		return an.q.unknown("server, instance or run", an.names)
 	}
 	examples := words.List(an.ids, func(p candidate) string {
 		if p.Run != nil {

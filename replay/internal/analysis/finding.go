@@ -31,6 +31,8 @@ const (
 	RefusesHandshake Pattern = "refuses_handshake"
 	SlowHandshake    Pattern = "slow_handshake"
 	UnansweredCalls  Pattern = "unanswered_calls"
+	NewVersionFails  Pattern = "new_version_fails"
+	MemoryGrows      Pattern = "memory_grows"
 	RefusedStarts    Pattern = "refused_starts"
 	ManyCopies       Pattern = "many_copies"
 	StrayOutput      Pattern = "stray_output"
@@ -53,6 +55,10 @@ var rules = []rule{
 	{
 		CrashLoop, nil, "is in a crash loop",
 		"Read its last stderr with 'mcplc explain ID' and mend the cause; 'mcplc check' tries it, and 'mcplc cooldown clear' lifts the wait.",
+	},
+	{
+		NewVersionFails, nil, "began to fail with a new version",
+		"See the failures with 'mcplc calls --failed' and 'mcplc explain ID', and pin the earlier version in its command until they are mended.",
 	},
 	{
 		OutOfMemory, outOfMemory, "ran out of memory",
@@ -85,6 +91,10 @@ var rules = []rule{
 	{
 		UnansweredCalls, func(inst *story.Instance) bool { return len(inst.Unanswered()) > 0 }, "left a call unanswered for a long time",
 		"See what it was doing with 'mcplc logs ID'. If it is stuck, 'mcplc restart ID' or reconnect it in the client; --hang-timeout stops a hung server by itself.",
+	},
+	{
+		MemoryGrows, func(inst *story.Instance) bool { _, _, grew := inst.Growth(); return grew }, "grew in memory, and did not give it back",
+		"If it leaks, --idle renews it between uses, and --max-memory stops it before it takes the machine's memory.",
 	},
 	{
 		RefusedStarts, nil, "was refused a start by a limit on copies",
@@ -161,6 +171,8 @@ func (f *Finding) setLatest(inst *story.Instance) {
 		f.processes = words.Processes(inst.Orphans())
 	case UnansweredCalls:
 		f.processes = words.List(inst.Unanswered(), words.Request)
+	case MemoryGrows:
+		f.processes = "growth " + inst.GrowthWords()
 	case Collides:
 		f.processes = "the copy " + text.ShortID(inst.Beside)
 	case Stuck:
@@ -187,7 +199,7 @@ func (f *Finding) Evidence(zone *time.Location) string {
 	switch {
 	case f.Pattern == RefusedStarts:
 		return fmt.Sprintf("%s on record, latest at %s (%s)", text.Count(f.Count, "refusal"), words.Time(f.Time, zone), f.note)
-	case f.Pattern == ManyCopies:
+	case f.Pattern == ManyCopies, f.Pattern == NewVersionFails:
 		often = f.note + ", latest"
 	case f.commandChanged:
 		often = fmt.Sprintf("%d failures within %s, with a command or environment that changed between them, latest", f.Count, text.Duration(f.span))
@@ -203,15 +215,23 @@ func (f *Finding) Evidence(zone *time.Location) string {
 	return proof
 }
 
-// Next says what to do about it, with commands that leave other scopes alone.
+// Next says what to do about it, with commands that leave other scopes alone, and with a
+// library's settings for one who has no flags.
 func (f *Finding) Next() string {
 	narrowed := func(command, name string) string {
 		return text.Command(append(strings.Fields(command), text.ServerArgs(f.Server.Scope, name)...)...) + "'"
 	}
+	next := rules[f.rank()].next
+	if f.Server.embedded {
+		next = strings.NewReplacer(
+			"--max-memory", "Spec.MaxMemory", "--max", "Spec.Max", "--hang-timeout", "Spec.HangTimeout", "--grace", "Spec.Grace", "--spare", "Spec.Spare",
+			"--idle", "Spec.IdleTimeout", "--lazy", "a pool or a lazy connection", "--restart", "a pool or a connection with Restart",
+		).Replace(next)
+	}
 	return strings.NewReplacer(
 		"mcplc cooldown clear'", narrowed("mcplc cooldown clear", f.Server.Server),
 		"mcplc reap'", narrowed("mcplc reap", ""),
-	).Replace(rules[f.rank()].next)
+	).Replace(next)
 }
 
 // Findings returns the servers' findings: the most serious first, then the latest.

@@ -19,15 +19,19 @@ type Server struct {
 	Key
 	Starts, Failures, Orphans, ForcedKills int
 	// Last is the outcome of the instance that started last.
-	Last           story.Outcome
-	Presumed, Live bool
-	LastID         events.InstanceID
-	LastStart      time.Time
+	Last              story.Outcome
+	Presumed, Live    bool
+	LastID            events.InstanceID
+	LastStart         time.Time
+	Calls, PeakMemory uint64
 
 	lastSeq       uint64
 	streak        streak
 	alive, unused int
 	findings      []*Finding
+	versions      []*version
+	// embedded is set if its latest owner uses mcplc as a library, and so has no flags.
+	embedded bool
 }
 
 // streak is a row of failures, each of a start that followed the failure before.
@@ -60,8 +64,11 @@ func (s *Server) add(inst *story.Instance) {
 	}
 	if inst.Seq >= s.lastSeq {
 		s.lastSeq, s.Last, s.Presumed, s.LastID, s.LastStart = inst.Seq, outcome, inst.Presumed(), inst.ID, inst.Start
-		s.Live = inst.Live()
+		s.Live, s.embedded = inst.Live(), inst.Run.Embedded()
 	}
+	s.Calls += inst.Usage.Tools.Together().Calls()
+	s.PeakMemory = max(s.PeakMemory, inst.Usage.PeakMemory)
+	s.followVersion(inst)
 	s.followStreak(inst, outcome.Failure())
 	if inst.Live() {
 		s.countCopy(inst)
@@ -112,6 +119,10 @@ func (s *Server) finding(p Pattern) *Finding {
 	return s.findings[len(s.findings)-1]
 }
 
+func (s *Server) drop(p Pattern) {
+	s.findings = slices.DeleteFunc(s.findings, func(f *Finding) bool { return f.Pattern == p })
+}
+
 // So many copies are too many, and half as many if most have been unused for longUnused.
 const (
 	manyCopies = 10
@@ -123,7 +134,7 @@ func (s *Server) countCopy(inst *story.Instance) {
 	if inst.Noted != nil && len(inst.Noted.Waiting) == 0 && time.Since(cmp.Or(inst.Noted.LastUse, inst.Start)) >= longUnused {
 		s.unused++
 	}
-	s.findings = slices.DeleteFunc(s.findings, func(f *Finding) bool { return f.Pattern == ManyCopies })
+	s.drop(ManyCopies)
 	if s.alive >= manyCopies || s.alive >= manyCopies/2 && s.unused > s.alive/2 {
 		f := s.finding(ManyCopies)
 		f.Count, f.note = s.alive, fmt.Sprintf("%d now, %d of them unused for %s or more", s.alive, s.unused, text.Duration(longUnused))

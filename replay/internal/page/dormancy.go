@@ -13,6 +13,8 @@ type Dormancy struct {
 	Began events.Event
 	// Ended is the start, the stop or the end of its run, or nil if none is on record.
 	Ended *events.Event
+	// Live is set if it is known to last until now.
+	Live bool
 }
 
 // Dormancy draws a dormancy in its server's lane.
@@ -24,10 +26,13 @@ func dormantItem(d Dormancy, zone *time.Location) item {
 		// The instance that it becomes has the same id.
 		ID: text.Plain(string(began.Instance)) + "-dormant", Previous: text.Plain(string(began.Previous)),
 		Run: text.Plain(string(began.Run)), Scope: text.Plain(began.Scope), Server: text.Plain(began.Server),
-		Outcome: "dormant", Start: at(began.Time),
+		Outcome: "dormant", Start: at(began.Time), Live: d.Live,
 	}
 	record := []*events.Event{began}
 	headline, ending := name+" is dormant since "+words.Time(began.Time, zone), "No start, stop or end of its owner is on record since."
+	if d.Live {
+		ending = "Its owner is running."
+	}
 	if e := d.Ended; e != nil {
 		end := e.Time
 		switch e.Kind {

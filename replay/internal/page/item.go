@@ -2,11 +2,14 @@ package page
 
 import (
 	"cmp"
+	"fmt"
 	"math"
+	"slices"
 	"time"
 
 	"github.com/mcplc/mcplc/events"
 	"github.com/mcplc/mcplc/internal/text"
+	"github.com/mcplc/mcplc/internal/usage"
 	"github.com/mcplc/mcplc/replay/internal/story"
 	"github.com/mcplc/mcplc/replay/internal/words"
 )
@@ -39,6 +42,7 @@ type item struct {
 	Cause    events.Cause  `json:"cause,omitempty"` // of the stop that ended it
 	Presumed bool          `json:"presumed,omitempty"`
 	Trouble  bool          `json:"trouble,omitempty"`
+	Live     bool          `json:"live,omitempty"`
 
 	Start instant `json:"start"`
 	Ready instant `json:"ready,omitempty"`
@@ -51,11 +55,20 @@ type item struct {
 	Kill     instant `json:"kill,omitempty"`
 	Cooling  instant `json:"cooling,omitempty"`
 	Cooled   instant `json:"cooled,omitempty"`
+	Hung     instant `json:"hung,omitempty"` // when a hang began that no limit ended
+	// From Asked to Answered the client waited for the first call.
+	Asked    instant `json:"asked,omitempty"`
+	Answered instant `json:"answered,omitempty"`
+
+	Memory [][2]int64  `json:"memory,omitempty"` // a time and the bytes then
+	Bursts [][4]int64  `json:"bursts,omitempty"` // from, to, calls and failures
+	Tools  [][5]string `json:"tools,omitempty"`  // name, calls, failures, median and slowest
 
 	Headline  string   `json:"headline"`
 	Sentences []string `json:"says"`
 	Stderr    []string `json:"stderr,omitempty"`
-	Cut       bool     `json:"cut,omitempty"` // its stderr may have had more than the log keeps
+	Cut       bool     `json:"cut,omitempty"`  // its stderr may have had more than the page has
+	Kept      int      `json:"kept,omitempty"` // how many KiB that is, if more than the log has
 	Events    []row    `json:"events"`
 }
 
@@ -67,13 +80,18 @@ type row struct {
 	Detail string      `json:"d,omitempty"`
 }
 
-// longStderr is near enough to the 4 KiB that the log keeps, less what redaction took out.
-const longStderr = 3 << 10
+const (
+	// longStderr is near enough to the 4 KiB that the log keeps, less what redaction took out.
+	longStderr = 3 << 10
+	// maxStderr is what the page takes from the files beside the log: a few long stack traces.
+	maxStderr = 32 << 10
+	maxTools  = 12
+)
 
 func instanceItem(inst *story.Instance, zone *time.Location) item {
 	it := item{
 		ID: text.Plain(string(inst.ID)), Run: text.Plain(cmp.Or(string(inst.Run.ID), "unknown")), Scope: text.Plain(inst.Scope), Server: text.Plain(inst.Server),
-		Outcome: inst.Outcome(), Presumed: inst.Presumed(), Trouble: inst.Trouble(),
+		Outcome: inst.Outcome(), Presumed: inst.Presumed(), Trouble: inst.Trouble(), Live: inst.Live(), Hung: at(inst.HungSince()),
 		Start: at(inst.Start), Ready: timeOf(inst.First(events.Ready)), End: at(inst.End()), Gone: timeOf(inst.Closed()),
 		Term: timeOf(inst.Kill(events.SIGTERM)), Kill: timeOf(inst.Kill(events.SIGKILL)),
 		Headline: text.Plain(inst.Headline(zone)), Sentences: texts(inst.Sentences(zone)), Stderr: texts(inst.Stderr(math.MaxInt)), Events: rows(inst.Record(), zone),
@@ -84,6 +102,7 @@ func instanceItem(inst *story.Instance, zone *time.Location) item {
 	if stop := inst.Stop(); stop != nil {
 		it.Cause = stop.Cause
 	}
+	it.addUsage(&inst.Usage)
 	it.Cut = len(inst.LastStderr()) >= longStderr
 	crash := inst.OwnerDeath()
 	switch {
@@ -103,12 +122,41 @@ func instanceItem(inst *story.Instance, zone *time.Location) item {
 	return it
 }
 
+func (it *item) addUsage(u *usage.Sum) {
+	for _, p := range u.Memory {
+		it.Memory = append(it.Memory, [...]int64{int64(p.At), int64(p.Bytes)})
+	}
+	for _, b := range u.Bursts {
+		it.Bursts = append(it.Bursts, [...]int64{int64(b.From), int64(b.To), int64(b.Calls), int64(b.Failures)})
+	}
+	if u.FirstAt != 0 {
+		it.Asked, it.Answered = instant(u.FirstAt), instant(u.FirstAt)+instant(u.FirstCall.Milliseconds())
+	}
+	var tools []*usage.Tool
+	for i := range u.Tools {
+		tools = append(tools, (*usage.Tool)(&u.Tools[i]))
+	}
+	slices.SortStableFunc(tools, func(a, b *usage.Tool) int {
+		return cmp.Or(cmp.Compare(b.Failures(), a.Failures()), cmp.Compare(b.Calls(), a.Calls()))
+	})
+	if len(tools) > maxTools {
+		rest := &usage.Tool{Method: usage.Other}
+		for _, t := range tools[maxTools-1:] {
+			rest.Add((*events.ToolUsage)(t))
+		}
+		tools = append(tools[:maxTools-1], rest)
+	}
+	for _, t := range tools {
+		it.Tools = append(it.Tools, [...]string{text.Plain(t.Name()), fmt.Sprint(t.Calls()), fmt.Sprint(t.Failures()), text.Latency(t.Median()), text.Latency(t.Slowest)})
+	}
+}
+
 func runItem(r *story.Run, left []*story.Instance, zone *time.Location) item {
 	told := *r
 	told.Left = left
 	return item{
 		ID: text.Plain(string(r.ID)), Server: text.Plain(r.Program()),
-		Outcome: r.Outcome(), Presumed: r.Outcome() == story.ClosedByClient, Trouble: r.Outcome() == story.OwnerDied,
+		Outcome: r.Outcome(), Presumed: r.Outcome() == story.ClosedByClient, Trouble: r.Outcome() == story.OwnerDied, Live: r.Live,
 		Start: cmp.Or(at(r.Start), at(r.End())), End: at(r.End()), Gone: at(r.End()),
 		Headline: text.Plain(r.Headline(zone)), Sentences: texts(told.Sentences(zone)), Events: rows(r.Record(), zone),
 	}

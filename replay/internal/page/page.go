@@ -12,10 +12,12 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"math"
 	"strings"
 	"time"
 
 	"github.com/mcplc/mcplc/replay/internal/story"
+	"github.com/mcplc/mcplc/replay/internal/words"
 )
 
 //go:embed assets
@@ -64,8 +66,16 @@ func Begin(w io.Writer, zone *time.Location) *Writer {
 // markup writes this package's own text. The buffer keeps an error for its next use.
 func (w *Writer) markup(s string) { _, _ = w.out.WriteString(s) }
 
-// Instance draws an instance.
-func (w *Writer) Instance(inst *story.Instance) { w.item(instanceItem(inst, w.zone)) }
+// Instance draws an instance. If the log has only the end of its stderr, it asks for more.
+func (w *Writer) Instance(inst *story.Instance, moreStderr func(limit int) string) {
+	it := instanceItem(inst, w.zone)
+	if it.Cut {
+		if more := moreStderr(maxStderr); len(more) > len(inst.LastStderr()) {
+			it.Stderr, it.Cut, it.Kept = texts(words.LastLines(more, math.MaxInt)), len(more) >= maxStderr, maxStderr>>10
+		}
+	}
+	w.item(it)
+}
 
 // Run draws a run, in the lane of the owners. Its account tells only of the instances in left.
 func (w *Writer) Run(r *story.Run, left []*story.Instance) { w.item(runItem(r, left, w.zone)) }

@@ -12,6 +12,7 @@ import (
 type Summary struct {
 	// Begins and Ends are those of the kept history, Since and Until those asked for.
 	Begins, Ends, Since, Until time.Time
+	Written                    time.Time
 	Result                     analysis.Result
 	Notes                      []string
 	// Damaged says that events are missing, so that the page cannot vouch for calm.
@@ -20,6 +21,7 @@ type Summary struct {
 
 type summaryData struct {
 	Ends     instant   `json:"ends"`
+	Written  instant   `json:"written"`
 	Since    instant   `json:"since,omitempty"`
 	Until    instant   `json:"until,omitempty"`
 	Zones    []zone    `json:"zones"`
@@ -47,6 +49,8 @@ type server struct {
 	Failures int    `json:"failures"`
 	Orphans  int    `json:"orphans"`
 	Kills    int    `json:"kills"`
+	Calls    uint64 `json:"calls"`
+	Peak     uint64 `json:"peak"`
 }
 
 type pattern struct {
@@ -58,10 +62,13 @@ type pattern struct {
 
 func (s Summary) data(loc *time.Location) summaryData {
 	if s.Ends.IsZero() { // no event is kept, though a checkpoint may have instances
-		s.Begins, s.Ends = time.Now(), time.Now()
+		s.Begins, s.Ends = s.Written, s.Written
+	}
+	if s.Written.Before(s.Ends) { // the clock that stamped the log was ahead
+		s.Written = s.Ends
 	}
 	d := summaryData{
-		Ends: at(s.Ends), Since: at(s.Since), Until: at(s.Until), Zones: zones(s.Begins.In(loc), s.Ends),
+		Ends: at(s.Ends), Written: at(s.Written), Since: at(s.Since), Until: at(s.Until), Zones: zones(s.Begins.In(loc), s.Written),
 		Servers: []server{}, Patterns: []pattern{}, Notes: texts(s.Notes),
 	}
 	d.Empty, d.Calm = s.absences(loc)
@@ -72,7 +79,7 @@ func (s Summary) data(loc *time.Location) summaryData {
 		d.Selected = text.Plain(string(s.Result.Instances[0].ID))
 	}
 	for _, srv := range s.Result.Servers {
-		d.Servers = append(d.Servers, server{text.Plain(srv.Scope), text.Plain(srv.Server), srv.Starts, srv.Failures, srv.Orphans, srv.ForcedKills})
+		d.Servers = append(d.Servers, server{text.Plain(srv.Scope), text.Plain(srv.Server), srv.Starts, srv.Failures, srv.Orphans, srv.ForcedKills, srv.Calls, srv.PeakMemory})
 	}
 	for _, h := range analysis.Findings(s.Result.Servers) {
 		d.Patterns = append(d.Patterns, pattern{text.Plain(string(h.Instance)), text.Plain(h.Summary()), text.Plain(h.Evidence(loc)), text.Plain(h.Next())})

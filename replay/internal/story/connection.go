@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/mcplc/mcplc/events"
 	"github.com/mcplc/mcplc/internal/frames"
@@ -103,6 +104,9 @@ func (inst *Instance) troubleSuffix() string {
 		return ", but has not answered the handshake"
 	case len(inst.Overdue()) > 0:
 		return ", but has not answered " + words.Request(inst.Overdue()[0])
+	case len(inst.Waiting()) > 0:
+		call := inst.Waiting()[0]
+		return ", but has not answered " + words.Request(call) + " for " + text.Duration(time.Since(call.Since).Round(time.Second))
 	}
 	return ""
 }

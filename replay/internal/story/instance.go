@@ -9,6 +9,7 @@ import (
 
 	"github.com/mcplc/mcplc/events"
 	"github.com/mcplc/mcplc/internal/sys"
+	"github.com/mcplc/mcplc/internal/usage"
 )
 
 // Instance is what the log holds about one instance.
@@ -22,7 +23,7 @@ type Instance struct {
 	Command []string
 	PID     int
 	Grace   time.Duration
-	// Events are in the order of the log. Of the samples of its tree only the last is kept.
+	// Events are in the order of the log. Of the samples of its tree and its usage only the last is kept.
 	Events []*events.Event
 	// Partial says that its beginning is not in the kept history.
 	Partial bool
@@ -32,6 +33,10 @@ type Instance struct {
 	Beside events.InstanceID
 	// Noted is set if its owner has not recorded its exit, and left files beside the log.
 	Noted *Noted
+	// Usage sums up all its events, those that Events no longer has included. LastCalls is
+	// set only for an instance that is told of in full.
+	Usage     usage.Sum
+	LastCalls []usage.Call
 
 	open        bool
 	host        bool // it is a gateway or client under mcplc guard
@@ -57,9 +62,10 @@ func (inst *Instance) add(e *events.Event) {
 			same, last = same+1, i
 		}
 	}
-	if same == maxPerKind || same > 0 && e.Kind == events.DescendantsSeen {
+	if same == maxPerKind || same > 0 && (e.Kind == events.DescendantsSeen || e.Kind == events.UsageSeen) {
 		inst.Events = slices.Delete(inst.Events, last, last+1)
 	}
+	inst.Usage.Add(e.Usage)
 	own := *e
 	inst.Events = append(inst.Events, &own)
 

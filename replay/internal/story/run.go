@@ -125,6 +125,11 @@ func (r *Run) role() string {
 	return "its owner"
 }
 
+// Embedded reports whether the run is known to be a program that uses mcplc as a library.
+func (r *Run) Embedded() bool {
+	return r.Client == "" && !r.guard && r.Program() != "" && strings.TrimSuffix(r.Program(), ".exe") != "mcplc"
+}
+
 // Program returns the short name of the run's program, or "".
 func (r *Run) Program() string {
 	if len(r.Command) == 0 {

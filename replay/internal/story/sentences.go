@@ -69,10 +69,12 @@ func (inst *Instance) Sentences(zone *time.Location) []string {
 	w.ending(inst)
 	if inst.Outcome().Failure() { // then its last moments are the point
 		w.stateAtExit(inst)
+		w.usage(inst)
 		w.cleanup(inst)
 	} else {
 		w.cleanup(inst)
 		w.stateAtExit(inst)
+		w.usage(inst)
 	}
 	if c := inst.First(events.CooldownStarted); c != nil {
 		w.say("A cooldown of %s followed, until %s: this was its %s failure in a row with this command.",
@@ -123,6 +125,10 @@ func (w *writer) beginning(inst *Instance) {
 	default:
 		w.say("No reply from it is on record, so it was not seen ready.")
 	}
+	if inst.Usage.Version != "" {
+		w.say("It gave its version as %s.", inst.Usage.Version)
+	}
+	w.firstCall(inst)
 	if lost := inst.First(events.KeeperLost); lost != nil {
 		w.say("Its keeper died at %s, and it ran on without one.", w.time(lost.Time))
 	}

@@ -11,6 +11,7 @@ import (
 
 	"github.com/mcplc/mcplc/events"
 	"github.com/mcplc/mcplc/internal/text"
+	"github.com/mcplc/mcplc/internal/usage"
 )
 
 // Subject names what an event is about: an instance, a server or a run.
@@ -54,6 +55,8 @@ func clauses(e *events.Event, zone *time.Location) []string {
 		return []string{string(e.Handshake)}
 	case events.CallsOverdue, events.CallsCancelled:
 		return []string{cmp.Or(List(e.Requests, Request), "none any more")}
+	case events.UsageSeen:
+		return used(e.Usage)
 	case events.DescendantsSeen:
 		return []string{cmp.Or(Spared(e.Processes), "none")}
 	case events.KeeperLost:
@@ -102,6 +105,18 @@ func exit(e *events.Event) []string {
 		when(e.OOM && e.Memory > 0, humanize.IBytes(e.Memory)+" resident"),
 		labelled("unanswered ", List(e.Requests, Request)),
 		labelled("stderr ends: ", text.Clip(text.LastLine(e.Stderr), 120)),
+	}
+}
+
+func used(u *events.Usage) []string {
+	if u == nil {
+		return nil
+	}
+	all := usage.Tools(u.Tools).Together()
+	return []string{
+		text.Count(all.Calls(), "call") + when(all.Failures() > 0, ", "+strconv.FormatUint(all.Failures(), 10)+" failed"),
+		when(u.CPU > 0, text.Duration(u.CPU)+" of CPU"),
+		when(u.PeakMemory > 0, "up to "+humanize.IBytes(u.PeakMemory)),
 	}
 }
 

@@ -11,6 +11,7 @@ import (
 
 	"github.com/mcplc/mcplc/events"
 	"github.com/mcplc/mcplc/internal/text"
+	"github.com/mcplc/mcplc/internal/usage"
 )
 
 // Time writes a moment to the second, and names its zone.
@@ -66,6 +67,15 @@ func Request(r events.Request) string {
 		return r.Method
 	}
 	return r.Method + " (" + r.Tool + ")"
+}
+
+// Call writes a call with its duration, and how it failed if it did.
+func Call(c usage.Call) string {
+	how := text.Latency(c.Duration)
+	if c.Outcome.Failed() {
+		how += ", " + c.Outcome.Words() + labelled(": ", text.Clip(strings.Join(strings.Fields(c.Message), " "), 80))
+	}
+	return c.Name() + " (" + how + ")"
 }
 
 // LastLines returns up to n lines from the end of stderr, without colour codes and blank lines.

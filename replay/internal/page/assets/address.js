@@ -36,9 +36,12 @@ function followAddress() {
   state.server = fields.has("server") ? { scope: fields.get("scope") || "", server: fields.get("server") } : null;
   state.selected = null;
   applyFilter();
-  const id = fields.get("id") ?? state.selected?.id ?? summary.selected;
-  select(byID.get(id) || null);
-  if (id && !byID.has(id)) showMessage("Not on this page", `The address names ${id}, which this page does not have.`);
+  const bare = /^#([0-9a-f-]{4,})$/i.exec(location.hash)?.[1];
+  const id = fields.get("id") ?? bare ?? state.selected?.id ?? summary.selected;
+  const found = id ? withID(id) : [];
+  select(found.length === 1 ? found[0] : null);
+  if (found.length > 1) showMessage("Which one?", `${number(found.length)} ids on this page begin with ${id}. Give more of the id.`);
+  if (id && !found.length) showMessage("Not on this page", `The address names ${id}, which this page does not have.`);
   const from = Number(fields.get("from")), to = Number(fields.get("to"));
   if (Number.isFinite(to - from) && to > from) look(from, to);
   else look(whole.from, whole.to);

@@ -25,6 +25,22 @@ function visit(it) {
   $("chart").scrollIntoView({ block: "nearest" });
 }
 
+// revealDetails scrolls to the details where they stand below the chart, as on a phone.
+function revealDetails() {
+  if ($("details").offsetTop > $("chart").offsetTop + $("chart").offsetHeight) $("details").scrollIntoView({ block: "start" });
+}
+
+// revealMatches moves a zoomed view that lacks any of the filter's matches to them all.
+function revealMatches() {
+  if (!filtered() || !state.matches.length) return;
+  if (!state.matches.every(inView)) {
+    const from = state.matches[0].start, to = state.matches.reduce((t, it) => Math.max(t, it.reach), from);
+    const margin = Math.max((to - from) / 6, 100);
+    look(from - margin, to + margin);
+  }
+  if (state.selected?.lane) reveal(state.selected);
+}
+
 function applyFilter() {
   arrange($("filter").value, $("trouble").checked);
   showFilter();
@@ -32,6 +48,7 @@ function applyFilter() {
   // The panel is to show a match: the latest trouble, or else the latest.
   if (state.selected?.matches || !filtered()) showDetails(state.selected);
   else select(state.matches.findLast((it) => it.trouble && isInstance(it)) || state.matches.findLast(isInstance) || state.matches.at(-1) || null);
+  revealMatches();
   redraw();
 }
 
@@ -54,12 +71,13 @@ function toggleServer(server) {
 
 // stepTrouble goes round the trouble in the order in which it happened.
 function stepTrouble(by) {
-  const all = state.shown.filter((it) => it.trouble || it === state.selected).sort((a, b) => moment(a) - moment(b));
+  const all = state.shown.filter((it) => it.trouble || it.hung || it === state.selected).sort((a, b) => moment(a) - moment(b));
   const at = all.indexOf(state.selected);
   const next = all.at((at < 0 ? Math.min(by, 0) : at + by) % all.length);
   if (!next) return;
   select(next);
   if (moment(next) < state.from || moment(next) > state.to) pan(moment(next) - (state.from + state.to) / 2);
+  revealDetails();
 }
 
 function stepInLane(by) {
@@ -105,7 +123,7 @@ function hover(e) {
   const lane = over && e.offsetX < plot.left && laneAt(e.offsetY);
   const it = over ? itemAt(e.offsetX, e.offsetY) : null;
   $("timeline").style.cursor = it || lane?.tally ? "pointer" : e.buttons ? "grabbing" : "grab";
-  showTip(it?.headline || lane?.name, e.clientX, e.clientY);
+  showTip(it ? it.headline + usageAt(it, e.offsetX) : lane?.name, e.clientX, e.clientY);
   if (it !== state.hovered) redraw();
   state.hovered = it;
 }
@@ -164,7 +182,7 @@ function listen() {
   });
   // Not before the click, or it would land on whatever has moved under the finger.
   canvas.addEventListener("click", () => {
-    if (picked && $("details").offsetTop > $("chart").offsetTop + $("chart").offsetHeight) $("details").scrollIntoView({ block: "nearest" });
+    if (picked) revealDetails();
     picked = null;
   });
   track($("overview"), {
@@ -183,6 +201,7 @@ function listen() {
   $("scroller").addEventListener("scroll", redraw);
   $("filter").addEventListener("input", applyFilter);
   $("trouble").addEventListener("change", applyFilter);
+  for (const heading of $("servers").querySelectorAll("th[data-by]")) heading.firstChild.addEventListener("click", () => sortServers(heading));
   $("only").addEventListener("click", () => toggleServer(state.server));
   for (const [id, name] of Object.entries({ in: "+", out: "-", all: 0, earlier: "p", later: "n" })) $(id).addEventListener("click", KEYS[name]);
 }

@@ -5,7 +5,7 @@ const FONT = "system-ui, sans-serif";
 
 function readColours() {
   const style = getComputedStyle(document.documentElement);
-  const names = "card stripe rule grid text muted accent start starting running stopping orphaned orphaned-ground cooldown bad signal";
+  const names = "card stripe rule grid text muted accent start starting running stopping orphaned orphaned-ground cooldown bad signal memory calls";
   for (const name of names.split(" ")) colours[name] = style.getPropertyValue("--" + name).trim();
   colours.hatched = hatch(colours["orphaned-ground"], 2.6);
   colours.faint = hatch(colours.card, 1);
@@ -81,7 +81,40 @@ const spans = {
     },
   },
   cooldown: { label: "cooldown", draw: (g, from, to, y) => box(g, colours.cooldown, from, y + 7, to - from, 3), nudge: -8 },
+  asked: { label: "first call waits", draw: (g, from, to, y) => box(g, colours.accent, from, y + 7, to - from, 3), nudge: -8 },
 };
+
+const MEMORY = 16;
+
+// drawMemory draws a curve of [x, share of the lane's peak] on top of a bar.
+function drawMemory(g, points, y) {
+  const foot = y - BAR / 2, curve = points.map(([x, share]) => [x, foot - 1 - share * MEMORY]);
+  stroke(g, "transparent", 1, [[curve[0][0], foot], ...curve, [curve.at(-1)[0], foot]]);
+  g.globalAlpha = 0.25;
+  g.fillStyle = colours.memory;
+  g.fill();
+  g.globalAlpha = 1;
+  stroke(g, colours.memory, 1.2, curve);
+}
+
+// drawCalls draws the calls of a time as ticks within a bar. The log has their number and
+// not each one's moment, so the ticks are spread evenly, with the failures' share in red.
+function drawCalls(g, from, to, y, calls, failures) {
+  const ticks = clamp(Math.floor((to - from) / 4), 1, calls), step = (to - from) / Math.max(1, ticks - 1);
+  const failed = (i) => Math.ceil((i * failures) / calls);
+  const first = step ? Math.max(0, Math.floor(-from / step)) : 0;
+  for (let i = first; i < ticks && from + i * step <= g.canvas.clientWidth; i++) {
+    box(g, failed(i + 1) > failed(i) ? colours.bad : colours.calls, Math.round(from + i * step) - 1, y - 3, 2, 6);
+  }
+}
+
+const usageLooks = [
+  { label: "memory", has: (it) => it.memory, draw: (g, x, y) => drawMemory(g, [[0, 0.2], [8, 0.3], [20, 0.8]], y + 13) },
+  { label: "calls", has: (it) => it.bursts, draw: (g, x, y) => drawCalls(g, 4, 16, y, 3, 0) },
+  { label: "failed calls", has: (it) => it.bursts?.some((burst) => burst[3]), draw: (g, x, y) => drawCalls(g, 4, 16, y, 3, 3) },
+];
+
+const arrow = (x, y) => [[x + 1, y - 5], [x + 7, y], [x + 1, y + 5]];
 
 const hourglass = (x, y) => [[x - 5, y - 7], [x + 5, y - 7], [x - 5, y + 7], [x + 5, y + 7]];
 const square = (x, y) => [[x - 4, y - 4], [x + 4, y - 4], [x + 4, y + 4], [x - 4, y + 4]];
@@ -116,7 +149,8 @@ const marks = {
   death: { label: "owner died", draw: (g, x, y) => shape(g, colours.bad, colours.card, 3, [[x, y - 7], [x + 7, y], [x, y + 7], [x - 7, y]]) },
   term: { label: "SIGTERM", draw: (g, x, y) => shape(g, colours.card, colours.signal, 2.4, triangle(x, y)), nudge: 10 },
   kill: { label: "SIGKILL", draw: (g, x, y) => shape(g, colours.signal, colours.signal, 2.4, triangle(x, y)), nudge: 10 },
-  open: { label: "no end on record", draw: (g, x, y) => shape(g, colours.muted, colours.card, 1, [[x + 1, y - 5], [x + 7, y], [x + 1, y + 5]]) },
+  open: { label: "no end on record", draw: (g, x, y) => shape(g, colours.muted, colours.card, 1, arrow(x, y)) },
+  live: { label: "still running", draw: (g, x, y) => shape(g, colours.start, colours.card, 1, arrow(x, y)) },
 };
 
 // spansOf returns an item's spans as [name, from, to], each drawn over those before it.
@@ -130,6 +164,7 @@ function spansOf(it) {
     ["unseen", it.unseen, it.orphaned],
     ["orphaned", it.orphaned, it.last],
     ["cooldown", it.cooling, it.cooled],
+    ["asked", it.asked, it.answered],
   ].filter(([, from, to]) => from && to >= from);
 }
 
@@ -138,21 +173,32 @@ const stopMark = (name) => (it) => STOPS.get(it.cause)?.mark === name && it.end;
 // markTimes tells when an item has each mark, the least important first.
 const markTimes = {
   start: (it) => !isDormant(it) && it.start,
-  open: (it) => !it.gone && it.last,
+  open: (it) => !it.gone && !it.live && it.last,
+  live: (it) => it.live && it.last,
   term: (it) => it.term,
   kill: (it) => it.kill,
   restart: stopMark("restart"),
   limit: stopMark("limit"),
   overLimit: stopMark("overLimit"),
-  hang: stopMark("hang"),
-  failure: (it) => it.trouble && it.outcome !== "owner_died" && !(it.outcome === "failed" && STOPS.has(it.cause)) && moment(it),
+  hang: (it) => it.hung || stopMark("hang")(it),
+  failure: (it) => it.trouble && !it.onlyHung && it.outcome !== "owner_died" && !(it.outcome === "failed" && STOPS.has(it.cause)) && moment(it),
   death: (it) => it.outcome === "owner_died" && moment(it),
 };
 
+// labelsOf returns the legend's words for what an item shows, but for those that every item has.
+const labelsOf = (it) => [
+  ...spansOf(it).filter(([name]) => ["orphaned", "cooldown", "dormant"].includes(name)).map(([name]) => spans[name].label),
+  ...Object.keys(markTimes).filter((name) => markTimes[name](it)).map((name) => (name === "hang" ? "hang " : "") + marks[name].label),
+];
+
 function drawLegend() {
   $("legend").replaceChildren();
-  const stops = ["hang", "overLimit", "limit", "restart"].filter((name) => items.some(markTimes[name])).map((name) => marks[name]);
-  for (const look of [marks.start, ...Object.values(spans), marks.failure, ...stops, marks.death, marks.term, marks.kill, marks.open]) {
+  const ifDrawn = (...names) => names.filter((name) => items.some(markTimes[name])).map((name) => marks[name]);
+  const lasting = Object.values(spans).filter((look) => look !== spans.asked || items.some((it) => it.asked));
+  for (const look of [
+    marks.start, ...lasting, ...usageLooks.filter((look) => items.some(look.has)), marks.failure, ...ifDrawn("hang", "overLimit", "limit", "restart"),
+    marks.death, marks.term, marks.kill, ...ifDrawn("live", "open"),
+  ]) {
     const canvas = el("canvas");
     $("legend").append(el("li", "", canvas, look.label));
     const y = 9 + (look.nudge || 0);

@@ -14,9 +14,10 @@ const isInstance = (it) => !isRun(it) && !isDormant(it);
 
 for (const it of items) {
   it.start ||= summary.ends;
-  it.last = Math.max(it.start, it.gone || summary.ends, it.end || 0); // the end of its bar
+  it.last = Math.max(it.start, it.gone || (it.live ? summary.written : summary.ends), it.end || 0); // the end of its bar
   it.reach = Math.max(it.last, it.cooled || 0);
-  it.blemished = Boolean(it.trouble || it.orphaned || it.kill);
+  it.blemished = Boolean(it.trouble || it.orphaned || it.kill || it.hung);
+  it.onlyHung = Boolean(it.hung) && ["running", "stopped", "closed_by_client", "handshake_timeout"].includes(it.outcome);
 }
 
 // A server may be recorded as dormant while its last instance is still ending, and may never start at all.
@@ -24,15 +25,16 @@ const servers = new Map(summary.servers.map((s) => [serverKey(s), s]));
 for (const it of items.filter(isDormant)) {
   it.start = clamp(byID.get(it.previous)?.gone || 0, it.start, it.last);
   if (servers.has(serverKey(it))) continue;
-  servers.set(serverKey(it), { scope: it.scope, server: it.server || "", starts: 0, failures: 0, orphans: 0, kills: 0 });
+  servers.set(serverKey(it), { scope: it.scope, server: it.server || "", starts: 0, failures: 0, orphans: 0, kills: 0, calls: 0, peak: 0 });
 }
 summary.servers = [...servers.values()];
 items.sort((a, b) => a.start - b.start || isDormant(b) - isDormant(a));
 
 // whole is the time that the page covers, with a margin.
 const whole = (() => {
-  const first = items.reduce((t, it) => Math.min(t, it.start), summary.ends);
-  const last = items.reduce((t, it) => Math.max(t, it.last), first);
+  const first = items.reduce((t, it) => Math.min(t, it.start, it.asked || t), summary.ends);
+  // A time that was asked for runs to when the page was written, as the bar of a live server does.
+  const last = items.reduce((t, it) => Math.max(t, it.last), summary.since ? summary.written : first);
   const from = clamp(summary.since || first, first, last);
   const end = clamp(summary.until || last, from, last);
   // A long cooldown at the end must not squeeze all that led to it.
@@ -44,7 +46,7 @@ const whole = (() => {
 // Of the items, matches pass the filter, and shown has their owners too.
 const state = { from: whole.from, to: whole.to, server: null, words: [], lanes: [], matches: [], shown: [], selected: null, hovered: null };
 
-const ROW = 26;
+const ROW = items.some((it) => it.memory) ? 36 : 26;
 
 // pack puts the instances that overlap in rows of their own, as far as there are rows.
 // A lane gets more of them once the filter has put the other lanes aside.
@@ -65,7 +67,10 @@ function pack(lane) {
 }
 
 function hasWords(it) {
-  it.text ??= [serverName(it), it.id, it.run, it.headline, it.outcome, it.cause, ...(it.stderr || []), ...it.events.map((e) => e.d)].join("\n").toLowerCase();
+  it.text ??= [
+    serverName(it), it.id, it.run, it.headline, it.outcome, it.cause, badge(it), ...labelsOf(it), ...it.says,
+    ...(it.tools || []).map(([name]) => name), ...(it.stderr || []), ...it.events.flatMap((e) => [e.k, e.d]),
+  ].join("\n").toLowerCase();
   return state.words.every((word) => it.text.includes(word));
 }
 
@@ -109,4 +114,14 @@ function zoom(factor, around) {
 const pan = (by) => look(state.from + by, state.to + by);
 
 // moment is when the thing happened that an item is remembered for.
-const moment = (it) => it.end || it.start;
+const moment = (it) => (it.onlyHung ? it.hung : it.end || it.start);
+
+// withID returns the items that an id or its beginning stands for: instances and runs, or else
+// dormancies, or else the first item of a run that has no bar of its own.
+function withID(id) {
+  if (byID.has(id)) return [byID.get(id)];
+  const begins = (whole) => whole?.startsWith(id.toLowerCase());
+  const found = items.filter((it) => begins(it.id));
+  const ofRuns = [...new Map(items.filter((it) => begins(it.run)).reverse().map((it) => [it.run, it])).values()];
+  return [found.filter((it) => !isDormant(it)), found, ofRuns].find((some) => some.length) || [];
+}

@@ -6,7 +6,7 @@ const xOf = (t) => plot.left + ((t - state.from) / (state.to - state.from)) * (p
 const timeAt = (x) => state.from + ((x - plot.left) / (plot.right - plot.left)) * (state.to - state.from);
 const laneTop = (lane) => AXIS + lane.top - $("scroller").scrollTop;
 const rowY = (lane, row) => laneTop(lane) + 9 + ROW / 2 + row * ROW;
-const inView = (it) => it.reach >= state.from && it.start <= state.to;
+const inView = (it) => it.reach >= state.from && Math.min(it.start, it.asked || it.start) <= state.to;
 
 function drawTimeline() {
   const canvas = $("timeline");
@@ -84,6 +84,7 @@ function drawRow(g, row, y) {
   for (const it of row) {
     if (narrow(it)) span([isDormant(it) ? "dormant" : "running", it.start, it.last], 1.5);
     else spansOf(it).forEach((s) => span(s, 0));
+    if (!narrow(it)) drawUsage(g, it, y);
   }
   // Trouble stays in sight however far out the view is.
   for (const it of row) {
@@ -101,11 +102,29 @@ function drawRow(g, row, y) {
   }
 }
 
+// drawUsage draws an instance's memory, to the scale of its lane, and its calls.
+function drawUsage(g, it, y) {
+  if (it.memory) {
+    const curve = [...it.memory, [Math.max(it.end || it.last, it.memory.at(-1)[0]), it.memory.at(-1)[1]]];
+    drawMemory(g, curve.map(([t, bytes]) => [xOf(t), Math.min(1, bytes / it.lane.tally.peak)]), y);
+  }
+  for (const [from, to, calls, failures] of it.bursts || []) drawCalls(g, xOf(Math.max(from, it.start)), xOf(to), y, calls, failures);
+}
+
+// usageAt says what an instance held and did at a point of its bar.
+function usageAt(it, x) {
+  const point = it.memory?.findLast(([t]) => xOf(t) <= x);
+  const [, , calls, failures] = it.bursts?.find(([from, to]) => xOf(from) - 3 <= x && x <= xOf(to) + 3) || [];
+  const parts = [point && size(point[1]), calls && plural(calls, "call"), failures && `${number(failures)} failed`].filter(Boolean);
+  return parts.length ? ` (here: ${parts.join(", ")})` : "";
+}
+
 function outline(g, it, colour, width) {
   if (!it?.lane || !inView(it)) return;
   const from = Math.max(xOf(it.start), plot.left - 20) - 8, to = Math.min(xOf(it.reach), plot.right + 20) + 9;
   g.beginPath();
-  g.roundRect(from, rowY(it.lane, it.row) - 17, to - from, 31, 6);
+  const above = it.memory ? 25 : 17;
+  g.roundRect(from, rowY(it.lane, it.row) - above, to - from, above + 14, 6);
   g.strokeStyle = colour;
   g.lineWidth = width;
   g.stroke();

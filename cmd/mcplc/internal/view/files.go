@@ -19,10 +19,12 @@ type StderrLine struct {
 	Server   string            `json:"server"`
 }
 
-// Stderr reads the stderr of a server's instances, those that start later included, or of one.
-type Stderr struct {
+// Files reads the lines beside the log of a server's instances, those that start later
+// included, or of one.
+type Files struct {
 	Dir stderrlog.Dir
-	// Word is a name, scope/name, or the beginning of an id. A name goes before an id.
+	// Word is a name, scope/name, or the beginning of an id. A name goes before an id, and
+	// nothing stands for every server.
 	Word  string
 	Scope *string
 
@@ -31,23 +33,35 @@ type Stderr struct {
 }
 
 type instance struct {
-	scope, server string
-	reader        *stderrlog.Reader // nil unless it is meant
+	stderrlog.Note
+	reader *stderrlog.Reader // nil unless it is meant
+	calls  uint64            // the number of the last that was read
 }
 
 // Found reports whether any instance that is meant has files.
-func (v *Stderr) Found() bool {
+func (v *Files) Found() bool {
 	return slices.ContainsFunc(slices.Collect(maps.Values(v.known)), func(in *instance) bool { return in.reader != nil })
 }
 
-// Next returns the lines that were added since the last call, in the order of their times.
-func (v *Stderr) Next() (lines []StderrLine, err error) {
+// Stderr returns the lines that were added since the last call, in the order of their times.
+func (v *Files) Stderr() (lines []StderrLine, err error) {
+	err = v.read(func(id events.InstanceID, in *instance, added []stderrlog.Line) {
+		for _, line := range added {
+			lines = append(lines, StderrLine{line, id, in.Scope, in.Server})
+		}
+	})
+	slices.SortStableFunc(lines, func(a, b StderrLine) int { return cmp.Or(a.Time.Compare(b.Time), cmp.Compare(a.Instance, b.Instance)) })
+	return lines, err
+}
+
+// read visits each instance that is meant, with its new lines.
+func (v *Files) read(visit func(events.InstanceID, *instance, []stderrlog.Line)) error {
 	files, err := v.Dir.Instances()
 	if err != nil {
-		return nil, err
+		return err
 	}
 	if err := v.choose(files); err != nil {
-		return nil, err
+		return err
 	}
 	for id, in := range v.known {
 		if in.reader == nil {
@@ -55,17 +69,14 @@ func (v *Stderr) Next() (lines []StderrLine, err error) {
 		}
 		added, err := in.reader.Next(files[id])
 		if err != nil {
-			return nil, err
+			return err
 		}
-		for _, line := range added {
-			lines = append(lines, StderrLine{line, id, in.scope, in.server})
-		}
+		visit(id, in, added)
 	}
-	slices.SortStableFunc(lines, func(a, b StderrLine) int { return cmp.Or(a.Time.Compare(b.Time), cmp.Compare(a.Instance, b.Instance)) })
-	return lines, nil
+	return nil
 }
 
-func (v *Stderr) choose(files map[events.InstanceID]stderrlog.Parts) error {
+func (v *Files) choose(files map[events.InstanceID]stderrlog.Parts) error {
 	if v.known == nil {
 		v.known = map[events.InstanceID]*instance{}
 	}
@@ -80,11 +91,11 @@ func (v *Stderr) choose(files map[events.InstanceID]stderrlog.Parts) error {
 		if !noted && !hasID {
 			continue // its note may be on its way
 		}
-		in := &instance{scope: note.Scope, server: note.Server}
+		in := &instance{Note: note}
 		v.known[id] = in
 		switch {
-		case v.Scope != nil && *v.Scope != in.scope:
-		case in.server == v.Word || in.scope != "" && in.scope+"/"+in.server == v.Word:
+		case v.Scope != nil && *v.Scope != in.Scope:
+		case v.Word == "" || in.Server == v.Word || in.Scope != "" && in.Scope+"/"+in.Server == v.Word:
 			in.reader, v.byName = v.Dir.NewReader(id), true
 		case hasID:
 			byID = append(byID, id)
