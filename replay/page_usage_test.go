@@ -44,9 +44,10 @@ func testUsageDrawn(t *testing.T, b *browser) {
 	assert.True(t, b.shows("running", b.spot("unused", "it.start + 60000")))
 	above := func(at string) bool {
 		spot := b.spot("browser", at)
-		return !b.shows("card", point{spot.X, spot.Y - 17}) && value[bool](b, fmt.Sprintf(`{
-			const box = $("timeline").getBoundingClientRect();
-			return $("timeline").getContext("2d").getImageData(%f - box.x, %f - box.y, 1, 1).data[3] > 0;
+		return value[bool](b, fmt.Sprintf(`{
+			const box = $("timeline").getBoundingClientRect(), g = new OffscreenCanvas(1, 1).getContext("2d");
+			g.drawImage($("timeline"), Math.ceil(box.x - %f), Math.ceil(box.y - %f));
+			return g.getImageData(0, 0, 1, 1).data[3] > 0;
 		}`, spot.X, spot.Y-17))
 	}
 	assert.False(t, above("it.start + 7000"), "its memory was small")

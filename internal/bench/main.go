@@ -45,6 +45,7 @@ var benchmarks = []struct {
 	{"cooldowns", manyCooldowns},
 	{"lazy-list", withNPM(lazyList)}, {"lazy-call", withNPM(lazyCall)}, {"lazy-memory", withNPM(lazyMemory)},
 	{"churn", churn},
+	{"calls-round-trip", recordedRoundTrip}, {"calls-million", millionCalls}, {"calls-usage", usageOfAMonth},
 	{"leaks", leakMatrix},
 }
 
