@@ -58,6 +58,7 @@ func (e *Engine) finish() error {
 	draining.Wait()
 	e.calls.Wait()
 	e.stopListening()
+	e.closeUnserved()
 
 	ended := events.Event{Kind: events.RunEnded, Time: time.Now(), Run: e.Run()}
 	e.log.Post(func(emit store.Emit) { emit(ended) })

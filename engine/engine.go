@@ -95,13 +95,15 @@ type Engine struct {
 	calls         sync.WaitGroup
 	close         func() error
 
-	mu         sync.Mutex
-	closed     bool
-	servers    map[events.InstanceID]*Server
-	awaited    []events.InstanceID // the ending copies that the next spawn waits for
-	standbys   []*Standby
-	stuck      []*Server
-	refused    map[subject]time.Time // when a refusal was last recorded
+	mu       sync.Mutex
+	closed   bool
+	servers  map[events.InstanceID]*Server
+	awaited  []events.InstanceID // the ending copies that the next spawn waits for
+	standbys []*Standby
+	stuck    []*Server
+	refused  map[subject]time.Time // when a refusal was last recorded
+	// unserved is nil once the run is over.
+	unserved   map[subject]*unserved
 	scopes     map[string]bool
 	scopesKept int // by the last pruning
 	tracking   map[*tracking]bool
@@ -161,6 +163,7 @@ func open(ctx context.Context, opts Options, sys system, openLog func(*projector
 	}
 	e := &Engine{
 		opts: opts, sys: sys, ledgers: &projector.Ledgers{}, redactor: redact.New(os.Environ(), os.Args),
+		unserved:   map[subject]*unserved{},
 		startSlots: make(chan struct{}, 32), roomTurn: make(chan struct{}, 1),
 		servers: map[events.InstanceID]*Server{}, scopes: map[string]bool{}, tracking: map[*tracking]bool{},
 		tasks: map[*task]bool{}, subs: map[*Subscription]bool{}, waiters: map[*waiter]bool{},

@@ -46,7 +46,8 @@ type InstanceStatus struct {
 	// Abandoned is set if a reap would take it.
 	Abandoned  bool `json:"abandoned,omitempty"`
 	Unverified bool `json:"unverified,omitempty"`
-	// Count, Memory (resident) and CPU (time used) are sums over the tree.
+	// Count, Memory (resident) and CPU (time used) are sums over the tree, without the
+	// trees of other instances that lie within it.
 	Count  int           `json:"process_count"`
 	Memory uint64        `json:"memory_bytes"`
 	CPU    time.Duration `json:"cpu_ns"`
@@ -125,9 +126,23 @@ func statusOf(sys system, ledgers *projector.Ledgers) Status {
 	}
 	entries := slices.Concat(r.entries, r.shared)
 	all := make([]InstanceStatus, len(entries))
+	trees := make([]platform.Members, len(entries))
 	var surveys sync.WaitGroup // at once, so that they share their scans
 	for i, in := range entries {
-		surveys.Go(func() { all[i], _ = in.status(sys) }) // it is Unverified then
+		surveys.Go(func() { all[i], trees[i], _ = in.survey(sys) }) // it is Unverified then
+	}
+	surveys.Wait()
+	// A process that is in two trees, as a wrapped server is in its guarded host's, counts
+	// for the inner one, which began later.
+	inner := map[events.Identity]uint64{}
+	for i, members := range trees {
+		for _, m := range members {
+			inner[m.Identity] = max(inner[m.Identity], entries[i].Seq)
+		}
+	}
+	for i, members := range trees {
+		own := slices.DeleteFunc(members, func(m platform.Member) bool { return inner[m.Identity] != entries[i].Seq })
+		surveys.Go(func() { all[i].sumUp(sys, own) })
 	}
 	surveys.Wait()
 	for _, in := range all {
@@ -143,8 +158,19 @@ func statusOf(sys system, ledgers *projector.Ledgers) Status {
 	return status
 }
 
-func (in entry) status(sys system) (_ InstanceStatus, err error) {
-	var members platform.Members
+func (in entry) status(sys system) (InstanceStatus, error) {
+	s, members, err := in.survey(sys)
+	s.sumUp(sys, members)
+	return s, err
+}
+
+func (s *InstanceStatus) sumUp(sys system, members platform.Members) {
+	s.Count, s.Footprint = len(members), members.Footprint(sys.table())
+	s.Memory, s.CPU = members.Usage()
+}
+
+// survey returns an instance's status without the sums, and its tree.
+func (in entry) survey(sys system) (_ InstanceStatus, members platform.Members, err error) {
 	visible := in.run.Place.SamePIDs(sys.place())
 	if visible {
 		members, err = treeOf(sys, in.run, in.Instance).Members()
@@ -152,18 +178,16 @@ func (in entry) status(sys system) (_ InstanceStatus, err error) {
 	s := InstanceStatus{
 		Instance: in.Instance, Owner: in.owner, Client: in.run.Client, ClientPID: in.run.ClientPID, Abandoned: in.abandoned(),
 		Unverified: err != nil || !visible,
-		Count:      len(members), Age: max(0, time.Since(in.Time)),
+		Age:        max(0, time.Since(in.Time)),
 	}
 	s.Processes = members.Processes()
-	s.Memory, s.CPU = members.Usage()
-	s.Footprint = members.Footprint(sys.table())
 	if in.abandoned() && !s.State.Orphan() {
 		s.State = projector.Orphaned
 	}
 	if in.State == projector.Shared {
 		s.Abandoned = err == nil && in.noKeeperOrUsers(sys, s.Processes)
 	}
-	return s, err
+	return s, members, err
 }
 
 // Liveness is what can be told about a run from here.

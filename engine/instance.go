@@ -10,6 +10,7 @@ import (
 	"github.com/mcplc/mcplc/events"
 	"github.com/mcplc/mcplc/internal/frames"
 	"github.com/mcplc/mcplc/internal/text"
+	"github.com/mcplc/mcplc/internal/usage"
 	"github.com/mcplc/mcplc/internal/wait"
 	"github.com/mcplc/mcplc/platform"
 	"github.com/mcplc/mcplc/store"
@@ -205,6 +206,8 @@ func (l *loop) recordExit(x lifecycle.RecordExit) {
 	if refused := l.observe(false); !refused && !x.Replied && wait.Closed(l.frames.Ready()) { // a reply that is read late was written before the end
 		l.record(events.Event{Kind: events.Ready, Time: exited.Time, Duration: exited.Duration})
 	}
+	l.frames.EndCalls("the server " + text.DescribeExit(exited.ExitCode, exited.Signal))
+	exited.Usage = l.takeUsage((*usage.Meter).Take)
 	l.noteVerdict(x, x.Judge(exited, ""))
 	posted := l.eng.log.Post(func(emit store.Emit) { l.decideExit(emit, x, exited) })
 	close(l.leaderGone)
@@ -287,6 +290,9 @@ func (s *Server) knownEmpty() bool {
 // climb takes the tree down the ladder, beside the loop.
 func (l *loop) climb(c lifecycle.Climb) {
 	crashed := wait.Closed(l.leaderGone)
+	if !crashed {
+		l.measureKnown()
+	}
 	l.tree.SetPatience(c.Patience)
 	if l.stdin.pipe == nil && l.host == nil || !l.tree.Ask(l.askCtx, c.Signal, l.stdin.closePipe, l.leaderGone, l.recordStep) {
 		l.send(lifecycle.GraceOver{})
@@ -357,6 +363,8 @@ func (s *Server) delegateIfBlind(ctx context.Context) (closing events.Event, del
 // finish records the closing event and lets go of everything. The keeper goes last: if
 // the owner dies before the record is durable, the keeper completes it.
 func (l *loop) finish(closing events.Event) {
+	l.frames.EndCalls("the server could not be ended") // unless its exit has come
+	l.recordUsage(ifCalled)
 	posted := l.recordClosing(closing)
 	l.stdin.closePipe()
 	if l.leader.Stdout != nil {
@@ -368,6 +376,7 @@ func (l *loop) finish(closing events.Event) {
 	wait.Within(sinkLimit, l.stderr.flushed())
 	l.noteUse()
 	l.files.Close(diskWait)
+	l.usage.close()
 	l.judging.Wait()
 }
 

@@ -82,7 +82,7 @@ func (r *rig) events(kind events.Kind) []events.Event {
 // story returns the kinds of an instance's events, but for the samples.
 func (r *rig) story(id events.InstanceID) (kinds []events.Kind) {
 	for _, e := range logtest.Events(r.t, r.dir) {
-		if e.Instance == id && e.Kind != events.DescendantsSeen {
+		if e.Instance == id && e.Kind != events.DescendantsSeen && e.Kind != events.UsageSeen {
 			kinds = append(kinds, e.Kind)
 		}
 	}

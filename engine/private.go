@@ -16,8 +16,9 @@ func init() {
 			Environ: func(env, allowEnv []string, dir string) []string {
 				return Spec{Env: env, AllowEnv: allowEnv, Dir: dir}.environ("")
 			},
-			Warn:          func(scope, name, message string) { e.notices.say(slog.LevelWarn, label(scope, name)+" "+message) },
-			UntilShutdown: e.untilShutdown,
+			Warn:           func(scope, name, message string) { e.notices.say(slog.LevelWarn, label(scope, name)+" "+message) },
+			RecordUnserved: e.recordUnserved,
+			UntilShutdown:  e.untilShutdown,
 		}
 	}
 }

@@ -4,9 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
-	"math"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -15,6 +13,7 @@ import (
 	"github.com/mcplc/mcplc/internal/stderrlog"
 	"github.com/mcplc/mcplc/internal/sys"
 	"github.com/mcplc/mcplc/internal/text"
+	"github.com/mcplc/mcplc/internal/usage"
 	"github.com/mcplc/mcplc/internal/wait"
 	"github.com/mcplc/mcplc/projector"
 	"github.com/mcplc/mcplc/store"
@@ -83,6 +82,9 @@ func (s *Server) latestEvents() []events.Event {
 // record posts one of the server's events. It never waits for the log.
 func (s *Server) record(e events.Event) <-chan error {
 	e = s.about(e)
+	if e.Kind == events.Ready {
+		e.Usage = s.takeUsage((*usage.Meter).Take)
+	}
 	if e.Signal != "" {
 		s.signalled.Store(true)
 	}
@@ -280,10 +282,7 @@ func (l *launch) keepStderr() {
 	if e.opts.Dir == "" || l.spec.NoStderrLog || l.leader.Stderr == nil {
 		return
 	}
-	l.files = stderrlog.In(e.opts.Dir).NewWriter(l.id, stderrlog.Note{Scope: l.scope, Server: l.name}, l.redactor, func(id events.InstanceID) (open bool) {
-		e.log.Peek(func() { _, open = e.ledgers.Instance(id) })
-		return open
-	})
+	l.files = stderrlog.In(e.opts.Dir).NewWriter(l.id, stderrlog.Note{Scope: l.scope, Server: l.name}, l.redactor, e.isOpen)
 }
 
 // loggedHealth is what the log has of the server's connection.
@@ -307,7 +306,7 @@ func (s *Server) observe(running bool) (refused bool) {
 	}
 	if now.Handshake != was && (running || was == "" && now.Handshake == events.HandshakeRefused) {
 		s.logged.handshake = now.Handshake
-		s.record(events.Event{Kind: events.HandshakeChanged, Handshake: now.Handshake, Reason: s.excerpt(now.Refusal)})
+		s.record(events.Event{Kind: events.HandshakeChanged, Handshake: now.Handshake, Reason: s.redactor.Excerpt(now.Refusal)})
 	}
 	if s.logged.unready && s.logged.handshake == events.HandshakeDone {
 		s.logged.unready = false
@@ -321,14 +320,9 @@ func (s *Server) observe(running bool) (refused bool) {
 		s.record(events.Event{Kind: events.CallsCancelled, Requests: now.Cancelled})
 	}
 	if now.Stray != "" {
-		s.record(events.Event{Kind: events.StrayOutput, Reason: s.excerpt(now.Stray)})
+		s.record(events.Event{Kind: events.StrayOutput, Reason: s.redactor.Excerpt(now.Stray)})
 	}
 	return now.Handshake == events.HandshakeRefused
-}
-
-// excerpt shortens a text that may itself have been cut within a secret.
-func (s *Server) excerpt(raw string) string {
-	return text.Clip(strings.ToValidUTF8(s.redactor.Tail(raw, math.MaxInt), "\uFFFD"), 200)
 }
 
 // recordObserved records an event of the lifecycle after all that led to it. A refusal

@@ -153,8 +153,13 @@ func (s *Server) sample(ctx context.Context, seen func(platform.Members)) {
 			return
 		}
 		s.noteDetached(members)
-		memory, _ := members.Usage()
-		s.memory.Store(memory)
+		if memory, valid := s.measure(members); valid {
+			s.memory.Store(memory)
+		}
+		s.frames.RecordWaiting(noteAfter)
+		if time.Since(s.born) >= quietStart {
+			s.recordUsage(ifDue)
+		}
 		seen(members)
 		s.sampled.Store(new(members.Roster()))
 		if now := roster.update(members, time.Now()); now != nil {

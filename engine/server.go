@@ -72,6 +72,7 @@ type Server struct {
 	sampled   atomic.Pointer[[]events.Process] // the tree's members at its last sample
 
 	logged loggedHealth
+	usage  recorder
 
 	queued  chan struct{} // holds a token after a send
 	mu      sync.Mutex

@@ -112,6 +112,7 @@ func (e *Engine) register(spec Spec, standby *Standby, by *tracking, cancelStart
 func (s *Server) begin(sink io.Writer) {
 	s.tree = platform.NewTree(s.eng.sys.table(), s.claim(), s.leader.Emptied)
 	s.stdin.pipe, s.stdout.pipe = s.leader.Stdin, s.leader.Stdout
+	s.frames.RecordCalls(s.usage.addCall)
 	s.frames.Attach(s.leader.Stdin, s.leader.Stdout)
 	if s.leader.Stderr == nil {
 		s.stderr = drainStderr(strings.NewReader(""), nil, nil)
@@ -216,6 +217,7 @@ func (l *launch) attempt(ctx context.Context) (err error) {
 	}
 	posted := l.record(spawned)
 	l.keepStderr()
+	l.usage.keepLines(l.eng, l.subject, l.spec.NoCallLog, l.redactor, false)
 	l.begin(l.spec.Stderr)
 	if !l.unrecorded {
 		_ = l.eng.waitDurable(posted) // the intent is enough for a recovery

@@ -33,6 +33,8 @@ type Spec struct {
 	// NoStderrLog keeps no files for mcplc logs, nor the note of the last use and the waiting
 	// calls that goes with them. The record of the exit still has the end of stderr.
 	NoStderrLog bool
+	// NoCallLog keeps no lines for mcplc calls. The log still gets the totals by tool.
+	NoCallLog bool
 
 	// Grace overrides [Options.Grace].
 	Grace time.Duration

@@ -36,6 +36,8 @@ type (
 	Tree = tree.Tree
 	// Members is a [Tree]'s processes.
 	Members = tree.Members
+	// Member is one of them.
+	Member = tree.Member
 )
 
 // The errors of a [Table].

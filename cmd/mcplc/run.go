@@ -98,6 +98,7 @@ func (c *runCall) spec(command []string) engine.Spec {
 		NoDefaultSpare:   c.noDefaultSpare,
 		NoContainerLabel: c.noContainerLabel,
 		NoStderrLog:      c.noStderrLog,
+		NoCallLog:        c.noCallLog,
 		ReadyTimeout:     c.readyTimeout,
 		IdleTimeout:      c.idle,
 		HangTimeout:      c.hangTimeout,

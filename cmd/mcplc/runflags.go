@@ -21,6 +21,7 @@ type runFlags struct {
 	noDefaultSpare   bool
 	noContainerLabel bool
 	noStderrLog      bool
+	noCallLog        bool
 	max              int
 	maxCooldown      time.Duration
 	readyTimeout     time.Duration
@@ -47,6 +48,7 @@ func (f *runFlags) addTo(set *pflag.FlagSet) {
 	f.own.BoolVar(&f.noDefaultSpare, "no-default-spare", false, "also end the browsers, tmux servers, agents and shared back ends that the server started")
 	f.own.BoolVar(&f.noContainerLabel, "no-container-label", false, "do not label the container of a docker or podman command")
 	f.own.BoolVar(&f.noStderrLog, "no-stderr-log", false, "do not keep the server's stderr for 'mcplc logs'")
+	f.own.BoolVar(&f.noCallLog, "no-call-log", false, "do not keep a line for each call for 'mcplc calls'")
 	f.own.IntVar(&f.max, "max", 0, "refuse to start when `N` copies of the server run (default no limit)")
 	f.own.DurationVar(&f.maxCooldown, "max-cooldown", wrapper.MaxCooldown, "longest cooldown after repeated failures")
 	f.own.DurationVar(&f.readyTimeout, "ready-timeout", 0, "stop a server that has not replied within this time (default no limit)")

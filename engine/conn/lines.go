@@ -7,6 +7,7 @@ import (
 	"io"
 	"runtime"
 	"slices"
+	"time"
 
 	"github.com/mcplc/mcplc/internal/frames"
 	"github.com/mcplc/mcplc/internal/sys"
@@ -20,7 +21,8 @@ type piece struct {
 	data        []byte
 	frames      []frames.Frame // the messages that end in it
 	first, last bool
-	torn        bool // the stream ended in the middle of a message
+	torn        bool      // the stream ended in the middle of a message
+	queued      time.Time // zero unless it has waited for a server
 }
 
 func (p piece) clone() piece {

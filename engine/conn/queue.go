@@ -1,13 +1,16 @@
 package conn
 
 import (
+	"bytes"
 	"cmp"
 	"encoding/json"
 	"errors"
 	"slices"
+	"time"
 
 	"github.com/mcplc/mcplc/engine"
 	"github.com/mcplc/mcplc/internal/frames"
+	"github.com/mcplc/mcplc/internal/usage"
 )
 
 // maxQueued is how much of the client's is held for a server. Beyond it the client waits.
@@ -31,6 +34,7 @@ type queue struct {
 }
 
 func (q *queue) add(p piece) {
+	p.queued = time.Now()
 	q.pieces, q.size = append(q.pieces, p.clone()), q.size+len(p.data)
 	select {
 	case q.added <- struct{}{}:
@@ -104,6 +108,9 @@ func (s *Session) forward(p piece) (taken bool) {
 	if r.to == nil {
 		return ok
 	}
+	if p.first && !p.queued.IsZero() {
+		r.to.WaitedSince(p.queued)
+	}
 	err := s.write(r.to, p.data)
 	if errors.Is(err, engine.ErrStopped) { // after any other error, closeLink answers
 		s.say(s.takeBack(r.to, p))
@@ -128,7 +135,7 @@ func (s *Session) route(p piece) (r route, ok bool) {
 	f, alone := p.only()
 	switch {
 	case l == nil:
-		return route{reply: s.errorLines(p.frames, q.lineError)}, true
+		return route{reply: s.refuse(p, q.lineError)}, true
 	case !s.outlives || !p.first:
 		return route{to: l}, true
 	case f.Reply() && f.ID != "" && !l.Awaits(f.ID):
@@ -141,7 +148,7 @@ func (s *Session) route(p piece) (r route, ok bool) {
 		return route{}, false
 	}
 	if why := s.refusal(f, p.data); why != "" {
-		return route{reply: s.errorLines(p.frames, why)}, true
+		return route{reply: s.refuse(p, why)}, true
 	}
 	return route{to: l}, true
 }
@@ -166,11 +173,43 @@ func (s *Session) takeBack(l *link, p piece) (reply []byte) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if !p.first {
-		return s.errorLines(p.frames, cmp.Or(l.failure, "the server ended before it answered"))
+		return s.refuse(p, cmp.Or(l.failure, "the server ended before it answered"))
 	}
 	f, _ := p.only()
 	s.setup.withdraw(f)
 	return nil
+}
+
+// refuse answers the requests of a piece that no server is to have. It needs s.mu held.
+func (s *Session) refuse(p piece, why string) (lines []byte) {
+	s.recordUnserved(p, usage.ProtocolError, why)
+	return s.errorLines(p.frames, why)
+}
+
+// recordUnserved records the calls of a piece that no server has had. It needs s.mu held.
+func (s *Session) recordUnserved(p piece, outcome usage.Outcome, why string) {
+	made := cmp.Or(p.queued, time.Now())
+	for _, f := range p.frames {
+		if s.unserved == nil || !f.Call() {
+			continue
+		}
+		c := usage.Call{Time: made, Method: f.Method, Tool: f.Tool, Duration: time.Since(made), Outcome: outcome, Message: why}
+		c.Wake = c.Duration
+		if _, alone := p.only(); alone {
+			c.RequestBytes = int64(len(bytes.TrimSpace(p.data)))
+		}
+		s.unserved(c)
+	}
+}
+
+// abandonQueue records the calls that still wait when the session ends.
+func (s *Session) abandonQueue() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for _, p := range s.queue.pieces {
+		s.recordUnserved(p, usage.Unanswered, "the connection ended before a server took it")
+	}
+	s.unserved = nil
 }
 
 // errorLines answers the requests among some messages with an error. It needs s.mu held.
@@ -208,7 +247,7 @@ func (s *Session) failQueue(why string) {
 		}
 		s.mu.Lock()
 		s.queue.target, s.queue.lineError = nil, why
-		lines := s.errorLines(p.frames, why)
+		lines := s.refuse(p, why)
 		s.mu.Unlock()
 		s.say(lines)
 		return true

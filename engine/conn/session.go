@@ -167,6 +167,7 @@ func (s *Session) AwaitFirstReply() {
 // start, or says that a server could not be stopped. A read of Stdin may be left pending.
 func (s *Session) Run() (*engine.Exit, error) {
 	defer s.awaitLearners()
+	defer s.abandonQueue()
 	defer s.cancelClient()
 	if s.dormant {
 		s.begin(nil)

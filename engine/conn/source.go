@@ -9,6 +9,7 @@ import (
 	"github.com/mcplc/mcplc/engine"
 	"github.com/mcplc/mcplc/engine/internal/private"
 	"github.com/mcplc/mcplc/internal/catalogue"
+	"github.com/mcplc/mcplc/internal/usage"
 )
 
 // cooldownWait is the longest cooldown that is waited out rather than reported.
@@ -56,6 +57,8 @@ type config struct {
 	source source
 	// spec is only read for its name and its limits.
 	spec engine.Spec
+	// unserved, if set, records a call that no server has had. It is under the session's mutex.
+	unserved func(usage.Call)
 	// outlives is set if there may be more servers than one.
 	outlives bool
 	// catalogue, if set, answers what it can in place of a server, and learns from each.
@@ -95,6 +98,9 @@ func newSession(eng *engine.Engine, spec engine.Spec, opts Options, client Clien
 		return nil, err
 	}
 	c.source = standby{b}
+	record := private.Of(eng).RecordUnserved
+	callee := private.Callee{Scope: spec.Scope, Name: spec.Name, Env: spec.Env, Args: spec.Args, NoCallLog: spec.NoCallLog}
+	c.unserved = func(call usage.Call) { record(callee, call) }
 	if opts.Lazy {
 		c.consult(private.Of(eng))
 	}

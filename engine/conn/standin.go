@@ -8,6 +8,7 @@ import (
 
 	"github.com/mcplc/mcplc/internal/catalogue"
 	"github.com/mcplc/mcplc/internal/frames"
+	"github.com/mcplc/mcplc/internal/usage"
 )
 
 var logLevels = strings.Fields("debug info notice warning error critical alert emergency")
@@ -31,6 +32,7 @@ func (s *Session) standIn(p piece) (r route, done bool) {
 	}
 	if f.Method == frames.MethodCancelled {
 		if i := q.index(func(g frames.Frame) bool { return g.ID == f.Cancels }); i >= 0 {
+			s.recordUnserved(q.pieces[i], usage.Cancelled, "")
 			q.remove(i) // it is never to run
 			return route{}, true
 		}

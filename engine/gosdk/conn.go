@@ -1,6 +1,7 @@
 package gosdk
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -15,6 +16,8 @@ import (
 	"github.com/mcplc/mcplc/engine"
 	"github.com/mcplc/mcplc/engine/internal/private"
 	"github.com/mcplc/mcplc/internal/frames"
+	"github.com/mcplc/mcplc/internal/text"
+	"github.com/mcplc/mcplc/internal/usage"
 )
 
 // conn is the SDK's connection to a server. It makes the handshake with requests of
@@ -105,12 +108,41 @@ func (c *conn) Write(ctx context.Context, msg jsonrpc.Message) error {
 			defer c.leases.use()
 		}
 		if c.admit != nil && req.IsCall() && (frames.Frame{Kind: frames.Request, Method: req.Method}).Call() {
-			if err := c.admit(ctx, req); err != nil {
-				return err
-			}
+			return c.call(ctx, req)
 		}
 	}
-	return c.send(ctx, msg)
+	return c.send(ctx, msg, time.Time{})
+}
+
+// call sends a pool's call once it is admitted, with the time that its caller has waited.
+func (c *conn) call(ctx context.Context, req *jsonrpc.Request) error {
+	made, since := time.Now(), c.leases.takeWait()
+	err := c.admit(ctx, req)
+	if time.Since(made) > time.Millisecond { // it was held
+		since = cmp.Or(since, made)
+	}
+	if err == nil {
+		return c.send(ctx, req, since)
+	}
+	if !errors.Is(err, engine.ErrStopped) { // or else its caller takes it to the next server
+		call := unsentCall(req.Method, cmp.Or(since, made), err)
+		var params struct{ Name string }
+		if req.Method == frames.MethodCallTool && json.Unmarshal(req.Params, &params) == nil {
+			call.Tool = text.Clip(params.Name, 128)
+		}
+		c.frames.Record(call)
+	}
+	return err
+}
+
+// unsentCall describes a call that has failed before any server had it.
+func unsentCall(method string, made time.Time, err error) usage.Call {
+	waited := time.Since(made)
+	call := usage.Call{Time: made, Method: method, Duration: waited, Wake: waited, Outcome: usage.ProtocolError, Message: err.Error()}
+	if errors.Is(err, context.Canceled) || errors.Is(err, context.DeadlineExceeded) {
+		call.Outcome = usage.Cancelled
+	}
+	return call
 }
 
 // closingCheck marks the context of a ping that goes no further than Write.
@@ -134,7 +166,7 @@ func (c *conn) sdkClosing(session *mcp.ClientSession) bool {
 
 // send writes a message. If ctx ends while the server is not reading, the write
 // goes on without the caller, because half a message would spoil the next.
-func (c *conn) send(ctx context.Context, msg jsonrpc.Message) error {
+func (c *conn) send(ctx context.Context, msg jsonrpc.Message, waitedSince time.Time) error {
 	if err := ctx.Err(); err != nil {
 		return err
 	}
@@ -149,6 +181,7 @@ func (c *conn) send(ctx context.Context, msg jsonrpc.Message) error {
 	}
 	written := make(chan error, 1)
 	go func() {
+		c.frames.WaitedSince(waitedSince)
 		_, err := c.config.Server.Stdin().Write(append(line, '\n'))
 		<-c.writing
 		switch {

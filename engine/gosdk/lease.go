@@ -20,6 +20,8 @@ type leases struct {
 	expiry  *time.Timer
 	release func()
 	ended   chan struct{}
+	// waits has when each of those callers asked, if it had to wait for the server's start.
+	waits []time.Time
 }
 
 func (l *leases) take() {
@@ -56,7 +58,26 @@ func (l *leases) end() {
 	l.expiry.Stop()
 	l.release()
 	close(l.ended)
-	l.count, l.ended = 0, nil
+	l.count, l.ended, l.waits = 0, nil, nil
+}
+
+// waited notes that the holder of a lease has waited since then.
+func (l *leases) waited(since time.Time) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if len(l.waits) < l.count {
+		l.waits = append(l.waits, since)
+	}
+}
+
+// takeWait returns since when the maker of the next call has waited, or the zero time.
+func (l *leases) takeWait() (since time.Time) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if len(l.waits) > 0 {
+		since, l.waits = l.waits[0], l.waits[1:]
+	}
+	return since
 }
 
 // none returns a channel that is closed once there is no lease, which may be now.

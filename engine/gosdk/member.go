@@ -33,11 +33,12 @@ type member struct {
 	opened  chan struct{} // closed once calls may reach it
 	gone    chan struct{} // closed once a server that was spawned has left the pool
 
-	cache   cache
-	seen    *catalogue.Seen
-	conn    *conn
-	session *mcp.ClientSession
-	err     error
+	cache     cache
+	seen      *catalogue.Seen
+	conn      *conn
+	session   *mcp.ClientSession
+	err       error
+	startedAt time.Time
 }
 
 func newMember(s *slot) *member {
@@ -102,6 +103,7 @@ func (m *member) serve(server *engine.Server) {
 		return
 	}
 	m.learn(release)
+	m.startedAt = time.Now()
 	close(m.started)
 	if interval := p.options.ProbeInterval; interval > 0 {
 		method, _ := c.frames.ProbeRequest()

@@ -118,11 +118,25 @@ func NewPoolFunc(eng *engine.Engine, clientFor func(engine.Spec) *mcp.Client, op
 // Some older servers exit when asked server/discover. So after a start that ended
 // without a word, the next one begins with initialize.
 func (p *Pool) Session(ctx context.Context, spec engine.Spec) (*mcp.ClientSession, error) {
+	asked := time.Now()
 	m, err := p.borrow(ctx, spec)
 	if err != nil {
+		p.recordNoSession(spec, asked, err)
 		return nil, err
 	}
+	if m.startedAt.After(asked) {
+		m.conn.leases.waited(asked)
+	}
 	return m.session, nil
+}
+
+// recordNoSession records the call that a caller could not make. What it would have been is unknown.
+func (p *Pool) recordNoSession(spec engine.Spec, asked time.Time, err error) {
+	if errors.Is(err, engine.ErrInvalid) {
+		return
+	}
+	callee := private.Callee{Scope: spec.Scope, Name: spec.Name, Env: spec.Env, Args: spec.Args, NoCallLog: spec.NoCallLog}
+	p.private.RecordUnserved(callee, unsentCall("(session)", asked, err))
 }
 
 // ServerOf returns the server behind one of the pool's sessions, such as that of a handler's

@@ -100,6 +100,8 @@ type message struct {
 	method, name, task, status string
 	errorText                  string
 	needsInput, url, urlError  bool
+	isError, hasText           bool
+	start, size                int64 // in bytes, the first within its line
 }
 
 func (m *message) frame() (f Frame, ok bool) {

@@ -92,10 +92,10 @@ func (t *Tracker) noteCancel(id ID) {
 	}
 }
 
-// LastUse is [Tracker.LastActivity], but zero until the client has sent a request.
+// LastUse is [Tracker.LastActivity], but zero until the client has made a call.
 func (t *Tracker) LastUse() time.Time {
 	return read(t, func() time.Time {
-		if t.lastRequest.IsZero() {
+		if !t.used {
 			return time.Time{}
 		}
 		return t.activity

@@ -7,9 +7,9 @@ import (
 )
 
 // Scanner finds the JSON-RPC messages in a stream that arrives in any chunking.
-// It parses the members of a message, of its params, result or error, and of a task
-// in those, and only counts brackets in what lies deeper. A message is reported at its closing brace; a
-// line is ignored from the point where it stops being JSON. The zero value is
+// It parses the members of a message, of its params, result or error, and of a result's
+// task, server info and first block of content. It only counts brackets in all else. A message
+// is reported at its closing brace; a line is ignored from the point where it stops being JSON. The zero value is
 // ready to use.
 type Scanner struct {
 	state   state
@@ -21,6 +21,11 @@ type Scanner struct {
 	member  member // whose value is being read
 	token   []byte // the start of the current key, or of a value that matters
 	message message
+	// at is where in the line the current step begins, and before how long its earlier chunks were.
+	at, before int64
+	// text is the token of the first text in a result, in case that turns out to be an error.
+	text          []byte
+	serverVersion string
 
 	framed bool   // the line has had a message
 	head   []byte // the start of a line that has had none
@@ -50,7 +55,12 @@ const (
 	inMessage
 	inParams
 	inReply // a result or an error
-	inTask  // within a result
+	inTask  // within a result, as are those below
+	inContent
+	inBlock // the first of the content
+	inInfo
+	inMeta
+	inMetaInfo
 )
 
 type member uint8
@@ -61,6 +71,9 @@ const (
 	memberResult
 	memberError
 	memberTask
+	memberContent
+	memberInfo
+	memberMeta
 	memberVersion // this one and those below have values that are kept
 	memberID
 	memberMethod
@@ -72,6 +85,9 @@ const (
 	memberMode
 	memberCode
 	memberMessage
+	memberIsError
+	memberText
+	memberServerVersion
 )
 
 // Scan reads the next bytes of the stream and calls found for each message that they complete.
@@ -79,13 +95,15 @@ func (s *Scanner) Scan(p []byte, found func(Frame)) {
 	for len(p) > 0 {
 		line, rest, ended := bytes.Cut(p, []byte{'\n'})
 		for left := line; len(left) > 0; {
+			s.at = s.before + int64(len(line)-len(left))
 			left = s.step(left, found)
 		}
+		s.before += int64(len(line))
 		if !s.framed && s.stray == "" {
 			s.noteStray(line, ended)
 		}
 		if ended {
-			*s = Scanner{token: s.token[:0], head: s.head[:0], stray: s.stray}
+			*s = Scanner{token: s.token[:0], head: s.head[:0], stray: s.stray, text: s.text[:0], serverVersion: s.serverVersion}
 		}
 		p = rest
 	}
@@ -133,6 +151,11 @@ func (s *Scanner) step(p []byte, found func(Frame)) []byte {
 	}
 	switch c := p[0]; {
 	case c == ' ' || c == '\t' || c == '\r':
+	case s.level == inContent && c == '{':
+		s.level, s.state = inBlock, atKey
+	case s.level == inContent:
+		s.skipContent()
+		return p
 	case s.state == atLineStart && c == '[':
 		s.batch, s.state = true, atValue
 	case s.state == atLineStart && c == '{', s.state == atValue:
@@ -162,7 +185,7 @@ func (s *Scanner) beginValue(c byte) {
 	}
 	switch {
 	case c == '{' && s.level == inBatch:
-		s.message, s.level, s.state = message{}, inMessage, atKey
+		s.message, s.level, s.state = message{start: s.at}, inMessage, atKey
 	case c == '{' && s.member == memberParams:
 		s.level, s.state = inParams, atKey
 	case c == '{' && (s.member == memberResult || s.member == memberError):
@@ -170,6 +193,14 @@ func (s *Scanner) beginValue(c byte) {
 		s.level, s.state = inReply, atKey
 	case c == '{' && s.member == memberTask:
 		s.level, s.state = inTask, atKey
+	case c == '[' && s.member == memberContent:
+		s.level = inContent
+	case c == '{' && s.member == memberMeta:
+		s.level, s.state = inMeta, atKey
+	case c == '{' && s.member == memberInfo && s.level == inMeta:
+		s.level, s.state = inMetaInfo, atKey
+	case c == '{' && s.member == memberInfo:
+		s.level, s.state = inInfo, atKey
 	case c == '{' || c == '[':
 		s.depth, s.state = 1, inSkipped
 	case c == '"':
@@ -179,6 +210,12 @@ func (s *Scanner) beginValue(c byte) {
 	default:
 		s.state = atLineEnd
 	}
+}
+
+// skipContent passes over the rest of a result's content.
+func (s *Scanner) skipContent() {
+	s.level, s.member, s.state = inReply, memberOther, inSkipped
+	s.depth, s.token = 1, append(s.token[:0], '[')
 }
 
 func (s *Scanner) endValue() {
@@ -210,6 +247,14 @@ func (s *Scanner) endValue() {
 		if m.hasError {
 			m.errorText = unquote(s.token)
 		}
+	case memberIsError:
+		m.isError = string(s.token) == "true"
+	case memberText:
+		s.text, m.hasText = append(s.text[:0], s.token...), true
+	case memberServerVersion:
+		if s.serverVersion == "" {
+			s.serverVersion = text.Clip(unquote(s.token), maxName)
+		}
 	case memberCode:
 		m.urlError = string(s.token) == urlElicitationRequired
 	}
@@ -217,7 +262,11 @@ func (s *Scanner) endValue() {
 }
 
 func (s *Scanner) endObject(found func(Frame)) {
-	s.level = [...]level{inMessage: inBatch, inParams: inMessage, inReply: inMessage, inTask: inReply}[s.level]
+	if s.level == inBlock {
+		s.skipContent()
+		return
+	}
+	s.level = [...]level{inMessage: inBatch, inParams: inMessage, inReply: inMessage, inTask: inReply, inInfo: inReply, inMeta: inReply, inMetaInfo: inMeta}[s.level]
 	s.member, s.state = memberOther, atComma
 	if s.level != inBatch {
 		return
@@ -226,7 +275,7 @@ func (s *Scanner) endObject(found func(Frame)) {
 		s.state = atLineEnd
 	}
 	if f, ok := s.message.frame(); ok {
-		s.framed = true
+		s.framed, s.message.size = true, s.at+1-s.message.start
 		found(f)
 	}
 }
@@ -242,6 +291,19 @@ func (s *Scanner) endKey() {
 func memberOf(l level, key []byte) member {
 	if l != inMessage {
 		switch key := string(key); {
+		case l == inBlock && key == "text":
+			return memberText
+		case (l == inInfo || l == inMetaInfo) && key == "version":
+			return memberServerVersion
+		case l == inReply && key == "serverInfo", l == inMeta && key == "io.modelcontextprotocol/serverInfo":
+			return memberInfo
+		case l > inTask:
+		case l == inReply && key == "content":
+			return memberContent
+		case l == inReply && key == "isError":
+			return memberIsError
+		case l == inReply && key == "_meta":
+			return memberMeta
 		case key == "taskId":
 			return memberTaskID
 		case key == "status":

@@ -2,19 +2,21 @@ package frames
 
 import (
 	"bytes"
+	"cmp"
 	"maps"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/internal/usage"
 	"github.com/mcplc/mcplc/internal/wait"
 )
 
-// MaxInFlight is how many unanswered requests are remembered in full. Of older ones only the id is kept.
+// MaxInFlight is how many unanswered requests are watched. Older ones are only kept until they end.
 const MaxInFlight = 1024
 
-// maxOlder is how many such ids are kept. A server that has had more in flight is never idle again.
+// maxOlder is how many of those are kept. A server that has had more in flight is never idle again.
 const maxOlder = 64 * MaxInFlight
 
 // Tracker follows both directions of one server's connection, and is the one table of
@@ -22,18 +24,21 @@ const maxOlder = 64 * MaxInFlight
 type Tracker struct {
 	sent, received direction
 	ready          chan struct{}
+	waitedSince    time.Time // see WaitedSince; under the lock of sent
 
 	mu      sync.Mutex
 	replied bool
 	calls   requests // the client's, and mcplc's own but for probes
 	asked   requests // the server's
 	own     ownRequests
-	// older has the ids of the calls that no longer fit, and countless is set once they do not fit either.
-	older     map[ID]bool
+	// older has the calls that no longer fit, and countless is set once they do not fit either.
+	older     map[ID]request
 	countless bool
 	partial   bool          // a frame to the server is half written
 	holds     int           // see Hold
 	quiet     chan struct{} // nil unless somebody waits for it
+
+	record func(usage.Call) // or nil
 
 	activity    time.Time
 	lastRequest time.Time
@@ -66,19 +71,22 @@ type direction struct {
 
 type request struct {
 	Frame
-	since time.Time
+	// since is when it was written, and made when the client made it.
+	since, made     time.Time
+	size            int64
+	recordedWaiting bool
 }
 
 // requests is a bounded list, oldest first.
 type requests []request
 
-// add returns the id of the request that had to make room, or "".
-func (r *requests) add(f Frame, now time.Time) (dropped ID) {
+// add returns the request that had to make room, if one did.
+func (r *requests) add(next request) (dropped request) {
 	if len(*r) == MaxInFlight {
-		dropped = (*r)[0].ID
+		dropped = (*r)[0]
 		*r = slices.Delete(*r, 0, 1)
 	}
-	*r = append(*r, request{f, now})
+	*r = append(*r, next)
 	return dropped
 }
 
@@ -91,12 +99,12 @@ func (r *requests) index(id ID) int {
 	return -1
 }
 
-func (r *requests) take(id ID) (f Frame, ok bool) {
+func (r *requests) take(id ID) (f request, ok bool) {
 	i := r.index(id)
 	if i < 0 {
 		return f, false
 	}
-	f = (*r)[i].Frame
+	f = (*r)[i]
 	*r = slices.Delete(*r, i, i+1)
 	return f, true
 }
@@ -120,10 +128,13 @@ func (t *Tracker) Sent(p []byte) bool {
 	t.sent.Lock()
 	defer t.sent.Unlock()
 	if t.refusing && (!t.draining || t.torn || t.sent.beginsRequest(p)) {
-		t.torn = !bytes.HasSuffix(p, []byte{'\n'})
+		t.torn, t.waitedSince = !bytes.HasSuffix(p, []byte{'\n'}), time.Time{}
 		return false
 	}
 	t.sent.Scan(p, t.fromClient)
+	if !t.sent.Partial() {
+		t.waitedSince = time.Time{}
+	}
 
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -232,10 +243,10 @@ func (t *Tracker) fromClient(f Frame) {
 		return // the server's request counted, unless it was a ping
 	case f.Method == MethodCancelled:
 		t.noteCancel(f.Cancels)
-		t.finish(f.Cancels)
+		t.finish(f.Cancels, usage.Call{Outcome: usage.Cancelled})
 		return
 	case f.ID != "" && f.Method != MethodListen:
-		t.keepOlder(t.calls.add(f, now))
+		t.keepOlder(t.calls.add(request{Frame: f, since: now, made: cmp.Or(t.waitedSince, now), size: t.sent.message.size}))
 		t.used = t.used || f.Call()
 		t.work.set(job{method: f.Method, tool: f.Tool}, false)
 	case f.Method == MethodInitialized:
@@ -249,15 +260,15 @@ func (t *Tracker) fromClient(f Frame) {
 	}
 }
 
-func (t *Tracker) keepOlder(id ID) {
+func (t *Tracker) keepOlder(r request) {
 	switch {
-	case id == "":
+	case r.ID == "":
 	case len(t.older) >= maxOlder:
 		t.countless = true
 	case t.older == nil:
-		t.older = map[ID]bool{id: true}
+		t.older = map[ID]request{r.ID: r}
 	default:
-		t.older[id] = true
+		t.older[r.ID] = r
 	}
 }
 
@@ -268,7 +279,7 @@ func (t *Tracker) fromServer(f Frame) {
 		t.activity = time.Now()
 	}
 	if f.Kind == Request && f.ID != "" {
-		t.asked.add(f, time.Now())
+		t.asked.add(request{Frame: f, since: time.Now()})
 	} else if f.Method == MethodCancelled {
 		t.asked.take(f.Cancels)
 	}
@@ -296,7 +307,7 @@ func (t *Tracker) fromServer(f Frame) {
 		t.activity = time.Now() // a slow start is not idleness, even if only a probe waited for it
 		close(t.ready)
 	}
-	call := t.finish(f.ID)
+	call := t.finish(f.ID, t.received.answer(f))
 	t.served = t.served || call.Call()
 	t.answersProbes = t.answersProbes || call.Method == MethodDiscover && f.Kind == Result
 	t.greeted = t.greeted || !call.Probe() || call.Method == MethodDiscover && f.Kind == Result
@@ -315,18 +326,22 @@ func (t *Tracker) fromServer(f Frame) {
 func (t *Tracker) Cancel(id ID) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	t.finish(id)
+	t.finish(id, usage.Call{Outcome: usage.Cancelled})
 	t.wakeIfQuiet()
 }
 
-// finish forgets a call and returns it, or the zero Frame.
-func (t *Tracker) finish(id ID) Frame {
-	f, ok := t.calls.take(id)
-	if ok && !f.Probe() || t.older[id] {
+// finish records how a request has ended, forgets it and returns it, or the zero Frame.
+func (t *Tracker) finish(id ID, end usage.Call) Frame {
+	r, ok := t.calls.take(id)
+	if !ok {
+		r, ok = t.older[id]
+		delete(t.older, id)
+	}
+	if ok && !r.Probe() {
 		t.activity = time.Now()
 	}
-	delete(t.older, id)
-	return f
+	t.recordCall(&r, end)
+	return r.Frame
 }
 
 func (t *Tracker) busy() bool {

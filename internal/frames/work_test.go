@@ -8,7 +8,7 @@ import (
 	"github.com/stretchr/testify/assert"
 )
 
-func usage(tr *Tracker) (use Usage) {
+func usageOf(tr *Tracker) (use Usage) {
 	tr.Pause(func(now Usage) { use = now })
 	return use
 }
@@ -35,7 +35,7 @@ func TestAServerWaitsBetweenRequests(t *testing.T) {
 		tr := NewTracker()
 		for i, members := range lines {
 			if i == len(lines)-1 {
-				assert.True(t, usage(tr).Waiting, name)
+				assert.True(t, usageOf(tr).Waiting, name)
 			}
 			if members[0] == '>' {
 				tr.Sent(line("%s", members[1:]))
@@ -43,7 +43,7 @@ func TestAServerWaitsBetweenRequests(t *testing.T) {
 				tr.Received(line("%s", members[1:]))
 			}
 		}
-		assert.False(t, usage(tr).Waiting, name)
+		assert.False(t, usageOf(tr).Waiting, name)
 	}
 }
 
@@ -56,12 +56,12 @@ func TestNotificationsTellOfWorkOnlyAfterACall(t *testing.T) {
 		tr.Received(line(`"method":"notifications/tools/list_changed"`))
 		tr.Received(line(`"id":1,"method":"ping"`))
 		called := time.Now()
-		assert.Equal(t, Usage{LastUse: called, LastRequest: called, Needed: true}, usage(tr))
+		assert.Equal(t, Usage{LastUse: called, LastRequest: called, Needed: true}, usageOf(tr))
 
 		time.Sleep(time.Minute)
 		tr.Sent(line(`"id":2,"method":"ping"`))
 		tr.Received(line(`"id":2,"result":{}`))
 		tr.Received(line(`"method":"notifications/progress"`))
-		assert.Equal(t, Usage{LastUse: called, LastRequest: called, LastWork: time.Now(), Needed: true}, usage(tr))
+		assert.Equal(t, Usage{LastUse: called, LastRequest: called, LastWork: time.Now(), Needed: true}, usageOf(tr))
 	})
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/mcplc/mcplc/engine/internal/lifecycle"
 	"github.com/mcplc/mcplc/internal/frames"
+	"github.com/mcplc/mcplc/internal/usage"
 )
 
 // Engine is the unexported side of an engine.
@@ -17,9 +18,18 @@ type Engine struct {
 	Environ func(env, allowEnv []string, dir string) []string
 	// Warn tells the engine's logger something about a server.
 	Warn func(scope, name, message string)
+	// RecordUnserved records a call that ended without a server.
+	RecordUnserved func(Callee, usage.Call)
 	// UntilShutdown returns a context that ends with the scope's next shutdown or with Close,
 	// before any server is stopped. Its cause is ErrStopped or ErrClosed.
 	UntilShutdown func(scope string) (context.Context, context.CancelFunc)
+}
+
+// Callee is what the record of a call needs of its server's spec.
+type Callee struct {
+	Scope, Name string
+	Env, Args   []string
+	NoCallLog   bool
 }
 
 // Of takes an *engine.Engine, which this package cannot name. Package engine sets it.

@@ -19,18 +19,20 @@ import (
 
 // The fields of /proc/PID/stat, numbered as in proc_pid_stat(5).
 const (
-	fieldState       = 3
-	fieldPPID        = 4
-	fieldPGID        = 5
-	fieldSID         = 6
-	fieldFlags       = 9
-	fieldChildFaults = 11
-	fieldUserTime    = 14
-	fieldSystemTime  = 15
-	fieldThreads     = 20
-	fieldStart       = 22
-	fieldResident    = 24
-	fieldExitSignal  = 38
+	fieldState           = 3
+	fieldPPID            = 4
+	fieldPGID            = 5
+	fieldSID             = 6
+	fieldFlags           = 9
+	fieldChildFaults     = 11
+	fieldUserTime        = 14
+	fieldSystemTime      = 15
+	fieldChildUserTime   = 16
+	fieldChildSystemTime = 17
+	fieldThreads         = 20
+	fieldStart           = 22
+	fieldResident        = 24
+	fieldExitSignal      = 38
 )
 
 const (
@@ -119,6 +121,7 @@ func parseStat(pid int, line []byte) (tree.Info, error) {
 		Exiting:  ended || state != "Z" && number(fieldFlags)&flagExiting != 0,
 		Memory:   uint64(number(fieldResident)) * uint64(os.Getpagesize()),
 		CPU:      time.Duration(number(fieldUserTime)+number(fieldSystemTime)) * tick,
+		ChildCPU: time.Duration(number(fieldChildUserTime)+number(fieldChildSystemTime)) * tick,
 		// Waiting adds a child's page faults to this, and no forked process runs without one.
 		Waited: uint64(number(fieldChildFaults)),
 	}, nil

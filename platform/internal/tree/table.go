@@ -29,6 +29,8 @@ type Info struct {
 	Exiting bool
 	Memory  uint64
 	CPU     time.Duration
+	// ChildCPU is the time of the children that it has collected, where that shows.
+	ChildCPU time.Duration
 	// Waited grows whenever the process collects a child that has ended, where that shows.
 	Waited uint64
 	// Coalition is that of [events.Process]. Version names the process until its next exec,

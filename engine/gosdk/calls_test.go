@@ -1,0 +1,51 @@
+package gosdk_test
+
+import (
+	"os"
+	"path/filepath"
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+	"github.com/stretchr/testify/require"
+
+	"github.com/mcplc/mcplc/engine"
+	"github.com/mcplc/mcplc/engine/gosdk"
+	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/internal/usage"
+)
+
+func TestAPoolsCallHasTheWaitForItsSession(t *testing.T) {
+	h := newHost(t, longCooldown)
+	pool := h.pool(gosdk.PoolOptions{})
+	gate := filepath.Join(t.TempDir(), "gate")
+	spec := sdkSpec(gated)
+	spec.Env = append(os.Environ(), "GATE="+gate)
+	held := make(chan time.Duration, 1)
+	go func() {
+		spawned := h.await(events.Spawned)
+		held <- time.Since(spawned.Time)
+		assert.NoError(t, os.WriteFile(gate, nil, 0o600))
+	}()
+	for range 2 {
+		call(t, ask(t, pool, spec), "echo", "hello")
+	}
+	missing := engine.Spec{Name: "missing", Command: "no-such-server"}
+	for range 3 {
+		_, err := pool.Session(t.Context(), missing)
+		require.Error(t, err)
+	}
+	require.NoError(t, h.Close())
+
+	sums := map[string]*usage.Sum{spec.Name: {}, missing.Name: {}}
+	for _, kind := range []events.Kind{events.UsageSeen, events.Exited} {
+		for _, e := range h.logged(kind) {
+			sums[e.Server].Add(e.Usage)
+		}
+	}
+	served := sums[spec.Name]
+	assert.EqualValues(t, 2, served.Tools.Together().OK)
+	assert.Greater(t, served.FirstWake, <-held)
+	assert.Greater(t, served.FirstCall, served.FirstWake)
+	assert.EqualValues(t, 3, sums[missing.Name].Tools.Together().ProtocolErrors)
+}

@@ -1,0 +1,238 @@
+package engine
+
+import (
+	"os"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/mcplc/mcplc/engine/internal/private"
+	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/internal/redact"
+	"github.com/mcplc/mcplc/internal/stderrlog"
+	"github.com/mcplc/mcplc/internal/usage"
+	"github.com/mcplc/mcplc/platform"
+	"github.com/mcplc/mcplc/store"
+)
+
+// quietStart is how long a server runs before its usage may get an event of its own. One
+// that ends sooner has it all in the event of its exit.
+const quietStart = 3 * time.Second
+
+// recorder keeps what a server does and costs: totals for the log, and a line beside it for
+// each call. None of its methods waits for the disk, but close.
+type recorder struct {
+	mu    sync.Mutex
+	meter usage.Meter
+	// lines begins with the first call, unless openLines is nil.
+	lines     *stderrlog.Writer
+	openLines func() *stderrlog.Writer
+
+	// cpu is what each member of the tree had used at the last sample, and cpuSeen the sum
+	// of all that was ever seen so.
+	cpu     map[events.Identity]time.Duration
+	cpuSeen time.Duration
+}
+
+// keepLines has calls written beside the log, unless that is turned off.
+func (r *recorder) keepLines(e *Engine, about subject, off bool, secrets *redact.Redactor, unstarted bool) {
+	if e.opts.Dir == "" || off {
+		return
+	}
+	note := stderrlog.Note{Scope: about.scope, Server: about.name, Run: about.run, Unstarted: unstarted}
+	r.openLines = func() *stderrlog.Writer {
+		return stderrlog.CallsIn(e.opts.Dir).NewWriter(about.id, note, secrets, e.isOpen)
+	}
+}
+
+func (r *recorder) addCall(c usage.Call) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if c.Outcome != usage.Waiting {
+		r.meter.Count(&c)
+	}
+	if r.lines == nil && r.openLines != nil {
+		r.lines = r.openLines()
+	}
+	r.lines.AddCall(&c)
+}
+
+// addSample takes a tree's memory, and the members whose CPU time is the server's own. Two
+// sums are lower bounds of that time: of what each member was seen to use, and of what the
+// present ones have used with the children that they waited for.
+func (r *recorder) addSample(memory uint64, own platform.Members, withChildren bool) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	var present time.Duration
+	cpu := make(map[events.Identity]time.Duration, len(own))
+	for _, m := range own {
+		cpu[m.Identity] = m.CPU
+		r.cpuSeen += max(0, m.CPU-r.cpu[m.Identity])
+		if withChildren {
+			present += m.CPU + m.ChildCPU
+		}
+	}
+	r.cpu = cpu
+	r.meter.Sample(time.Now(), memory, max(r.cpuSeen, present))
+}
+
+// take returns the totals that choose takes from the meter, which may be none.
+func (r *recorder) take(choose func(*usage.Meter) *events.Usage) *events.Usage {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return choose(&r.meter)
+}
+
+func ifDue(m *usage.Meter) *events.Usage { return m.TakeIfDue(time.Now()) }
+
+func ifCalled(m *usage.Meter) *events.Usage {
+	if !m.HasCalls() {
+		return nil
+	}
+	return m.Take()
+}
+
+func (r *recorder) close() {
+	r.mu.Lock()
+	lines := r.lines
+	r.lines, r.openLines = nil, nil
+	r.mu.Unlock()
+	lines.Close(diskWait)
+}
+
+// isOpen tells the files beside the log which instances to prune last.
+func (e *Engine) isOpen(id events.InstanceID) (open bool) {
+	e.log.Peek(func() { _, open = e.ledgers.Instance(id) })
+	return open
+}
+
+// measure takes a sample of the tree, unless its leader has begun to exit: the memory of
+// that moment is no part of its life. It returns the memory.
+func (s *Server) measure(members platform.Members) (memory uint64, valid bool) {
+	at := slices.IndexFunc(members, func(m platform.Member) bool { return m.PID == s.leader.PID })
+	if at < 0 || members[at].Exiting || members[at].Memory == 0 {
+		return 0, false
+	}
+	memory, _ = members.Usage()
+	if s.host != nil {
+		members = s.withoutServers(members)
+	}
+	s.usage.addSample(memory, members, s.host == nil)
+	return memory, true
+}
+
+// withoutServers leaves out the processes that a host's wrappers account for.
+func (s *Server) withoutServers(members platform.Members) platform.Members {
+	theirs := map[events.Identity]bool{}
+	s.eng.log.Peek(func() {
+		for _, in := range s.eng.ledgers.ViewInstances().Active {
+			for _, p := range in.Processes {
+				theirs[p.Identity] = theirs[p.Identity] || in.Seq > s.intent.Load()
+			}
+		}
+	})
+	return slices.DeleteFunc(slices.Clone(members), func(m platform.Member) bool { return theirs[m.Identity] })
+}
+
+// measureKnown reads the members of the last sample once more, as a stop begins.
+func (s *Server) measureKnown() {
+	known := []events.Process{s.leader.Process()}
+	if sampled := s.sampled.Load(); sampled != nil {
+		known = *sampled
+	}
+	var members platform.Members
+	for _, p := range known {
+		if info, err := platform.Reread(s.eng.sys.table(), p.Identity); err == nil && !info.Ended {
+			members = append(members, platform.Member{Info: info})
+		}
+	}
+	s.measure(members)
+}
+
+// takeUsage returns the server's usage since it was last taken, if choose takes it.
+func (s *Server) takeUsage(choose func(*usage.Meter) *events.Usage) *events.Usage {
+	u := s.usage.take(choose)
+	if u != nil {
+		u.Version = s.frames.ServerVersion()
+	}
+	return u
+}
+
+// recordUsage gives the server's usage an event of its own, if choose takes it.
+func (s *Server) recordUsage(choose func(*usage.Meter) *events.Usage) {
+	if u := s.takeUsage(choose); u != nil {
+		s.record(events.Event{Kind: events.UsageSeen, Usage: u})
+	}
+}
+
+// unserved records a server's calls that no instance could take. It has no samples to go
+// by, so it has a timer, and it ends after a minute without a call.
+type unserved struct {
+	recorder
+	about   subject
+	secrets *redact.Redactor
+	timer   *time.Timer
+	resting bool // all its calls are in the log; under the engine's mutex
+}
+
+// recordUnserved takes a call that ended without a server.
+func (e *Engine) recordUnserved(spec private.Callee, c usage.Call) {
+	about := subject{run: e.Run(), scope: spec.Scope, name: spec.Name}
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	if e.unserved == nil {
+		return // the run is over
+	}
+	u := e.unserved[about]
+	if u == nil {
+		u = &unserved{about: about, secrets: redact.New(slices.Concat(os.Environ(), spec.Env), spec.Args)}
+		u.keepLines(e, subject{about.run, events.InstanceID(e.sys.newID()), about.scope, about.name}, spec.NoCallLog, u.secrets, true)
+		u.timer = time.AfterFunc(time.Second, func() { e.flushUnserved(u) })
+		e.unserved[about] = u
+	}
+	u.addCall(c)
+	if u.resting {
+		u.resting = false
+		u.timer.Reset(max(time.Second, u.meter.Pause(time.Now())))
+	}
+}
+
+func (e *Engine) flushUnserved(u *unserved) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	switch {
+	case e.unserved[u.about] != u:
+	case u.resting:
+		delete(e.unserved, u.about)
+		go u.close()
+	default:
+		e.postUnserved(u, ifDue)
+		u.resting = !u.meter.HasCalls()
+		u.timer.Reset(usage.MaxPause)
+	}
+}
+
+func (e *Engine) postUnserved(u *unserved, choose func(*usage.Meter) *events.Usage) {
+	if totals := u.take(choose); totals != nil {
+		event := u.secrets.Event(u.about.about(events.Event{Kind: events.UsageSeen, Usage: totals}))
+		e.log.Post(func(emit store.Emit) {
+			e.recordRun(emit)
+			emit(event)
+		})
+	}
+}
+
+// closeUnserved records what is left, before the run ends.
+func (e *Engine) closeUnserved() {
+	e.mu.Lock()
+	all := e.unserved
+	e.unserved = nil
+	e.mu.Unlock()
+	var closing sync.WaitGroup
+	for _, u := range all {
+		u.timer.Stop()
+		e.postUnserved(u, ifCalled)
+		closing.Go(u.close)
+	}
+	closing.Wait()
+}

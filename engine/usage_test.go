@@ -1,0 +1,32 @@
+package engine
+
+import (
+	"testing"
+	"time"
+
+	"github.com/stretchr/testify/assert"
+
+	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/internal/usage"
+	"github.com/mcplc/mcplc/platform"
+)
+
+func holding(pid int, memory uint64, cpu time.Duration) platform.Member {
+	return platform.Member{Info: platform.Info{Identity: events.Identity{PID: pid}, Memory: memory, CPU: cpu}}
+}
+
+func TestASampleOfADyingLeaderIsNoPartOfItsLife(t *testing.T) {
+	s := &Server{leader: &platform.Leader{}}
+	s.leader.PID = 1
+	leader, child := holding(1, 300<<20, time.Second), holding(2, 1<<20, time.Second)
+	exiting := leader
+	exiting.Exiting = true
+	for i, members := range []platform.Members{{leader, child}, {exiting, child}, {holding(1, 0, 0), child}, {child}} {
+		_, valid := s.measure(members)
+		assert.Equal(t, i == 0, valid, i)
+	}
+	s.measure(platform.Members{holding(1, 200<<20, 2*time.Second)})
+	u := s.usage.take((*usage.Meter).Take)
+	assert.EqualValues(t, 301<<20, u.PeakMemory)
+	assert.Equal(t, 3*time.Second, u.CPU, "that of a member that has gone stays")
+}
