@@ -405,10 +405,17 @@ func (s *Server) releaseAfter(closing events.Event, posted <-chan error) {
 	}()
 }
 
+// release lets the keeper go, once. A second caller waits on a channel: behind the mutex of a
+// sync.Once it would stop the simulation's clock, for which the first may be waiting.
 func (s *Server) release() {
-	if s.child != nil {
-		s.released.Do(s.child.Release)
+	if s.child == nil {
+		return
 	}
+	if !s.releasing.Swap(true) {
+		s.child.Release()
+		close(s.released)
+	}
+	<-s.released
 }
 
 // retire forgets a server that is over.

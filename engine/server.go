@@ -61,7 +61,8 @@ type Server struct {
 	err       error
 	stopCause events.Cause
 
-	released         sync.Once
+	releasing        atomic.Bool
+	released         chan struct{}
 	intent           atomic.Uint64 // the seq of the event that opened the instance
 	memory           atomic.Uint64 // of the tree at its last sample
 	signalled        atomic.Bool   // its events tell of a signal, whoever sent it

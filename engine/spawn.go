@@ -81,7 +81,7 @@ func (e *Engine) register(spec Spec, standby *Standby, by *tracking, cancelStart
 		},
 		host:    newHosting(spec.Host),
 		started: make(chan struct{}), stopping: make(chan struct{}), judged: make(chan struct{}), done: make(chan struct{}),
-		queued: make(chan struct{}, 1),
+		queued: make(chan struct{}, 1), released: make(chan struct{}),
 	}
 	if spec.Patience > s.cleanup.Grace {
 		s.cleanup.Patience = spec.Patience
