@@ -12,6 +12,7 @@ import (
 
 	"github.com/mcplc/mcplc/events"
 	"github.com/mcplc/mcplc/internal/redact"
+	"github.com/mcplc/mcplc/internal/usage"
 )
 
 const patience = time.Minute
@@ -105,4 +106,32 @@ func TestDamagedFilesGiveWhatTheyHave(t *testing.T) {
 	require.NoError(t, os.WriteFile(d.notePath("a"), []byte(`{"server":`), 0o600))
 	require.NoError(t, os.WriteFile(d.partPath("a", 0), []byte("2026-03-01T03:00:15.000000Z one\r\nno time\n2026-03"), 0o600))
 	assert.Equal(t, "one|no time", strings.Join(next(t, d.NewReader("a")), "|"))
+}
+
+func TestAFloodOfCallsOnAFrozenDiskKeepsItsEnd(t *testing.T) {
+	d := CallsIn(t.TempDir())
+	secrets := redact.New([]string{"API_KEY=correct-horse-battery"}, nil)
+	w := &Writer{dir: d, id: "a", isOpen: noneOpen, closing: make(chan struct{}), closed: make(chan struct{}), secrets: secrets, stream: secrets.Stream()}
+	w.running = true // as if its goroutine hung in a write
+	const n = 100_000
+	for i := range uint64(n) {
+		w.AddCall(&usage.Call{N: i + 1, Method: "tools/call", Tool: "correct-horse-battery", Outcome: usage.OK})
+	}
+	assert.LessOrEqual(t, len(w.queue.calls), maxQueuedCalls)
+	w.Close(0)
+	w.run()
+	files, err := d.Instances()
+	require.NoError(t, err)
+	calls := d.CallsAfter("a", files["a"], n-1000, n)
+	require.Len(t, calls, 1000)
+	assert.EqualValues(t, n, calls[999].N)
+	assert.Equal(t, redact.Mask, calls[0].Tool)
+}
+
+func TestACallThatWaitedAndEndedIsReadOnce(t *testing.T) {
+	at := time.Unix(5, 0)
+	calls := Calls([]Line{
+		{at, `{"tool":"a","outcome":"waiting"}`}, {at, `{"tool":"b","outcome":"waiting"}`}, {at, `{"tool":"torn`}, {at, `{"tool":"a","outcome":"ok"}`},
+	})
+	assert.Equal(t, []usage.Call{{Time: at, Tool: "b", Outcome: usage.Waiting}, {Time: at, Tool: "a", Outcome: usage.OK}}, calls)
 }
