@@ -89,6 +89,12 @@ func (s *script) spawn(server string) *instance {
 	return s.request(server).emit(events.Event{Kind: events.Spawned, PID: leader.PID, Leader: &leader})
 }
 
+// sleep records a server as dormant, and returns the instance that it will be.
+func (s *script) sleep(server string, cause events.Cause, previous events.InstanceID) *instance {
+	in := &instance{script: s, id: events.InstanceID(s.id()), run: s.run, server: server}
+	return in.emit(events.Event{Kind: events.Dormant, Cause: cause, Previous: previous})
+}
+
 func (in *instance) emit(e events.Event) *instance {
 	e.Instance, e.Run, e.Scope, e.Server = in.id, in.run, in.scope, in.server
 	if e.Actor == "" {

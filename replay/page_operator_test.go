@@ -274,12 +274,6 @@ func testStops(t *testing.T, b *browser) {
 	}
 }
 
-// sleep records a server as dormant, and returns the instance that it will be.
-func (s *script) sleep(server string, cause events.Cause, previous events.InstanceID) *instance {
-	in := &instance{script: s, id: events.InstanceID(s.id()), run: s.run, server: server}
-	return in.emit(events.Event{Kind: events.Dormant, Cause: cause, Previous: previous})
-}
-
 func sleepers() *script {
 	s := newScript("")
 	s.sleep("unused", events.CauseUnused, "")
