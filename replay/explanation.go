@@ -32,10 +32,14 @@ type Explanation struct {
 	Notes []string `json:"notes"`
 
 	report *report
+	// replicas are the parts of an explanation from [ExplainReplicas].
+	replicas []replica[Explanation]
 }
 
 // Account tells what happened to one instance, or to a run if Instance is empty.
 type Account struct {
+	// Replica, here and in the other parts, is set only by [ExplainReplicas].
+	Replica  string            `json:"replica,omitempty"`
 	Run      events.RunID      `json:"run"`
 	Instance events.InstanceID `json:"instance,omitempty"`
 	Scope    string            `json:"scope,omitempty"`
@@ -63,9 +67,10 @@ type Outcome string
 
 // Pattern is something that a server did and that has a known next step.
 type Pattern struct {
-	Kind   PatternKind `json:"pattern"`
-	Scope  string      `json:"scope"`
-	Server string      `json:"server"`
+	Replica string      `json:"replica,omitempty"`
+	Kind    PatternKind `json:"pattern"`
+	Scope   string      `json:"scope"`
+	Server  string      `json:"server"`
 	// Count is how many instances showed it, and Instance the latest of them.
 	Count    int               `json:"count"`
 	Instance events.InstanceID `json:"instance"`
@@ -87,6 +92,7 @@ type PatternKind string
 
 // Tally counts what happened to one server.
 type Tally struct {
+	Replica  string `json:"replica,omitempty"`
 	Scope    string `json:"scope"`
 	Server   string `json:"server"`
 	Starts   int    `json:"starts"`
@@ -112,22 +118,12 @@ const (
 
 // WriteText writes the explanation as `mcplc explain` does, safe for a terminal.
 func (x *Explanation) WriteText(w io.Writer) error {
-	query := Query{Zone: time.Local}
-	if x.report != nil {
-		query = x.report.query
+	t := &textWriter{}
+	if x.replicas == nil {
+		x.writeAccounts(t, "")
 	}
-	t := &textWriter{zone: query.Zone}
-	switch {
-	case x.History.Last == 0:
-		t.paragraph("The log is empty.")
-	case len(x.Accounts) == 0 && slices.ContainsFunc(x.Patterns, Pattern.withoutAccount):
-	case len(x.Accounts) == 0 && query.Since.IsZero() && query.Until.IsZero() && !x.History.Begins.IsZero():
-		t.paragraph("No trouble on record since %s.", words.Time(x.History.Begins, t.zone))
-	case len(x.Accounts) == 0:
-		t.paragraph("No trouble on record in that time.")
-	}
-	for i, a := range x.Accounts {
-		t.account(x.label(i, query), a)
+	for _, r := range x.replicas {
+		r.found.writeAccounts(t, " on "+r.name)
 	}
 	t.patterns(x.Patterns)
 	t.servers(x.Servers)
@@ -136,6 +132,33 @@ func (x *Explanation) WriteText(w io.Writer) error {
 	}
 	_, err := t.out.WriteTo(w)
 	return err
+}
+
+// writeAccounts tells of one log. Where is empty, or names its replica.
+func (x *Explanation) writeAccounts(t *textWriter, where string) {
+	query := Query{Zone: time.Local}
+	if x.report != nil {
+		query = x.report.query
+	}
+	t.zone = query.Zone
+	switch {
+	case x.History.Last == 0:
+		t.paragraph("The log%s is empty.", where)
+	case len(x.Accounts) == 0 && slices.ContainsFunc(x.Patterns, Pattern.withoutAccount):
+	case len(x.Accounts) == 0 && query.Since.IsZero() && query.Until.IsZero() && !x.History.Begins.IsZero():
+		t.paragraph("No trouble on record%s since %s.", where, words.Time(x.History.Begins, t.zone))
+	case len(x.Accounts) == 0:
+		t.paragraph("No trouble on record%s in that time.", where)
+	}
+	for i, a := range x.Accounts {
+		label := x.label(i, query)
+		if label != "" {
+			label += where + ": "
+		} else if where != "" {
+			label = "Seen" + where + ": "
+		}
+		t.account(label, a)
+	}
 }
 
 // label says why an account is told, where the question leaves that open.
@@ -147,11 +170,11 @@ func (x *Explanation) label(i int, query Query) string {
 	twoStarts := told == 2 && x.Accounts[0].Instance != ""
 	switch {
 	case i == told:
-		return "Waiting now: "
+		return "Waiting now"
 	case i == 0 && (query.Subject == "" || twoStarts):
-		return "Latest trouble: "
+		return "Latest trouble"
 	case twoStarts:
-		return "Latest start: "
+		return "Latest start"
 	}
 	return ""
 }
@@ -205,6 +228,9 @@ func (t *textWriter) patterns(all []Pattern) {
 			alike++
 		}
 		for _, p := range all[:min(alike, maxAlike)] {
+			if p.Replica != "" {
+				p.Finding = "On " + p.Replica + ": " + p.Finding
+			}
 			t.line("  %s", p.Finding)
 		}
 		t.more(alike - maxAlike)
@@ -229,6 +255,12 @@ func (t *textWriter) servers(all []Tally) {
 			words.Server(s.Scope, s.Server), strconv.Itoa(s.Starts), strconv.Itoa(s.Failures), strconv.Itoa(s.Orphans),
 			strconv.Itoa(s.ForcedKills), words.Time(s.Started, t.zone), outcome,
 		})
+	}
+	if all[0].Replica != "" {
+		rows[0] = slices.Insert(rows[0], 1, "REPLICA")
+		for i, s := range all[:len(rows)-1] {
+			rows[i+1] = slices.Insert(rows[i+1], 1, s.Replica)
+		}
 	}
 	t.table(rows)
 	t.more(len(all) - maxServers)

@@ -24,7 +24,7 @@ const maxDrawn = 25_000
 // Damage is no error here: Explain has reported it, and the page says so.
 func (x *Explanation) WriteHTML(ctx context.Context, w io.Writer) error {
 	if x.report == nil {
-		return errors.New("only an explanation that Explain returned can be drawn")
+		return errors.New("only an explanation that Explain returned, of one state directory, can be drawn")
 	}
 	return x.report.draw(ctx, w, maxDrawn)
 }

@@ -27,12 +27,16 @@ type UsageReport struct {
 
 	query Query
 	costs []*analysis.Cost
+	// replicas has the sum of each in a report from [UsageReplicas].
+	replicas []replica[analysis.Cost]
 }
 
 // ServerUsage is what one server did and cost in one scope.
 type ServerUsage struct {
-	Scope  string `json:"scope"`
-	Server string `json:"server"`
+	// Replica is set only by [UsageReplicas].
+	Replica string `json:"replica,omitempty"`
+	Scope   string `json:"scope"`
+	Server  string `json:"server"`
 	// Sessions counts the times that a client had the server, over any number of starts.
 	// CallingSessions are those with a call, and UnknownSessions those whose calls mcplc
 	// did not record.
@@ -151,12 +155,25 @@ func (r *UsageReport) WriteText(w io.Writer) error {
 	default:
 		t.paragraph("Usage since %s:", words.Time(since, t.zone))
 		t.costs("SERVER", r.costs, func(c *analysis.Cost) string { return words.Server(c.Scope, c.Server) })
+		r.writeReplicas(t)
 		r.writeDetail(t)
 		r.writeUnused(t)
 		r.writeSavings(t)
 	}
 	_, err := t.out.WriteTo(w)
 	return err
+}
+
+func (r *UsageReport) writeReplicas(t *textWriter) {
+	var sums []*analysis.Cost
+	names := map[*analysis.Cost]string{}
+	for _, replica := range r.replicas {
+		sums = append(sums, replica.found)
+		names[replica.found] = replica.name
+	}
+	if len(sums) > 0 {
+		t.costs("REPLICA", sums, func(c *analysis.Cost) string { return names[c] })
+	}
 }
 
 // writeDetail adds the table by tool for one server, or else that by scope if there are several.

@@ -27,12 +27,13 @@ func newExplainCommand() *cobra.Command {
 		GroupID: groupHistory,
 		Short:   "Say in plain words what happened",
 		Long: "Say in plain words what happened to a server, an instance or a run, with the events behind it.\n" +
-			"An id may be cut short. With no argument: the latest trouble, and a table of all servers.\n\n" + historyHelp,
+			"An id may be cut short. With no argument: the latest trouble, and a table of all servers.\n\n" + historyHelp + replicasHelp,
 		Example: `  mcplc explain
   mcplc explain files
   mcplc explain 3fa2b1c4
   mcplc explain --since 3d --html timeline.html
-  mcplc explain --dir copied-state-dir`,
+  mcplc explain --dir copied-state-dir
+  mcplc explain --dir copies/gateway-0 --dir copies/gateway-1`,
 		Args: cobra.MaximumNArgs(1),
 	}
 	flags := cmd.Flags()
@@ -53,11 +54,14 @@ func newExplainCommand() *cobra.Command {
 		if flags.Changed("html") && (*page == "" || *page == "-" && *asJSON) {
 			return wrongCall(errors.New("--html needs the name of a file, as in --html timeline.html"))
 		}
-		path, err := historyPath(cmd, false)
+		paths, err := historyPaths(cmd)
 		if err != nil {
 			return err
 		}
-		explanation, err := replay.Explain(cmd.Context(), path, query)
+		if *page != "" && len(paths) > 1 {
+			return wrongCall(errors.New("--html draws one state directory; give one --dir"))
+		}
+		explanation, err := replay.ExplainReplicas(cmd.Context(), paths, query)
 		if explanation == nil {
 			return err
 		}

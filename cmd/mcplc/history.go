@@ -16,6 +16,7 @@ import (
 
 	"github.com/mcplc/mcplc/cmd/mcplc/internal/view"
 	"github.com/mcplc/mcplc/engine"
+	"github.com/mcplc/mcplc/internal/statedir"
 	"github.com/mcplc/mcplc/internal/text"
 	"github.com/mcplc/mcplc/store"
 )
@@ -31,11 +32,37 @@ func historyPath(cmd *cobra.Command, wait bool) (string, error) {
 	if err != nil || wait || !cmd.Flag("dir").Changed {
 		return path, err
 	}
+	return path, checkHistory(cmd, path)
+}
+
+// replicasHelp follows historyHelp for the commands that use historyPaths.
+const replicasHelp = "\nRepeat it for the copies of several replicas."
+
+// historyPaths returns a path for each --dir, or else the default one.
+func historyPaths(cmd *cobra.Command) (paths []string, err error) {
+	for _, dir := range *cmd.Flag("dir").Value.(*dirFlag) {
+		path, err := statedir.Resolve(dir)
+		if err != nil {
+			return nil, err
+		}
+		if err := checkHistory(cmd, path); err != nil {
+			return nil, err
+		}
+		paths = append(paths, path)
+	}
+	if len(paths) > 0 {
+		return paths, nil
+	}
+	path, err := stateDir(cmd)
+	return []string{path}, err
+}
+
+func checkHistory(cmd *cobra.Command, path string) error {
 	if _, err := os.Stat(path); errors.Is(err, fs.ErrNotExist) {
-		return "", fmt.Errorf("%s does not exist; give --dir a state directory or a copied events.db", path)
+		return fmt.Errorf("%s does not exist; give --dir a state directory or a copied events.db", path)
 	}
 	warnIfNoLog(cmd, path)
-	return path, nil
+	return nil
 }
 
 // warnIfNoLog tells a wrong directory from a state directory that is still empty.

@@ -30,7 +30,7 @@ func newRootCommand() *cobra.Command {
 		SilenceErrors: true,
 		SilenceUsage:  true,
 	}
-	root.PersistentFlags().String("dir", "", "state `directory` (default $MCPLC_DIR, else ~/.local/state/mcplc)")
+	root.PersistentFlags().Var(&dirFlag{}, "dir", "state `directory` (default $MCPLC_DIR, else ~/.local/state/mcplc)")
 	_ = root.MarkPersistentFlagDirname("dir") // fails only for a flag that does not exist
 	root.AddGroup(
 		&cobra.Group{ID: groupServers, Title: "Run and end servers:"},
@@ -86,6 +86,23 @@ func execute(root *cobra.Command) error {
 	}
 	return wrongCall(fmt.Errorf("unknown command %q; %s", word, hint))
 }
+
+// dirFlag is --dir. It stands for the last one given, and keeps all for the commands that take several.
+type dirFlag []string
+
+func (f *dirFlag) Set(dir string) error {
+	*f = append(*f, dir)
+	return nil
+}
+
+func (f *dirFlag) String() string {
+	if len(*f) == 0 {
+		return ""
+	}
+	return (*f)[len(*f)-1]
+}
+
+func (*dirFlag) Type() string { return "string" }
 
 // stateDir returns the state directory that the command is to use.
 func stateDir(cmd *cobra.Command) (string, error) {

@@ -21,7 +21,7 @@ func newUsageCommand() *cobra.Command {
 name the servers that nobody called. With a name, its calls are also summed by tool.
 A session is one client's hold on a server, over any number of starts.
 
-` + historyHelp,
+` + historyHelp + replicasHelp,
 		Example: "  mcplc usage\n  mcplc usage --since 1w\n  mcplc usage github",
 	}
 	filter := filterArgs(cmd, view.Names)
@@ -33,11 +33,11 @@ A session is one client's hold on a server, over any number of starts.
 		if err != nil {
 			return wrongCall(err)
 		}
-		path, err := historyPath(cmd, false)
+		paths, err := historyPaths(cmd)
 		if err != nil {
 			return err
 		}
-		report, err := replay.Usage(cmd.Context(), path, query)
+		report, err := replay.UsageReplicas(cmd.Context(), paths, query)
 		if report == nil {
 			return err
 		}

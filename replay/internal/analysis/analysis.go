@@ -278,7 +278,7 @@ func (q Query) checkScope(servers map[Key]bool) error {
 		}
 		scopes = append(scopes, key.Scope)
 	}
-	return fmt.Errorf("the log has no scope %q; %s", *q.Scope, hint(*q.Scope, scopes))
+	return notFoundf("the log has no scope %q; %s", *q.Scope, hint(*q.Scope, scopes))
 }
 
 // unknown is the error for a subject that is none of the servers.
@@ -291,7 +291,7 @@ func (q Query) unknown(what string, servers map[Key]bool) error {
 			names = append(names, key.Server)
 		}
 	}
-	return fmt.Errorf("the log has no %s %q; %s", what, q.Subject, hint(q.Subject, names))
+	return notFoundf("the log has no %s %q; %s", what, q.Subject, hint(q.Subject, names))
 }
 
 func (an *Analyzer) notFound() error {
@@ -300,7 +300,7 @@ func (an *Analyzer) notFound() error {
 	}
 	for key := range an.names {
 		if an.q.names(key) {
-			return fmt.Errorf("the log has a server %q, but not in that scope or at that time", an.q.Subject)
+			return notFoundf("the log has a server %q, but not in that scope or at that time", an.q.Subject)
 		}
 	}
 	if an.idsAll == 0 {
@@ -321,3 +321,10 @@ func hint(word string, names []string) string {
 	}
 	return cmp.Or(text.Suggest(word, names), "'mcplc explain' lists the servers")
 }
+
+// NotFoundError says that the log lacks the scope or the subject of a query.
+type NotFoundError string
+
+func (e NotFoundError) Error() string { return string(e) }
+
+func notFoundf(format string, args ...any) error { return NotFoundError(fmt.Sprintf(format, args...)) }

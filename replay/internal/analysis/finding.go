@@ -180,13 +180,14 @@ func (f *Finding) setLatest(inst *story.Instance) {
 	}
 }
 
-func (f *Finding) rank() int {
-	return slices.IndexFunc(rules, func(r rule) bool { return r.pattern == f.Pattern })
+// Rank is lowest for the most serious pattern.
+func (p Pattern) Rank() int {
+	return slices.IndexFunc(rules, func(r rule) bool { return r.pattern == p })
 }
 
 // Summary says what the server does.
 func (f *Finding) Summary() string {
-	does := rules[f.rank()].finding
+	does := rules[f.Pattern.Rank()].finding
 	if f.Pattern == CrashLoop && f.Server.LastID != f.Instance {
 		does = "was in a crash loop"
 	}
@@ -221,7 +222,7 @@ func (f *Finding) Next() string {
 	narrowed := func(command, name string) string {
 		return text.Command(append(strings.Fields(command), text.ServerArgs(f.Server.Scope, name)...)...) + "'"
 	}
-	next := rules[f.rank()].next
+	next := rules[f.Pattern.Rank()].next
 	if f.Server.embedded {
 		next = strings.NewReplacer(
 			"--max-memory", "Spec.MaxMemory", "--max", "Spec.Max", "--hang-timeout", "Spec.HangTimeout", "--grace", "Spec.Grace", "--spare", "Spec.Spare",
@@ -240,6 +241,6 @@ func Findings(servers []*Server) []*Finding {
 	for _, s := range servers {
 		all = append(all, s.findings...)
 	}
-	slices.SortFunc(all, func(a, b *Finding) int { return cmp.Or(a.rank()-b.rank(), cmp.Compare(b.seq, a.seq)) })
+	slices.SortFunc(all, func(a, b *Finding) int { return cmp.Or(a.Pattern.Rank()-b.Pattern.Rank(), cmp.Compare(b.seq, a.seq)) })
 	return all
 }
