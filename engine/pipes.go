@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/mcplc/mcplc/engine/internal/lifecycle"
@@ -40,10 +41,12 @@ func (in *stdin) Close() error {
 	return nil
 }
 
-// Conn, Follows and Input implement [private.Server].
+// Conn and the methods below it implement [private.Server].
 func (in *stdin) Conn() *frames.Conn          { return in.server.frames }
 func (in *stdin) Follows() lifecycle.End      { return in.server.before.End }
 func (in *stdin) Input(input lifecycle.Input) { in.server.send(input) }
+
+func (in *stdin) AddStderr(p []byte) { in.server.stderr.add(p) }
 
 func (in *stdin) closePipe() {
 	if in.pipe != nil {
@@ -106,6 +109,7 @@ type stderr struct {
 	drained chan struct{}       // closed at the pipe's end
 	sink    *wait.Queue[[]byte] // or nil
 	files   *stderrlog.Writer
+	stalled atomic.Bool // the sink has had no room
 
 	mu   sync.Mutex
 	tail []byte
@@ -136,18 +140,9 @@ func (s *stderr) drain(pipe io.Reader) {
 		defer s.sink.Close()
 	}
 	buf := make([]byte, 1<<10) // most servers say little
-	limit := sinkLimit
 	for {
 		n, err := pipe.Read(buf)
-		s.keep(buf[:n])
-		s.files.Add(buf[:n])
-		if n > 0 && s.sink != nil {
-			taken := s.sink.Offer(bytes.Clone(buf[:n]), limit)
-			limit = sinkLimit
-			if !taken {
-				limit = 0 // a slow sink is waited for, but not again one that has stalled
-			}
-		}
+		s.add(buf[:n])
 		if err != nil {
 			return
 		}
@@ -155,6 +150,20 @@ func (s *stderr) drain(pipe io.Reader) {
 			buf = make([]byte, 32<<10)
 		}
 	}
+}
+
+// add waits for a slow sink, but not again for one that has stalled.
+func (s *stderr) add(p []byte) {
+	s.keep(p)
+	s.files.Add(p)
+	if len(p) == 0 || s.sink == nil {
+		return
+	}
+	limit := sinkLimit
+	if s.stalled.Load() {
+		limit = 0
+	}
+	s.stalled.Store(!s.sink.Offer(bytes.Clone(p), limit))
 }
 
 func (s *stderr) keep(p []byte) {

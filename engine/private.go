@@ -12,7 +12,7 @@ func init() {
 	private.Of = func(eng io.Closer) private.Engine {
 		e := eng.(*Engine)
 		return private.Engine{
-			Dir: e.opts.Dir,
+			Dir: e.opts.Dir, Client: e.opts.Client, ClientPID: e.opts.ClientPID,
 			Environ: func(env, allowEnv []string, dir string) []string {
 				return Spec{Env: env, AllowEnv: allowEnv, Dir: dir}.environ("")
 			},

@@ -93,7 +93,7 @@ func (in entry) restartable() error {
 	case in.Cleanup.Host:
 		return errors.New("it was left running: that needs 'mcplc guard --restart' of this version")
 	case in.run.Client != "":
-		return errors.New("it was left running: that needs a wrapper of this version with --lazy, --idle or --restart")
+		return errors.New("it was left running: that needs a wrapper of this version with --auto, --lazy, --idle or --restart")
 	}
 	return errors.New("it was left running: its owner would not start another")
 }

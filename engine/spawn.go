@@ -48,7 +48,13 @@ func (e *Engine) spawn(ctx context.Context, spec Spec, standby *Standby, why str
 		return nil, err
 	}
 	l := &launch{Server: s, spec: spec, why: why}
-	if err := l.launch(ctx, older); err != nil {
+	err = l.launch(ctx, older)
+	if standby != nil && (err == nil || s.intent.Load() != 0) {
+		e.mu.Lock()
+		standby.latest = s
+		e.mu.Unlock()
+	}
+	if err != nil {
 		if errors.Is(err, context.Canceled) && ctx.Err() != nil {
 			err = context.Cause(ctx)
 		}

@@ -64,6 +64,8 @@ type Standby struct {
 	// up, and record the dormant event, while it holds.
 	current *Server
 	next    events.InstanceID
+	latest  *Server // the latest instance on record, also one that did not start
+	mended  string  // see TryAgain
 	record  *events.Event
 }
 
@@ -174,12 +176,18 @@ func (b *Standby) takeUpEnd(ctx context.Context) error {
 		}
 	}
 	b.last, b.why = s.ending(), ""
-	switch b.last.End {
-	case lifecycle.Overlapped:
+	b.eng.mu.Lock()
+	mended := b.mended
+	b.mended = ""
+	b.eng.mu.Unlock()
+	switch end := b.last.End; {
+	case mended != "":
+		b.last.Mended, b.why = true, mended
+	case end == lifecycle.Overlapped:
 		b.why = "the last try met an earlier copy that was still ending"
-	case lifecycle.Restarted:
+	case end == lifecycle.Restarted:
 		b.why = restartAsked
-	case lifecycle.DiedEarly, lifecycle.Crashed, lifecycle.Finished, lifecycle.Survived:
+	case end != lifecycle.Rested && end != lifecycle.Stopped:
 		b.explainEnd(s)
 	}
 	if record := b.follow(s); record != nil { // it is draining, so its closing comes too late for that
@@ -189,6 +197,24 @@ func (b *Standby) takeUpEnd(ctx context.Context) error {
 	defer b.eng.mu.Unlock()
 	b.current = nil
 	return nil
+}
+
+// TryAgain has [Standby.Next] start another process at once, whatever the policy says about the
+// failure of the current one. It is for a holder that has mended the cause, and says how.
+func (b *Standby) TryAgain(why string) {
+	b.eng.mu.Lock()
+	defer b.eng.mu.Unlock()
+	b.mended = why
+}
+
+// Mended records, of the latest instance, that its holder has made up for the fault that the reason names.
+func (b *Standby) Mended(mend events.Mend, reason string) {
+	b.eng.mu.Lock()
+	s := b.latest
+	b.eng.mu.Unlock()
+	if s != nil {
+		s.record(events.Event{Kind: events.Mended, Mend: mend, Reason: s.redactor.Excerpt(reason)})
+	}
 }
 
 const restartAsked = "a restart was asked for"

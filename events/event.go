@@ -97,6 +97,7 @@ type Event struct {
 	Module    string `json:"module,omitempty" cbor:"111,keyasint,omitempty"`
 	ClientPID int    `json:"client_pid,omitempty" cbor:"112,keyasint,omitempty"`
 
+	Mend  Mend   `json:"mend,omitempty" cbor:"120,keyasint,omitempty"`
 	Usage *Usage `json:"usage,omitempty" cbor:"130,keyasint,omitempty"`
 }
 

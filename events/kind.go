@@ -50,6 +50,8 @@ const (
 	// StrayOutput: the server wrote a line to stdout that is not JSON-RPC. Reason is the
 	// beginning of the first.
 	StrayOutput Kind = "stray_output"
+	// Mended: the instance's holder has made up for a fault. Mend says how, and Reason what was wrong.
+	Mended Kind = "mended"
 	// DescendantsSeen: the tree's members changed. Processes lists all of them, the
 	// leader and the spared included, but may leave out those that come and go.
 	DescendantsSeen Kind = "descendants_seen"
@@ -106,7 +108,7 @@ func Kinds() []Kind {
 		RunStarted, RunEnded, RunCrashed,
 		Dormant, SpawnRequested, Spawned, SpawnFailed, Adopted, Ready, DescendantsSeen, KeeperLost,
 		RestartRequested, StopRequested, Exited, OrphanDetected, KillSent, KillRefused, ContainersRemoved, ReapFailed, Reaped, SharedEnded,
-		SpawnRefused, HandshakeChanged, CallsOverdue, CallsCancelled, UsageSeen, StrayOutput,
+		SpawnRefused, HandshakeChanged, CallsOverdue, CallsCancelled, UsageSeen, StrayOutput, Mended,
 		CooldownStarted, CooldownCleared,
 		TaskFailed, LogDamaged, Lost,
 	}

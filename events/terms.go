@@ -99,3 +99,16 @@ const (
 	RefusedSpared    Refusal = "spared"     // it belongs to the person now
 	RefusedShared    Refusal = "shared"     // it serves a process outside the tree
 )
+
+// Mend is how a fault was made up for. Each is named after the rule of mcplc run --auto that does it.
+type Mend string
+
+// The mends.
+const (
+	MendReconnect Mend = "reconnect" // a reconnect asked the server, whose lists had changed
+	MendRecheck   Mend = "recheck"   // an old entry was checked, and the lists had changed
+	MendRetry     Mend = "retry"     // the session was kept through a failure
+	MendAnnounce  Mend = "announce"  // a tool's result told of state that was lost
+	MendNoise     Mend = "noise"     // lines that are no JSON-RPC went to stderr
+	MendPath      Mend = "path"      // it was started with the shell's PATH
+)

@@ -49,6 +49,8 @@ type Ending struct {
 	End End
 	// First is set before the first attempt and for its failure, unless the server began dormant.
 	First bool
+	// Mended is set if the holder has since removed the cause of that failure.
+	Mended bool
 	// Unused counts the processes in a row that have ended without a call.
 	Unused int
 	// Cooling is what is left of a cooldown that has just refused a start, and Waited how long
@@ -57,8 +59,10 @@ type Ending struct {
 }
 
 // NextIsFirst reports whether the attempt that follows counts as the first. A second try after
-// an overlap does.
-func (e Ending) NextIsFirst() bool { return e.First && (e.End == Rested || e.End == Overlapped) }
+// an overlap or a mend does.
+func (e Ending) NextIsFirst() bool {
+	return e.First && (e.End == Rested || e.End == Overlapped || e.Mended)
+}
 
 // Sequel is what is to happen next.
 type Sequel uint8
@@ -99,7 +103,7 @@ func follows(p Policy, last Ending) Sequel {
 	switch end := last.End; {
 	case end == Stopped, end == Survived:
 		return NoMore
-	case end == Overlapped:
+	case end == Overlapped, last.Mended:
 		return StartNow
 	case end == Rested && (p.Lasting || last.First):
 		return WaitForUse

@@ -23,20 +23,22 @@ func TestWhatFollowsEveryEnd(t *testing.T) {
 	const now, use, end = StartNow, WaitForUse, NoMore
 	policies := []Policy{plain, lazy, onUse, restarting, guarded, guardedLoop}
 	for last, want := range map[Ending][]Sequel{
-		{End: Rested, First: true}:              {use, use, use, use, use, use},
-		{End: Rested}:                           {end, use, use, use, end, use},
-		{End: Restarted}:                        {end, now, now, now, end, now},
-		{End: Overlapped, First: true}:          {now, now, now, now, now, now},
-		{End: NotStarted, First: true}:          {end, end, end, end, end, end},
-		{End: NotStarted}:                       {end, use, use, use, end, end},
-		{End: DiedEarly, First: true}:           {end, end, use, now, end, now},
-		{End: DiedEarly}:                        {end, use, use, now, end, now},
-		{End: Crashed}:                          {end, end, use, now, end, now},
-		{End: DiedEarly, Unused: MaxUnused - 1}: {end, use, use, now, end, now},
-		{End: DiedEarly, Unused: MaxUnused}:     {end, use, use, use, end, now},
-		{End: Finished}:                         {end, end, use, now, end, end},
-		{End: Stopped}:                          {end, end, end, end, end, end},
-		{End: Survived}:                         {end, end, end, end, end, end},
+		{End: Rested, First: true}:                  {use, use, use, use, use, use},
+		{End: Rested}:                               {end, use, use, use, end, use},
+		{End: Restarted}:                            {end, now, now, now, end, now},
+		{End: Overlapped, First: true}:              {now, now, now, now, now, now},
+		{End: DiedEarly, First: true, Mended: true}: {now, now, now, now, now, now},
+		{End: Stopped, Mended: true}:                {end, end, end, end, end, end},
+		{End: NotStarted, First: true}:              {end, end, end, end, end, end},
+		{End: NotStarted}:                           {end, use, use, use, end, end},
+		{End: DiedEarly, First: true}:               {end, end, use, now, end, now},
+		{End: DiedEarly}:                            {end, use, use, now, end, now},
+		{End: Crashed}:                              {end, end, use, now, end, now},
+		{End: DiedEarly, Unused: MaxUnused - 1}:     {end, use, use, now, end, now},
+		{End: DiedEarly, Unused: MaxUnused}:         {end, use, use, use, end, now},
+		{End: Finished}:                             {end, end, use, now, end, end},
+		{End: Stopped}:                              {end, end, end, end, end, end},
+		{End: Survived}:                             {end, end, end, end, end, end},
 	} {
 		for i, policy := range policies {
 			assert.Equal(t, want[i], Next(policy, last, false), "%+v under %+v", last, policy)

@@ -14,6 +14,9 @@ import (
 type Engine struct {
 	// Dir is the state directory, and empty if there is none.
 	Dir string
+	// Client and ClientPID are those of its options.
+	Client    string
+	ClientPID int
 	// Environ returns the environment that a spec with these fields gives its server.
 	Environ func(env, allowEnv []string, dir string) []string
 	// Warn tells the engine's logger something about a server.
@@ -43,6 +46,8 @@ type Server interface {
 	Input(lifecycle.Input)
 	// Follows says how the last process of its standby ended.
 	Follows() lifecycle.End
+	// AddStderr takes bytes as if the server had written them to its stderr.
+	AddStderr([]byte)
 }
 
 // ServerOf takes the Stdin of an *engine.Server.

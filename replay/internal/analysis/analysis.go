@@ -75,7 +75,7 @@ func (an *Analyzer) Instance(inst *story.Instance) {
 		an.trouble.offer(candidate{Run: inst.Run, time: p.time})
 	case inst.Trouble():
 		an.trouble.offer(p)
-	case inst.First(events.StrayOutput, events.CallsCancelled) != nil,
+	case inst.First(events.StrayOutput, events.CallsCancelled, events.Mended) != nil,
 		inst.Outcome() != story.ClosedByClient && (inst.LeftProcesses() || inst.Kill(events.SIGKILL) != nil):
 		an.unclean.offer(p)
 	}

@@ -105,7 +105,7 @@ var rules = []rule{
 		"'mcplc ps' shows each one's client and last use. Close those clients or 'mcplc stop ID' the copies; with --lazy and --idle an unused one has no process.",
 	},
 	{
-		StrayOutput, func(inst *story.Instance) bool { return inst.First(events.StrayOutput) != nil }, "writes other text than JSON-RPC to stdout",
+		StrayOutput, (*story.Instance).WroteNoise, "writes other text than JSON-RPC to stdout",
 		"Some clients drop the connection for that. Look for a quiet or stdio option of the server or its launcher, or update it: such text belongs on stderr.",
 	},
 	{

@@ -152,7 +152,7 @@ func (f *Folder) applyToInstance(e *events.Event) {
 		if f.applyToDormant(e) {
 			return
 		}
-		if slices.Contains([]events.Kind{events.CooldownStarted, events.KillSent, events.KillRefused, events.ContainersRemoved, events.SharedEnded, events.UsageSeen}, e.Kind) {
+		if slices.Contains([]events.Kind{events.CooldownStarted, events.KillSent, events.KillRefused, events.ContainersRemoved, events.SharedEnded, events.UsageSeen, events.Mended}, e.Kind) {
 			return // a late event about an instance that was emitted, or that ended before the kept history
 		}
 		inst = f.begin(e)

@@ -83,6 +83,7 @@ func (inst *Instance) Sentences(zone *time.Location) []string {
 	if lifted := inst.First(events.CooldownCleared); lifted != nil {
 		w.say("The cooldown was lifted at %s: %s.", w.time(lifted.Time), cmp.Or(lifted.Reason, "reason unknown"))
 	}
+	w.mends(inst)
 	if inst.Gap {
 		w.say("The log lost events during its life, so this account may be incomplete.")
 	}

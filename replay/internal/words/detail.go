@@ -57,6 +57,8 @@ func clauses(e *events.Event, zone *time.Location) []string {
 		return []string{cmp.Or(List(e.Requests, Request), "none any more")}
 	case events.UsageSeen:
 		return used(e.Usage)
+	case events.Mended:
+		return []string{"by the rule " + string(e.Mend)}
 	case events.DescendantsSeen:
 		return []string{cmp.Or(Spared(e.Processes), "none")}
 	case events.KeeperLost:
