@@ -7,6 +7,7 @@ import (
 	"io"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -43,7 +44,7 @@ func newCatalogueCommand() *cobra.Command {
 		Aliases: []string{"catalog"},
 		GroupID: groupServers,
 		Short:   "List or clear what is known of lazy servers",
-		Long: `With --lazy, a server's handshake and lists are answered from the catalogue, and it starts
+		Long: `With --auto or --lazy, a server's handshake and lists are answered from the catalogue, and it starts
 at its first call. Catalogue has a row for each server, which says how many sessions got
 their tools without a start (hits), how many did not (misses), and why the last one did not.
 With a name it lists that server's entries, one for each client and set of circumstances.`,
@@ -65,7 +66,7 @@ With a name it lists that server's entries, one for each client and set of circu
 			}
 			return printJSON(out, entries)
 		case len(servers) == 0:
-			_, err := fmt.Fprintln(out, "The catalogue is empty. A server that runs with --lazy is learned at its first start.")
+			_, err := fmt.Fprintln(out, "The catalogue is empty. A server that runs with --auto or --lazy is learned at its first start.")
 			return err
 		case len(args) > 0:
 			return printEntries(out, servers)
@@ -151,6 +152,11 @@ func printEntries(w io.Writer, servers []knownServer) error {
 	}
 	if err := printKnown(w, servers); err != nil || len(rows) == 0 {
 		return err
+	}
+	for _, s := range servers {
+		if ignored := s.Ignored(); len(ignored) > 0 {
+			fmt.Fprintf(w, "\nSeen not to matter to %s, and so left out under --auto: %s.\n", text.Plain(s.Name), text.Plain(strings.Join(ignored, ", ")))
+		}
 	}
 	fmt.Fprintln(w)
 	return printTable(w, []string{"SERVER", "SCOPE", "CLIENT", "TOOLS", "AGE", "STARTS", "DIRECTORY"}, rows)

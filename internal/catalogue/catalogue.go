@@ -32,6 +32,7 @@ const (
 type Catalogue struct {
 	dir    string
 	server Server
+	widens bool
 
 	mu   sync.Mutex
 	seen survey
@@ -177,7 +178,7 @@ func (d *disk) marks(files []string) (marks []byte) {
 // entry reads the answers. Known holds those that were read before, by file.
 func (s stored) entry(d *disk, known map[string]Answer) (Entry, bool) {
 	entry := s.Entry
-	entry.Answers = map[string]Answer{}
+	entry.Learned, entry.Answers = s.Learned, map[string]Answer{}
 	for method, r := range s.Answers {
 		answer, ok := known[r.File]
 		if !ok {
@@ -195,7 +196,9 @@ func (s stored) entry(d *disk, known map[string]Answer) (Entry, bool) {
 // It is eager if its last start showed that it has to run.
 func (c *Catalogue) MustStart() (why string, isEager bool) {
 	d := openDisk(c.dir)
-	found := c.entries(d)
+	found := c.near(d, func(e entries) bool {
+		return slices.ContainsFunc(e.Entries, func(s stored) bool { return s.doubt(d) == "" })
+	})
 	if eager := found.eager(); eager != "" {
 		return eager, true
 	}
@@ -215,8 +218,12 @@ func (c *Catalogue) MustStart() (why string, isEager bool) {
 // Lookup returns the entry for a client, or else says why there is none.
 func (c *Catalogue) Lookup(client Client) (entry Entry, miss string) {
 	d := openDisk(c.dir)
-	found := c.entries(d)
-	i := found.index(clientKey(d, client))
+	key := clientKey(d, client)
+	found := c.near(d, func(e entries) bool {
+		i := e.index(key)
+		return i >= 0 && e.Entries[i].doubt(d) == ""
+	})
+	i := found.index(key)
 	switch {
 	case found.eager() != "":
 		return Entry{}, found.eager()
@@ -310,6 +317,9 @@ func (c *Catalogue) store(client Client, entry Entry, eager string) error {
 		found.Name, found.Scope, found.Dir, found.Parts = c.server.Name, c.server.Scope, secrets.Text(dir), d.hashEach(all)
 		if eager != "" || entry.Answers[Tools.Method].Result != nil { // the answer to a probe alone lifts no verdict
 			found.Eager, found.Activity = eager, entry.Activity
+		}
+		if c.widens {
+			facts.weigh(d, found.Parts, fresh)
 		}
 		found.put(d, fresh)
 		facts.remember(recent{file, fresh.ClientHash})

@@ -136,7 +136,7 @@ func TestABadFileIsAMiss(t *testing.T) {
 		}
 		require.NoError(t, c.Store(editor, listed))
 		entry, _ := c.Lookup(editor)
-		require.Equal(t, listed, entry)
+		require.Equal(t, listed.Answers, entry.Answers)
 	}
 }
 
@@ -311,7 +311,7 @@ func TestReadersAmongWritersSeeAWholeEntryOrNone(t *testing.T) {
 		all.Go(func() {
 			_ = c.Store(editor, listed) // Windows may refuse while another has the file open
 			if entry, miss := c.Lookup(editor); miss == "" || runtime.GOOS != "windows" {
-				assert.Equal(t, listed, entry)
+				assert.Equal(t, listed.Answers, entry.Answers)
 			}
 		})
 	}
@@ -346,7 +346,7 @@ func TestATokenInAClientsNameIsMasked(t *testing.T) {
 	c, client := open(t, dir, server), Client{Name: `"agent ` + wellKnown + " " + fromEnv + `"`}
 	require.NoError(t, c.Store(client, listed))
 	entry, _ := c.Lookup(client)
-	require.Equal(t, listed, entry)
+	require.Equal(t, listed.Answers, entry.Answers)
 	records := All(dir)
 	require.True(t, slices.ContainsFunc(records, func(r Record) bool { return r.Client == "agent [redacted] [redacted]" }), records)
 	for _, path := range files(t, dir, "*") {

@@ -33,6 +33,7 @@ const (
 	entriesFolder = "entries" // the [entries] of each server in each of its circumstances
 	answersFolder = "answers" // each distinct [Answer]
 	changesFolder = "changes" // a random mark for each answer that a server has stopped giving
+	habitsFolder  = "habits"  // the [habit] of each client in each folder
 	usageFile     = "usage/bytes"
 
 	// maxAge is how long an entry is believed after its server last confirmed it.
@@ -226,7 +227,7 @@ func (d *disk) sweep(limit int64) (size int64) {
 		fs.FileInfo
 	}
 	var files []file
-	for _, subfolder := range []string{".", serversFolder, entriesFolder, answersFolder, changesFolder} {
+	for _, subfolder := range []string{".", serversFolder, entriesFolder, answersFolder, changesFolder, habitsFolder} {
 		for _, name := range d.list(subfolder) {
 			info, err := os.Lstat(d.path(name))
 			switch {

@@ -18,6 +18,8 @@ const MaxList = 16 << 20
 
 // Entry is what a server has told one kind of client.
 type Entry struct {
+	// Learned is when the server last confirmed an entry that was looked up.
+	Learned time.Time `cbor:"-"`
 	// Answers are by method.
 	Answers map[string]Answer
 	// Changes counts the starts in a row at which they were not what was kept.

@@ -26,6 +26,8 @@ type Facts struct {
 	// Written are the source files that changed during the last start, and Own those of them that
 	// the server is taken to write itself. Both are sorted hashes of paths.
 	Written, Own []uint64
+	// Evidence says, by part of the circumstances, whether that has mattered.
+	Evidence map[string]evidence
 }
 
 // recent is an entry's file, and a hash of its client's name.

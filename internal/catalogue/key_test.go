@@ -179,7 +179,7 @@ func TestAWalkFollowsLinksOnce(t *testing.T) {
 func TestAWalkIsBounded(t *testing.T) {
 	root := tree(t, "a.js", "", "b.js", "", "data.txt", "")
 	for want, w := range map[string]walk{"over 50000 files": {walked: maxWalked - 2}, "over 10000 source files": {sources: maxSources - 1}} {
-		w.visit, w.entered = func(string, fs.FileInfo) {}, map[string]bool{}
+		w.enter, w.visit, w.entered = func(string) {}, func(string, fs.FileInfo) {}, map[string]bool{}
 		require.ErrorContains(t, w.folder(root, true), want)
 	}
 }

@@ -108,6 +108,17 @@ func (n *Learner) Hear(method string, answer Answer) {
 	}
 }
 
+// Latest returns the process's answer to a method if it has been heard, and else the entry's.
+func (n *Learner) Latest(method string) (answer Answer, heard bool) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	answer, heard = n.fresh[method]
+	if !heard {
+		answer = n.entry.Answers[method]
+	}
+	return answer, heard
+}
+
 // Conclude makes one answer the whole entry, for a client that will ask nothing else in this
 // era. It returns the function that stores the entry.
 func (n *Learner) Conclude(method string, answer Answer) (store func()) {
@@ -162,7 +173,9 @@ func (n *Learner) Settle(woken bool) (changed []string) {
 	fresh := maps.Clone(n.fresh)
 	n.mu.Unlock()
 	n.adopt()
-	return n.Seen.compare(n.known, fresh)
+	known := n.Seen.snapshot() // a list may have been given for the first time since the start
+	maps.Copy(known, n.known)
+	return n.Seen.compare(known, fresh)
 }
 
 // Changing reports whether the server has announced a change since the last fetch began.

@@ -64,12 +64,18 @@ func projectOf(dir, home string) Project {
 // Walk visits the project's source files, in no order. It follows links, and leaves out hidden
 // files and the folders of dependencies. It fails if the project is too large or cannot be read.
 func (p Project) Walk(visit func(path string, info fs.FileInfo)) error {
-	w := walk{Project: p, visit: visit, entered: map[string]bool{}}
+	return p.WalkFolders(func(string) {}, visit)
+}
+
+// WalkFolders is [Project.Walk], and also tells enter of each folder whose files it looks at.
+func (p Project) WalkFolders(enter func(dir string), visit func(path string, info fs.FileInfo)) error {
+	w := walk{Project: p, enter: enter, visit: visit, entered: map[string]bool{}}
 	return w.folder(realPath(p.Dir), true)
 }
 
 type walk struct {
 	Project
+	enter           func(string)
 	visit           func(string, fs.FileInfo)
 	entered         map[string]bool
 	sources, walked int
@@ -87,6 +93,7 @@ func (w *walk) folder(dir string, top bool) error {
 	if !top && slices.ContainsFunc(entries, func(e fs.DirEntry) bool { return slices.Contains(dependencyMarks, e.Name()) }) {
 		return nil
 	}
+	w.enter(dir)
 	for _, entry := range entries {
 		if err := w.entry(dir, entry); err != nil {
 			return err
