@@ -46,9 +46,14 @@ type link struct {
 
 	phase   linkPhase
 	opening opening
+	purpose purpose
+	// told has the steps of the set-up that were repeated to it.
+	told map[*step]bool
 	// questions are the client's requests whose answers may be kept.
 	questions map[frames.ID]question
 	probes    probes
+	// toolCalls are the calls of tools in flight, while the client is yet to hear of lost state.
+	toolCalls []frames.ID
 	// failure says why requests get an error, once the server has ended.
 	failure string
 }
@@ -59,6 +64,12 @@ func (l *link) stop(cause events.Cause, reason string) {
 
 // running reports whether there is a server whose end has not begun.
 func (l *link) running() bool { return l != nil && !wait.Closed(l.server.Stopping()) }
+
+// failed reports whether a server that has ended did so unasked and not in good order.
+func (l *link) failed() bool {
+	clean := l.exit.Code != nil && *l.exit.Code == 0 && l.Served()
+	return l.exit.Cause == "" && !clean || l.exit.Cause.Failure()
+}
 
 // idled reports whether the server was stopped while it had nothing to do.
 func (l *link) idled() bool {
@@ -74,15 +85,19 @@ func (l *link) resting() bool {
 
 // attach makes a server the current one. The client's lines reach it once it is set up.
 func (s *Session) attach(server server) *link {
-	l := &link{Conn: server.Conn(), server: server, questions: map[frames.ID]question{}}
+	l := &link{Conn: server.Conn(), server: server, questions: map[frames.ID]question{}, told: map[*step]bool{}}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.link = l
+	l.purpose, s.behind.due, s.behind.launching = s.behind.due, onRequest, false
+	if why := s.behind.outdated; why != "" {
+		go l.replace(why)
+	}
 	s.renewViews()
 	if slices.ContainsFunc(s.setup, func(st *step) bool { return watches(st.Frame, st.line) }) {
 		l.MarkSubscribed()
 	}
-	steps, release := s.setup.copy(), l.Hold()
+	steps, release := s.untold(l), l.Hold()
 	if len(steps) == 0 && !s.views.modern() {
 		l.phase = flushing
 	}
@@ -142,7 +157,7 @@ func (s *Session) fromServer(l *link, p piece) {
 func (s *Session) inspect(l *link, p piece) (_ piece, visible bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if l.held != nil || p.first && !p.last && len(l.questions) > 0 {
+	if l.held != nil || p.first && !p.last && len(l.questions)+len(l.toolCalls) > 0 {
 		l.held = append(l.held, p.data...)
 		if !p.last && len(l.held) < frames.MaxReply {
 			return p, false
@@ -153,6 +168,7 @@ func (s *Session) inspect(l *link, p piece) (_ piece, visible bool) {
 		f, _ := p.only()
 		if f.Reply() {
 			s.noteReply(l, f.ID, p.data)
+			p.data = s.announceLoss(l, f, p.data)
 		}
 		l.hidden = s.hides(l, p)
 	}
@@ -193,15 +209,16 @@ func (s *Session) hides(l *link, p piece) bool {
 // too late for a server that was set up go on waiting, for the next.
 func (s *Session) closeLink(l *link) {
 	s.seen.NoteRoots(l.Conn)
-	if s.requeue(l) || !s.outlives && (!overLimit(l.exit) || !l.Greeted()) {
+	if s.requeue(l) || !s.outlives() && (!overLimit(l.exit) || !l.Greeted()) {
 		return
 	}
+	s.endCheck()
 	lines, wasSetUp := s.failPending(l)
 	s.say(lines)
 	if wasSetUp || l.exit.Cause == events.CauseRestart || l.idled() {
 		return
 	}
-	if l.exit.Cause == "" || l.exit.Cause.Failure() {
+	if l.failed() {
 		s.forget()
 	}
 	s.failQueue(s.unanswered(l.exit, true))
@@ -211,7 +228,8 @@ func (s *Session) closeLink(l *link) {
 func (s *Session) failPending(l *link) (lines []byte, wasSetUp bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	l.failure = s.unanswered(l.exit, !l.Greeted())
+	s.noteLoss(l)
+	l.failure = s.unanswered(l.exit, !l.Greeted() || l.failed())
 	pending := l.Pending()
 	for _, f := range pending {
 		s.setup.withdraw(f)

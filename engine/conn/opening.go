@@ -2,6 +2,7 @@ package conn
 
 import (
 	"bytes"
+	"io"
 	"os"
 	"slices"
 	"time"
@@ -50,8 +51,12 @@ func (o *opening) keep(l *link, p piece) {
 
 // requeue has a server's opening wait for the next, if its exit calls for another try.
 func (s *Session) requeue(l *link) bool {
+	var other *shellPath
 	if !l.exit.Retry || l.server.Follows() == lifecycle.Overlapped {
-		return false
+		other = s.untriedPath(l)
+		if other == nil {
+			return false
+		}
 	}
 	s.forwarding.Lock()
 	defer s.forwarding.Unlock()
@@ -60,6 +65,10 @@ func (s *Session) requeue(l *link) bool {
 	o, q := &l.opening, &s.queue
 	if o.size > maxOpening || s.midLine.Load() || s.inputCtx.Err() != nil {
 		return false
+	}
+	if other != nil {
+		s.path.Store(other)
+		s.source.TryAgain("it had failed with the client's PATH")
 	}
 	for _, p := range o.pieces {
 		q.size += len(p.data)
@@ -75,7 +84,7 @@ func (s *Session) requeue(l *link) bool {
 }
 
 // copyClient passes on the bytes of a client that has one server, as they come.
-func (s *Session) copyClient() {
+func (s *Session) copyClient(stdin io.Reader) {
 	var settled *link
 	var scanner frames.Scanner
 	copyAll(func(data []byte) {
@@ -89,7 +98,7 @@ func (s *Session) copyClient() {
 		p := piece{data: data, first: true, last: true}
 		scanner.Scan(data, func(f frames.Frame) { p.frames = append(p.frames, f) })
 		s.fromClient(p)
-	}, s.Stdin)
+	}, stdin)
 }
 
 // settledLink returns the link once its opening is over, and until then nil.
@@ -114,9 +123,11 @@ func (s *Session) copyServer(l *link) {
 	}, l.server.Stdout())
 }
 
-func describe(exit engine.Exit) string {
-	return "the server " + text.DescribeEnd(exit.Code, exit.Signal, exit.Cause, exit.Reason)
+func describeEnd(exit engine.Exit) string {
+	return text.DescribeEnd(exit.Code, exit.Signal, exit.Cause, exit.Reason)
 }
+
+func describe(exit engine.Exit) string { return "the server " + describeEnd(exit) }
 
 // unanswered says why a server did not answer, with its last words if it never did.
 func (s *Session) unanswered(exit engine.Exit, withStderr bool) string {
@@ -152,7 +163,7 @@ func (s *Session) explainExit(l *link) {
 		return
 	}
 	var pending []frames.Frame
-	if !s.outlives { // or else closeLink has answered them
+	if !s.outlives() { // or else closeLink has answered them
 		pending = l.Pending()
 	}
 	s.explain(s.unanswered(l.exit, true), pending)

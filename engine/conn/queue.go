@@ -23,7 +23,7 @@ type queue struct {
 	size   int
 	// why says what the first of them is, as a reason for a start.
 	why string
-	// added gets a token with each piece.
+	// added gets a token with each piece, and whenever else a start may have become due.
 	added chan struct{}
 	// target got the start of the client's latest line, and gets the rest. If there is none,
 	// the line has failed with lineError.
@@ -36,6 +36,10 @@ type queue struct {
 func (q *queue) add(p piece) {
 	p.queued = time.Now()
 	q.pieces, q.size = append(q.pieces, p.clone()), q.size+len(p.data)
+	q.nudge()
+}
+
+func (q *queue) nudge() {
 	select {
 	case q.added <- struct{}{}:
 	default:
@@ -91,9 +95,10 @@ func (s *Session) hold(p piece) route {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	defer s.changed.Broadcast()
-	if s.outlives && s.phase < refusing {
+	if s.outlives() && s.phase < refusing {
 		r, done := s.standIn(p)
 		if done {
+			s.considerStart()
 			return r
 		}
 	}
@@ -136,7 +141,7 @@ func (s *Session) route(p piece) (r route, ok bool) {
 	switch {
 	case l == nil:
 		return route{reply: s.refuse(p, q.lineError)}, true
-	case !s.outlives || !p.first:
+	case !s.outlives() || !p.first:
 		return route{to: l}, true
 	case f.Reply() && f.ID != "" && !l.Awaits(f.ID):
 		return route{}, true // it answers an earlier server
@@ -149,6 +154,12 @@ func (s *Session) route(p piece) (r route, ok bool) {
 	}
 	if why := s.refusal(f, p.data); why != "" {
 		return route{reply: s.refuse(p, why)}, true
+	}
+	if isCall {
+		s.noteCall()
+	}
+	if s.lost != "" && f.Method == frames.MethodCallTool && len(l.toolCalls) < frames.MaxInFlight {
+		l.toolCalls = append(l.toolCalls, f.ID)
 	}
 	return route{to: l}, true
 }

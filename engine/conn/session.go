@@ -70,6 +70,11 @@ type Session struct {
 	eof      chan struct{}
 	learners sync.WaitGroup
 	seen     catalogue.Seen
+	habit    *catalogue.Visit // or nil
+	// findShellPath, if set, looks for the fallback of RulePath. Path holds that once it is in use.
+	findShellPath func() *shellPath
+	path          atomic.Pointer[shellPath]
+	framing       framing
 
 	// Of these three locks, a goroutine takes forwarding first, and never holds both the others.
 	// forwarding is held by whoever deals with a piece of the client's, so that they stay in order.
@@ -87,6 +92,9 @@ type Session struct {
 	queue   queue
 	setup   setup
 	views   views
+	behind  behind
+	// lost says how the process ended whose state the client has yet to hear is gone.
+	lost string
 }
 
 func (c config) newSession() *Session {
@@ -98,8 +106,17 @@ func (c config) newSession() *Session {
 	s.clientCtx, s.cancelClient = context.WithCancel(context.Background())
 	s.inputCtx, s.cancelInput = context.WithCancel(s.clientCtx)
 	s.changed.L = &s.mu
+	s.framing.known = make(chan struct{})
+	if c.Auto == 0 {
+		s.framing.settle(false)
+	}
 	context.AfterFunc(s.inputCtx, s.broadcast)
 	return s
+}
+
+// outlives reports whether there may be more servers than one, for which the client's lines are read.
+func (s *Session) outlives() bool {
+	return s.lasting && (!wait.Closed(s.framing.known) || !s.framing.foreign)
 }
 
 func (s *Session) broadcast() {
@@ -185,6 +202,9 @@ func (s *Session) Run() (*engine.Exit, error) {
 				s.explainExit(last)
 				return &last.exit, err
 			}
+			if s.Auto.has(RuleRetry) && last.failed() && last.phase != requeued {
+				s.source.Mended(events.MendRetry, "it "+describeEnd(last.exit))
+			}
 		case errors.Is(err, engine.ErrOver) && startErr == nil:
 			s.explainExit(last)
 			return &last.exit, nil
@@ -198,8 +218,15 @@ func (s *Session) Run() (*engine.Exit, error) {
 			return nil, nil //nolint:nilerr // a stop is no failure
 		default:
 			startErr = err
+			s.mu.Lock()
+			s.behind.due, s.behind.launching = onRequest, false
+			s.mu.Unlock()
+			s.awaitOutput(inBackground(s.endCheck))
 			if errors.Is(err, engine.ErrStart) {
 				s.forget()
+			}
+			if s.Auto.has(RuleRetry) && errors.Is(err, engine.ErrStart) && !errors.Is(err, engine.ErrCooldown) {
+				s.source.Mended(events.MendRetry, "it could not be started")
 			}
 			s.awaitOutput(inBackground(func() { s.failQueue(notStarted(err)) }))
 		}
@@ -226,6 +253,9 @@ func (s *Session) demand() (wanted bool, why string, changed <-chan struct{}) {
 	if s.phase == starting {
 		return true, s.why, nil
 	}
+	if s.behind.due != onRequest {
+		return true, s.behind.why, s.queue.added
+	}
 	return len(s.queue.pieces) > 0, cmp.Or(s.queue.why, "the client sent a request"), s.queue.added
 }
 
@@ -236,7 +266,7 @@ func (s *Session) endsWith(l *link) bool {
 	switch {
 	case l.phase == requeued, l.resting():
 		return false
-	case wait.Closed(s.Done()), !s.outlives:
+	case wait.Closed(s.Done()), !s.outlives():
 		return true
 	}
 	return s.phase < established && !s.Restart // to the client, its server has not started
@@ -275,6 +305,7 @@ func (s *Session) serve(l *link) error {
 		<-exited
 		s.closeLink(l)
 	})
+	go s.tellOfPath(l)
 	go s.passOnHangUp(ctx, l)
 	go s.passOnStops(ctx, l)
 
@@ -321,7 +352,11 @@ func overLimit(exit engine.Exit) bool {
 // readServer passes the server's output on. One that lives on without it is replaced, or
 // else the client gets to see that.
 func (s *Session) readServer(l *link) {
-	if s.outlives {
+	s.framing.await(l.server.Stopping())
+	if s.outlives() && s.Auto.has(RuleNoise) {
+		s.divertNoise(l)
+	}
+	if s.outlives() {
 		readPieces(l.server.Stdout(), func(p piece) { s.fromServer(l, p) })
 	} else {
 		s.copyServer(l)
@@ -337,10 +372,14 @@ func (s *Session) readServer(l *link) {
 
 // readClient passes on all that the client sends, and then its hang-up.
 func (s *Session) readClient() {
-	if s.outlives {
-		readPieces(s.Stdin, s.fromClient)
+	stdin := s.Stdin
+	if s.Auto != 0 {
+		stdin = s.framing.sniff(stdin)
+	}
+	if s.outlives() {
+		readPieces(stdin, s.fromClient)
 	} else {
-		s.copyClient()
+		s.copyClient(stdin)
 	}
 	close(s.eof)
 	s.await(answerLimit, func() bool { return len(s.queue.pieces) == 0 && (s.link == nil || s.link.phase != learning) })

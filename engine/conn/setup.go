@@ -62,12 +62,8 @@ func (s *setup) withdraw(f frames.Frame) {
 	}
 }
 
-func (s *setup) copy() (steps []step) {
-	for _, st := range *s {
-		steps = append(steps, *st)
-	}
-	return steps
-}
+// greeted reports whether the client has finished the old era's handshake.
+func (s *setup) greeted() bool { return s.find(frames.MethodInitialized, "") != nil }
 
 func (s *setup) find(method, subject string) *step {
 	for _, st := range *s {

@@ -8,6 +8,7 @@ import (
 
 	"github.com/mcplc/mcplc/engine"
 	"github.com/mcplc/mcplc/engine/internal/private"
+	"github.com/mcplc/mcplc/events"
 	"github.com/mcplc/mcplc/internal/catalogue"
 	"github.com/mcplc/mcplc/internal/usage"
 )
@@ -19,7 +20,11 @@ const cooldownWait = 5 * time.Second
 type source interface {
 	Next(context.Context, engine.Demand) (server, error)
 	Stopped() <-chan struct{}
+	TryAgain(why string)
+	Mended(mend events.Mend, reason string)
 	Release()
+	// LiftCooldown is for a failure whose cause is gone.
+	LiftCooldown()
 }
 
 // server is what a session needs of an [engine.Server].
@@ -32,7 +37,15 @@ type server interface {
 	Wait(context.Context) (engine.Exit, error)
 }
 
-type standby struct{ *engine.Standby }
+type standby struct {
+	*engine.Standby
+	eng    *engine.Engine
+	filter engine.Filter
+}
+
+func (b standby) LiftCooldown() {
+	_, _ = b.eng.ClearCooldowns(context.Background(), b.filter) // else it is waited out
+}
 
 func (b standby) Next(ctx context.Context, demand engine.Demand) (server, error) {
 	started, err := b.Standby.Next(ctx, demand)
@@ -59,8 +72,8 @@ type config struct {
 	spec engine.Spec
 	// unserved, if set, records a call that no server has had. It is under the session's mutex.
 	unserved func(usage.Call)
-	// outlives is set if there may be more servers than one.
-	outlives bool
+	// lasting is set if there may be more servers than one.
+	lasting bool
 	// catalogue, if set, answers what it can in place of a server, and learns from each.
 	catalogue *catalogue.Catalogue
 	// dormant begins with no server. Otherwise why is the reason for the first start.
@@ -74,40 +87,50 @@ func NewSession(eng *engine.Engine, spec engine.Spec, opts Options, client Clien
 	return newSession(eng, spec, opts, client, opts != Options{} || spec.IdleTimeout > 0)
 }
 
-func newSession(eng *engine.Engine, spec engine.Spec, opts Options, client Client, outlives bool) (*Session, error) {
+func newSession(eng *engine.Engine, spec engine.Spec, opts Options, client Client, lasting bool) (*Session, error) {
 	if eng == nil || spec.Host != nil || spec.IdleTimeout < 0 {
 		return nil, fmt.Errorf("%w: a connection needs an engine, and a spec with no Host and no negative IdleTimeout", engine.ErrInvalid)
 	}
-	c := config{Client: client, Options: opts, spec: spec, outlives: outlives}
-	policy := engine.Policy{
-		Lasting: outlives, Retry: opts.Auto.has(RuleRetry), Restart: opts.Restart, CooldownWait: cooldownWait,
-		Warn: client.Warn, OnLogFailure: client.OnLogFailure,
-	}
-	policy.Prepare = func(context.Context, *engine.Spec) error {
-		if client.Running != nil {
-			client.Running(true)
-		}
-		if c.catalogue != nil {
-			_ = c.catalogue.Refresh() // the start says what is wrong with the command
-		}
-		return nil
-	}
+	s := config{Client: client, Options: opts, spec: spec, lasting: lasting}.newSession()
 	spec.IdleTimeout = 0 // until a process has had the requests that it was started for
-	b, err := eng.Supervise(spec, policy)
+	b, err := eng.Supervise(spec, engine.Policy{
+		Lasting: lasting, Retry: opts.Auto.has(RuleRetry), Restart: opts.Restart, CooldownWait: cooldownWait,
+		Prepare: s.prepare, Warn: client.Warn, OnLogFailure: client.OnLogFailure,
+	})
 	if err != nil {
+		s.cancelClient()
 		return nil, err
 	}
-	c.source = standby{b}
-	record := private.Of(eng).RecordUnserved
+	s.source = standby{b, eng, engine.Filter{Scope: &spec.Scope, Server: spec.Name}}
+	inside := private.Of(eng)
 	callee := private.Callee{Scope: spec.Scope, Name: spec.Name, Env: spec.Env, Args: spec.Args, NoCallLog: spec.NoCallLog}
-	c.unserved = func(call usage.Call) { record(callee, call) }
-	if opts.Lazy {
-		c.consult(private.Of(eng))
+	s.unserved = func(call usage.Call) { inside.RecordUnserved(callee, call) }
+	if opts.Auto.has(RulePath) {
+		s.fallBackOn(func() *shellPath { return findShellPath(inside, spec) })
 	}
-	if c.dormant {
+	if opts.Lazy {
+		s.consult(inside)
+		s.visit(inside.Client, inside.ClientPID)
+	}
+	if s.dormant {
 		b.Sleep()
 	}
-	return c.newSession(), nil
+	return s, nil
+}
+
+// prepare comes before each attempt at a start.
+func (s *Session) prepare(_ context.Context, spec *engine.Spec) error {
+	s.starting()
+	if s.Running != nil {
+		s.Running(true)
+	}
+	if other := s.path.Load(); other != nil {
+		other.apply(spec)
+	}
+	if s.catalogue != nil {
+		_ = s.catalogue.Refresh() // the start says what is wrong with the command
+	}
+	return nil
 }
 
 // consult asks the catalogue whether the server can wait for a request. Whatever stands in the
@@ -123,6 +146,9 @@ func (c *config) consult(eng private.Engine) {
 	})
 	if err != nil {
 		return
+	}
+	if c.Auto.has(RuleWiden) {
+		known.Widen()
 	}
 	why, _ := known.MustStart()
 	c.catalogue, c.why, c.dormant = known, why, why == ""

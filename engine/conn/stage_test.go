@@ -147,6 +147,8 @@ func (p played) Follows() lifecycle.End { return p.follows }
 
 func (played) Usage() (uint64, time.Duration) { return 0, 0 }
 
+func (played) AddStderr([]byte)                     {}
+func (*director) Mended(events.Mend, string)        {}
 func (played) Processes() ([]events.Process, error) { return nil, nil }
 
 func (p played) Input(in lifecycle.Input) {
@@ -264,6 +266,8 @@ type director struct {
 }
 
 func (d *director) Stopped() <-chan struct{} { return d.stage.Stopped }
+func (*director) TryAgain(string)            {}
+func (*director) LiftCooldown()              {}
 func (*director) Release()                   {}
 
 func (d *director) Next(ctx context.Context, demand engine.Demand) (server, error) {
@@ -327,10 +331,12 @@ func play(t *testing.T, c config, script func(*testing.T, *Stage)) {
 			Status: make(chan int, 1), Stopped: make(chan struct{}),
 		}
 		c.Stdin, s.Stdin = io.Pipe()
-		c.Stdout, c.outlives = s.Stdout, c.dormant || c.Lazy || c.Restart || c.spec.IdleTimeout > 0
-		d := &director{stage: s, policy: lifecycle.Policy{Lasting: c.outlives}, last: lifecycle.Ending{First: !c.dormant}}
+		c.Stdout, c.lasting = s.Stdout, c.dormant || c.Options != Options{} || c.spec.IdleTimeout > 0
+		d := &director{stage: s, policy: lifecycle.Policy{Lasting: c.lasting}, last: lifecycle.Ending{First: !c.dormant}}
 		if c.Restart {
 			d.policy.AfterFailure = lifecycle.RetryAtOnce
+		} else if c.Auto.has(RuleRetry) {
+			d.policy.AfterFailure = lifecycle.RetryOnUse
 		}
 		c.source = d
 		s.Session = c.newSession()

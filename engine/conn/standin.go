@@ -19,13 +19,14 @@ func (s *Session) standIn(p piece) (r route, done bool) {
 	f, alone := p.only()
 	l, q := s.link, &s.queue
 	first := !l.running() && len(q.pieces) == 0 // nothing that came before it is still to happen
+	behind := l.running() && len(q.pieces) == 0 && l.purpose != onRequest && l.phase == settingUp
 	var v *view
 	var params params
 	if alone && f.Kind == frames.Request && s.learns() {
 		params = paramsOf(p.data)
 		v = s.viewOf(f, params)
 	}
-	if v != nil && first {
+	if v != nil && (first || behind) {
 		if reply, known := v.answer(f, params); known {
 			return route{reply: s.answerFromEntry(v, f, reply, p.data)}, true
 		}
@@ -46,7 +47,8 @@ func (s *Session) standIn(p piece) (r route, done bool) {
 	case f.Method == frames.MethodCancelled && l != nil && !l.running():
 		s.setup.note(f, p.data)
 		return route{to: l}, true // it may be draining
-	case first && !slices.ContainsFunc(p.frames, func(f frames.Frame) bool { return f.Kind == frames.Request }):
+	case behind && f.Method == frames.MethodInitialized,
+		first && !slices.ContainsFunc(p.frames, func(f frames.Frame) bool { return f.Kind == frames.Request }):
 		s.setup.note(f, p.data)
 		return route{}, true
 	}
@@ -82,6 +84,19 @@ func (s *Session) answerFromEntry(v *view, f frames.Frame, answer catalogue.Answ
 	s.noteAnswered(v, f, answer)
 	if f.Method == frames.MethodListTools {
 		s.count("")
+	}
+	deferred := s.defers(f, answer)
+	if deferred {
+		s.behind.deferred = append(s.behind.deferred, question{f, v})
+		return nil
+	}
+	return s.replyWith(f, answer)
+}
+
+// replyWith returns the reply to a request that has been taken in.
+func (s *Session) replyWith(f frames.Frame, answer catalogue.Answer) []byte {
+	if f.List() && s.link.running() { // else the next start takes the entry for what the client has seen
+		s.seen.Listed(f.Method, answer)
 	}
 	switch {
 	case f.Method == frames.MethodListen:

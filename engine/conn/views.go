@@ -78,7 +78,7 @@ func (s *Session) renewViews() {
 	}
 	if v := s.views.main; v != nil {
 		for method, answer := range v.known.Answers {
-			if v.listed[method] {
+			if v.listed[method] && !s.behind.awaits(method) {
 				s.seen.Listed(method, answer)
 			}
 		}

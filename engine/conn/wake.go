@@ -5,9 +5,9 @@ import (
 	"context"
 	"encoding/json"
 	"errors"
-	"slices"
 	"time"
 
+	"github.com/mcplc/mcplc/engine"
 	"github.com/mcplc/mcplc/engine/internal/lifecycle"
 	"github.com/mcplc/mcplc/events"
 	"github.com/mcplc/mcplc/internal/catalogue"
@@ -26,23 +26,46 @@ const (
 	discoverLimit = time.Minute
 )
 
+// untold returns the steps of the set-up that a server has yet to hear. It needs s.mu held.
+func (s *Session) untold(l *link) (steps []step) {
+	for _, st := range s.setup {
+		if !l.told[st] {
+			l.told[st] = true
+			steps = append(steps, *st)
+		}
+	}
+	return steps
+}
+
 // setUp prepares a server, and then lets the client's lines through. Release lets it be idle.
 func (s *Session) setUp(l *link, steps []step, release func()) {
-	if fault := s.repeat(l, steps); fault != "" {
-		release()
-		if !wait.Within(linger, l.server.Stopping()) { // it may be ending anyway
-			l.stop(events.CauseFailed, fault)
-		}
-		return
-	}
-	greeted := slices.ContainsFunc(steps, func(st step) bool { return st.Method == frames.MethodInitialized })
-	s.mu.Lock()
-	v := s.views.main
+	var v *view
 	var learner *catalogue.Learner
-	if v != nil && l.phase == settingUp && (greeted || v.client.Modern) {
-		learner = s.beginLearning(l, v)
+	greeted := false
+	for more := true; more; { // behind the entry, the client may say more meanwhile
+		if fault := s.repeat(l, steps); fault != "" {
+			release()
+			if !wait.Within(linger, l.server.Stopping()) { // it may be ending anyway
+				l.stop(events.CauseFailed, fault)
+			}
+			return
+		}
+		s.await(checkLimit, func() bool {
+			return !s.behind.checking || s.setup.greeted() || s.views.modern() || len(s.queue.pieces) > 0 || !l.running()
+		})
+		s.mu.Lock()
+		steps, v = nil, s.views.main
+		if l.phase == settingUp {
+			steps, greeted = s.untold(l), s.setup.greeted()
+		}
+		more = len(steps) > 0
+		if !more && v != nil && l.phase == settingUp && (greeted || v.client.Modern) {
+			learner = s.beginLearning(l, v)
+		} else if !more && !greeted {
+			l.phase = max(l.phase, flushing)
+		}
+		s.mu.Unlock()
 	}
-	s.mu.Unlock()
 	if learner != nil {
 		s.learn(l, v, learner, true, release)
 		return
@@ -50,6 +73,7 @@ func (s *Session) setUp(l *link, steps []step, release func()) {
 	if greeted {
 		s.seen.AwaitRoots(l.server, l.Conn)
 	}
+	s.endCheck()
 	s.flush(l, release)
 	if l.server.Follows() == lifecycle.Restarted {
 		s.announceAll(l, !greeted)
@@ -118,8 +142,10 @@ func (s *Session) awaitReply(ctx context.Context, l *link, q *frames.Question) {
 
 func (s *Session) hear(l *link, q *frames.Question, reply []byte) {
 	s.mu.Lock()
-	defer s.mu.Unlock()
 	s.noteReply(l, q.ID(), reply)
+	deferred := s.takeDeferred()
+	s.mu.Unlock()
+	s.say(deferred)
 }
 
 func succeeds(reply []byte) bool {
@@ -154,21 +180,41 @@ func (s *Session) learn(l *link, v *view, learner *catalogue.Learner, woken bool
 	s.forwarding.Lock()   // the line that has led here goes first
 	s.forwarding.Unlock() //nolint:staticcheck // so there is nothing to do in between
 	s.await(discoverLimit, func() bool { return !l.running() || !l.awaitsGreeting(v) })
+	before := learner.Current()
 	learner.Fetch()
 	changed := learner.Settle(woken)
 	var news []byte
+	var steps []step
 	s.mu.Lock()
+	if l.phase == settingUp {
+		steps = s.untold(l)
+	}
 	if l.phase == settingUp || l.phase == learning {
 		l.phase = flushing
 	}
 	if woken && l.running() {
 		news = s.announce(v, changed, learner.Changing())
 	}
+	brief := s.behind.uncalled > maxUncalled
 	s.mu.Unlock()
+	s.endCheck()
 	s.say(news)
 	// The entry is written beside the call: the client may be gone before that is taken.
-	go s.flush(l, release)
-	learner.Follow(func() { l.server.Input(lifecycle.MaySleep{}) })
+	go func() {
+		s.repeat(l, steps) // a server that does not read them fails its calls too
+		s.flush(l, release)
+		if brief && !l.Used() {
+			_ = l.server.StopWith(context.Background(), engine.StopRequest{ // serve reports survivors
+				Cause: events.CauseIdle, Reason: "it has told its lists, and was not called since its last replacements", Drain: replaceDrain,
+			})
+		}
+	}()
+	s.learners.Go(func() { s.noteLearned(l, before, learner.Current()) })
+	learner.Follow(func() {
+		if !s.favourite() {
+			l.server.Input(lifecycle.MaySleep{})
+		}
+	})
 }
 
 // awaitsGreeting reports whether a view's handshake is unanswered.
