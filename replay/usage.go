@@ -245,7 +245,7 @@ func (r *UsageReport) writeUnused(t *textWriter) {
 func (r *UsageReport) writeSavings(t *textWriter) {
 	all := analysis.Group(r.costs, func(analysis.Key) analysis.Key { return analysis.Key{} })[0]
 	if all.Dormant == 0 && all.SavedStarts == 0 {
-		t.paragraph("Nothing was saved, since no server was dormant. With --lazy and --idle, an unused one has no process.")
+		t.paragraph("Nothing was saved, since no server was dormant. With --auto and --idle, an unused one has no process.")
 		return
 	}
 	t.paragraph("Saved: %s that no session needed, and %s in which a server had no process.", text.Count(all.SavedStarts, "start"), text.Duration(all.Dormant))

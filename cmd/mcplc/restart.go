@@ -22,7 +22,7 @@ func newRestartCommand() *cobra.Command {
 		GroupID: groupServers,
 		Short:   "Give a client a new server process, without reconnecting",
 		Long: `Restart lets a server finish its calls, stops it, and has its owner start another behind
-the same connection. It works for a wrapper with --lazy, --idle or --restart, also while
+the same connection. It works for a wrapper with --auto, --lazy, --idle or --restart, also while
 the server is dormant, for a gateway's pool, and by name or id for a host under
 'guard --restart'. Any other server is left running. It exits 1 if the new one fails.`,
 		Example: "  mcplc restart notes\n  mcplc restart --scope work --reason 'new token'",

@@ -36,7 +36,8 @@ Exit status: the server's (128+n for signal n), or 0 if mcplc ended it after the
 client hung up; 75 for --max or a long cooldown; 125 for mcplc's own failure; 126
 if the command cannot be run; 127 if it is not found.`,
 		Example: `  mcplc run -- npx -y @modelcontextprotocol/server-everything
-  mcplc run --lazy -- uvx mcp-server-git
+  mcplc run --auto -- uvx mcp-server-git
+  mcplc run --auto --watch src -- node src/server.js
   mcplc run --name notes --restart --idle 10m -- uvx notes-server --port 0`,
 		DisableFlagsInUseLine: true,
 		RunE: func(cmd *cobra.Command, args []string) error {
@@ -61,6 +62,13 @@ func (c *runCall) run(cmd *cobra.Command, command []string) (status int, err err
 	if wrapper.IsInit() {
 		return wrapper.Init()
 	}
+	var watcher *wrapper.Watcher
+	if len(c.watch) > 0 {
+		watcher, err = wrapper.NewWatcher(c.watch)
+		if err != nil {
+			return 0, wrapper.Refuse(wrongCall(err))
+		}
+	}
 	notices := wrapper.NewNotices(os.Stderr)
 	defer notices.Flush()
 	return wrapper.Run(cmd.Context(), wrapper.Config{
@@ -74,6 +82,7 @@ func (c *runCall) run(cmd *cobra.Command, command []string) (status int, err err
 		},
 		Spec:    c.spec(command),
 		Conn:    c.connOptions(),
+		Watcher: watcher,
 		OrExec:  c.orExec,
 		Notices: notices,
 		Warn:    func(message string) { warn(notices, message) },

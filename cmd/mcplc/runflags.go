@@ -1,12 +1,16 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"path"
+	"slices"
+	"strings"
 	"time"
 
 	"github.com/spf13/pflag"
 
+	"github.com/mcplc/mcplc/cmd/mcplc/internal/clients"
 	"github.com/mcplc/mcplc/cmd/mcplc/internal/wrapper"
 	"github.com/mcplc/mcplc/engine/conn"
 )
@@ -31,6 +35,7 @@ type runFlags struct {
 	idle             time.Duration
 	lazy             bool
 	auto             bool
+	watch            []string
 	without          []string
 
 	own *pflag.FlagSet // these flags apart from the command's others
@@ -59,6 +64,7 @@ func (f *runFlags) addTo(set *pflag.FlagSet) {
 	f.own.BoolVar(&f.lazy, "lazy", false, "start the server only when a request needs it")
 	f.own.BoolVar(&f.auto, "auto", false, "start the server when it is needed, and mend what can be mended; implies --lazy")
 	f.own.StringSliceVar(&f.without, "without", nil, "turn this `rule` of --auto off, such as noise or favourite (repeatable)")
+	f.own.StringArrayVar(&f.watch, "watch", nil, "replace the server when the code at this `path` changes (repeatable)")
 	set.AddFlagSet(f.own)
 }
 
@@ -84,6 +90,9 @@ func (f *runFlags) validate() error {
 	if _, err := conn.ParseRules(f.without...); err != nil {
 		return wrongCall(fmt.Errorf("--without: %w", err))
 	}
+	if slices.Contains(f.watch, "") {
+		return wrongCall(errors.New("--watch is empty; give a file or a folder, such as src"))
+	}
 	for _, glob := range f.spare {
 		if _, err := path.Match(glob, ""); err != nil || glob == "" {
 			return wrongCall(fmt.Errorf("--spare %q is not a glob; give a program's name or a pattern such as 'gradle*'", glob))
@@ -99,7 +108,30 @@ func (f *runFlags) connOptions() conn.Options {
 		off, _ := conn.ParseRules(f.without...)
 		opts.Auto, opts.Lazy = conn.AllRules&^off, f.lazy || !f.own.Changed("lazy")
 	}
+	if len(f.watch) > 0 { // a broken build keeps the session
+		opts.Auto |= conn.RuleRetry
+	}
 	return opts
+}
+
+// wrapping returns the flags that were given, as wrap passes them on.
+func (f *runFlags) wrapping() (w clients.Wrapping) {
+	for _, word := range f.args() {
+		switch name, _, _ := strings.Cut(word, "="); name {
+		case "--auto":
+			w.Auto = &f.auto
+		case "--lazy":
+			w.Lazy = &f.lazy
+		case "--without":
+			w.Without = append(w.Without, word)
+		default:
+			w.Flags = append(w.Flags, word)
+		}
+	}
+	if f.own.Changed("without") && w.Without == nil { // --without= turns them all on again
+		w.Without = []string{}
+	}
+	return w
 }
 
 // args renders the flags that were given, one word each and in a fixed order, so

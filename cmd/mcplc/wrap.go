@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"os"
 	"slices"
 	"strings"
@@ -10,6 +11,7 @@ import (
 
 	"github.com/mcplc/mcplc/cmd/mcplc/internal/clients"
 	"github.com/mcplc/mcplc/internal/statedir"
+	"github.com/mcplc/mcplc/platform"
 )
 
 func init() { commands = append(commands, newWrapCommand) }
@@ -26,10 +28,10 @@ With no file, look for the files of the installed clients and of the current
 directory, show the changes and ask.
 
 The flags of 'mcplc run' are passed on, --dir among them. They replace the flags
-of an entry that is already wrapped; with none, it keeps those it has. --lazy and
---lazy=false alone leave its other flags as they are.`,
-		Example: `  mcplc wrap --lazy
-  mcplc wrap --lazy --client cursor --except github
+of an entry that is already wrapped, and wrap names those that go. An entry keeps
+its mode, --auto or --lazy, until you turn that off, as with --auto=false.`,
+		Example: `  mcplc wrap --auto
+  mcplc wrap --auto --client cursor --except github
   mcplc wrap --dry-run ~/.cursor/mcp.json
   mcplc wrap --server build --idle 15m --spare 'gradle*' ~/.codex/config.toml
   mcplc wrap --binary mcplc .mcp.json    # a file that a team shares`,
@@ -45,11 +47,9 @@ of an entry that is already wrapped; with none, it keeps those it has. --lazy an
 		if err := run.validate(); err != nil {
 			return err
 		}
-		w := clients.Wrapping{Binary: *binary, Chosen: *binary != "", Flags: run.args()}
-		if cmd.Flag("lazy").Changed {
-			w.Lazy = &run.lazy
-			w.Flags = slices.DeleteFunc(w.Flags, func(flag string) bool { return flag == "--lazy" || flag == "--lazy=false" })
-		}
+		w := run.wrapping()
+		w.Binary, w.Chosen = *binary, *binary != ""
+		w.StateDir, _ = stateDir(cmd) // with no home folder there is none to name
 		if dir := cmd.Flag("dir").Value.String(); dir != "" {
 			// The client starts mcplc in another directory. A variable is the client's to expand,
 			// and in a file that a team shares, ~ is each member's own home.
@@ -59,6 +59,8 @@ of an entry that is already wrapped; with none, it keeps those it has. --lazy an
 				if err != nil {
 					return err
 				}
+			} else if !statedir.FromHome(dir) {
+				w.StateDir = ""
 			}
 			w.Flags = append(w.Flags, "--dir="+dir)
 		}
@@ -74,27 +76,46 @@ of an entry that is already wrapped; with none, it keeps those it has. --lazy an
 	return cmd
 }
 
-// wrapFiles offers or mentions --lazy to a user who has not decided about it.
+// wrapFiles offers or mentions --auto to a user who has not decided about it.
 func wrapFiles(cmd *cobra.Command, edit *editFlags, paths []string, w clients.Wrapping) error {
 	files, err := edit.load(cmd, paths)
 	if err != nil {
 		return err
 	}
 	wrap := func(file *clients.File) *clients.Change { return file.Wrap(w) }
-	changes := planEach(files, wrap)
-	if w.Lazy != nil || !slices.ContainsFunc(changes, (*clients.Change).LeavesEager) {
-		return edit.apply(cmd, changes, "")
+	changes, hint := planEach(files, wrap), ""
+	wrapsWith := func(auto bool) bool {
+		return slices.ContainsFunc(changes, func(c *clients.Change) bool { return c.WrapsWith(auto) })
 	}
-	if stdin, ok := cmd.InOrStdin().(*os.File); !ok || !edit.ask || edit.dryRun || !term.IsTerminal(int(stdin.Fd())) {
-		return edit.apply(cmd, changes, "To start each server only when it is first used, and save its memory until then, wrap again with --lazy.\n")
+	stdin, isFile := cmd.InOrStdin().(*os.File)
+	switch {
+	case w.Auto != nil || w.Lazy != nil || !wrapsWith(false):
+	case !isFile || !edit.ask || edit.dryRun || !term.IsTerminal(int(stdin.Fd())):
+		hint = "To start each server only when it is used, and mend its failures, wrap again with --auto.\n"
+	default:
+		auto, err := edit.question(cmd, "Start each server only when it is used, and mend its failures (--auto)? [Y/n] ", "y")
+		if err != nil {
+			return err
+		}
+		if auto {
+			w.Auto = &auto
+			changes = planEach(files, wrap)
+		}
 	}
-	lazy, err := edit.question(cmd, "Start each server only when it is first used, and save its memory until then (--lazy)? [Y/n] ", "y")
+	err = edit.apply(cmd, changes, hint)
+	if (err == nil || errors.Is(err, errFinding)) && !edit.dryRun && w.StateDir != "" && wrapsWith(true) {
+		noteShellPath(cmd, w.StateDir)
+	}
+	return err
+}
+
+// noteShellPath keeps this shell's PATH for the servers that a client's own does not start.
+func noteShellPath(cmd *cobra.Command, dir string) {
+	err := platform.PrivateDir(dir)
+	if err == nil {
+		err = statedir.NoteShellPath(dir, os.Getenv("PATH"))
+	}
 	if err != nil {
-		return err
+		warn(cmd.ErrOrStderr(), "this shell's PATH was not noted, so --auto cannot fall back on it: "+err.Error())
 	}
-	if lazy {
-		w.Lazy = &lazy
-		changes = planEach(files, wrap)
-	}
-	return edit.apply(cmd, changes, "")
 }

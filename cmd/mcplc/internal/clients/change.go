@@ -41,6 +41,7 @@ var errUnsafe = errors.New("it is written in a form that mcplc cannot edit witho
 
 // Wrap plans to put mcplc in front of every stdio server, disabled ones too.
 func (f *File) Wrap(w Wrapping) *Change {
+	usuallyAuto := f.allAuto()
 	return f.plan(func(r *Result) {
 		s := r.Server
 		switch {
@@ -49,18 +50,18 @@ func (f *File) Wrap(w Wrapping) *Change {
 				r.Reason = s.NoWrap
 			}
 		case s.Wrapped && s.wrapper == nil:
-			if len(w.Flags) > 0 || w.Lazy != nil {
+			if w.ChangesFlags() {
 				r.Reason = errNoDashes
 			}
 		case s.Wrapped:
-			if wrapper := w.wrapper(s); !slices.Equal(wrapper, s.wrapper) {
+			if wrapper := w.wrapper(s, usuallyAuto); !slices.Equal(wrapper, s.wrapper) {
 				r.Outcome, r.wrapper = Updated, wrapper
 				r.edits, r.Reason = f.rewrapEdits(s, wrapper)
 			}
 		default:
 			r.Reason = f.checkCommand(s)
 			if r.Reason == nil {
-				r.Outcome, r.wrapper = Wrapped, w.wrapper(s)
+				r.Outcome, r.wrapper = Wrapped, w.wrapper(s, usuallyAuto)
 				r.edits, r.Reason = f.wrapEdits(s, r.wrapper)
 			}
 		}
@@ -89,10 +90,10 @@ func (f *File) Unwrap() *Change {
 // Empty reports whether the file would stay as it is.
 func (c *Change) Empty() bool { return c.after.doc.Text == c.File.doc.Text }
 
-// LeavesEager reports whether a server that the change covers ends up wrapped without --lazy.
-func (c *Change) LeavesEager() bool {
+// WrapsWith reports whether a server that the change covers ends up wrapped with --auto, or without.
+func (c *Change) WrapsWith(auto bool) bool {
 	return slices.ContainsFunc(c.Results, func(r Result) bool {
-		return !r.Server.Excluded && r.Server.NoWrap == nil && r.Outcome != Refused && r.wrapper != nil && !slices.ContainsFunc(r.wrapper, isLazyFlag)
+		return !r.Server.Excluded && r.Server.NoWrap == nil && r.Outcome != Refused && r.wrapper != nil && hasAuto(r.wrapper) == auto
 	})
 }
 

@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/mcplc/mcplc/internal/text"
 )
 
 // Warnings returns what the change does beyond the servers' lifecycle, each with its remedy.
@@ -23,6 +25,11 @@ func (c *Change) Warnings() (warnings []string) {
 					effects = append(effects, effect)
 				}
 				affected[effect] = append(affected[effect], r.Server.Label())
+			}
+		}
+		if r.Outcome == Updated {
+			if dropped := droppedFlags(r.Server.wrapper, r.wrapper); dropped != nil {
+				warnings = append(warnings, r.Server.Label()+" loses "+text.Command(dropped...)+"; to keep a flag, give it again")
 			}
 		}
 		if r.Outcome == Wrapped || r.Outcome == Updated {

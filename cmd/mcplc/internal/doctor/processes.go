@@ -108,15 +108,15 @@ func (r *Report) noteSavings(entries []entry, used []usage) {
 			continue
 		}
 		_, flags := e.Wrapper()
-		lazy := slices.Contains(flags, "--lazy") || slices.Contains(flags, "--lazy=true")
+		lazy := slices.Contains(flags, "--lazy") || slices.Contains(flags, "--lazy=true") || e.Auto()
 		eager := slices.ContainsFunc(records, func(record catalogue.Record) bool { return record.Name == e.name() && record.Eager != "" })
 		switch u := used[i]; {
 		case lazy || eager:
 		case u.copies == 0:
 			unmeasured++
 		default:
-			f := e.finding(Lazy, fmt.Sprintf("--lazy would save up to %s, the memory of %s, until the first call",
-				size(u.all), text.Count(u.copies, "running copy")), e.wrap("--lazy"))
+			f := e.finding(Lazy, fmt.Sprintf("--auto would save up to %s, the memory of %s, until the first call",
+				size(u.all), text.Count(u.copies, "running copy")), e.wrap("--auto"))
 			f.Memory = u.all
 			r.note(f)
 		}
@@ -136,7 +136,7 @@ func (r *Report) noteSavings(entries []entry, used []usage) {
 		r.note(f)
 	}
 	if unmeasured > 0 {
-		r.note(Finding{Kind: Lazy, Fix: "mcplc wrap --lazy", Message: text.Count(unmeasured, "server") +
+		r.note(Finding{Kind: Lazy, Fix: "mcplc wrap --auto", Message: text.Count(unmeasured, "server") +
 			" could wait for the first call; look again while the client runs to see what that saves"})
 	}
 }

@@ -31,6 +31,8 @@ type Config struct {
 	Options engine.Options
 	Spec    engine.Spec
 	Conn    conn.Options
+	// Watcher, if set, has the server replaced when its code changes.
+	Watcher *Watcher
 	// OrExec runs the server unprotected after a fault of mcplc's own.
 	OrExec bool
 	// Notices is where Warn and the engine's logger write.
@@ -62,7 +64,9 @@ func Run(ctx context.Context, config Config) (status int, err error) {
 		})
 	}
 	if err == nil {
+		stopWatching := w.watch(ctx)
 		status, err = relay.run(w.session, signals, lineage.Departures(ctx))
+		stopWatching()
 	}
 
 	mustExec := err != nil && !w.begun() && w.fallsBack(err)
@@ -92,6 +96,15 @@ func (w *wrapper) open(ctx context.Context) (*engine.Engine, error) {
 		return engine.Open(ctx, w.Options)
 	}
 	return eng, err
+}
+
+func (w *wrapper) watch(ctx context.Context) (stop func()) {
+	if w.Watcher == nil {
+		return func() {}
+	}
+	ctx, stop = context.WithCancel(ctx)
+	go w.Watcher.run(ctx, w.session.Busy, func(file string) { w.session.Replace(file + " has changed") }, w.Warn)
+	return stop
 }
 
 func (w *wrapper) begun() bool { return w.session != nil && w.session.Begun() }
