@@ -51,4 +51,4 @@ groups:
             unless mcplc_refusals_total offset 10m
             and ignoring (scope, server) mcplc_log_damaged offset 10m)
         annotations:
-          summary: "a limit on copies refused to start {{ $labels.server }}; see 'mcplc ps'"
+          summary: "a limit refused to start {{ $labels.server }}; see 'mcplc ps'"

@@ -17,8 +17,9 @@ import (
 	"github.com/mcplc/mcplc/store"
 )
 
-// Close stops what is left, cancels the engine's tasks and waits up to 3 s for them,
-// ends the run and closes the log. It leaves cooldowns in force. The error names
+// Close lets the calls in flight finish for [Options.Drain]. Then it stops what is left,
+// cancels the engine's tasks and waits up to 3 s for them, ends the run and closes the log.
+// It leaves cooldowns in force. The error names
 // servers that survived, tasks and a Track that outlasted it, and records that could not
 // be written. Repeating it waits for the first call and returns the same.
 func (e *Engine) Close() error {
@@ -42,8 +43,9 @@ func (e *Engine) CloseIfIdle() (closed bool, err error) {
 }
 
 func (e *Engine) finish() error {
-	e.end()
 	e.cancelWaiters(ErrClosed, func(string) bool { return true })
+	e.drainCalls(context.Background(), e.find(everyServer), "") // first, since a task may be what reads the replies
+	e.end()
 	var tasksErr error
 	var draining sync.WaitGroup
 	draining.Go(func() { tasksErr = e.drainTasks() })
@@ -59,12 +61,15 @@ func (e *Engine) finish() error {
 	e.calls.Wait()
 	e.stopListening()
 	e.closeUnserved()
+	e.closeTallies()
 
 	ended := events.Event{Kind: events.RunEnded, Time: time.Now(), Run: e.Run()}
 	e.log.Post(func(emit store.Emit) { emit(ended) })
 	logErr := e.log.Close()
 	// A run whose end is not on record leaves its lock, free, to be found dead by.
-	e.endRun(logErr == nil)
+	if unlock := e.unlockRun.Load(); unlock != nil {
+		(*unlock)(logErr == nil)
+	}
 	if logErr != nil {
 		logErr = logError(logErr)
 	} else {
@@ -115,7 +120,8 @@ func (e *Engine) Shutdown(ctx context.Context) error {
 // starting too, and reaps the scope's orphans. Last it lifts the scope's cooldowns,
 // however the rest went. One server's failure does not stop the others, and the error
 // names each. It takes at most [Options.ShutdownTimeout], and turns to SIGKILL in time
-// for that or when ctx ends.
+// for that or when ctx ends. [Options.Drain] comes before all that, and ends in time for the
+// deadline of ctx.
 func (e *Engine) ShutdownScope(ctx context.Context, scope string) error {
 	return e.shutdown(ctx, map[string]bool{scope: true}, "its scope was shut down")
 }
@@ -125,9 +131,10 @@ func (e *Engine) shutdown(ctx context.Context, scopes map[string]bool, reason st
 		return err
 	}
 	defer e.calls.Done()
-	graceCtx, deadline, cancel := e.shutdownClock(ctx)
-	defer cancel()
-
+	if e.opts.Drain > 0 {
+		e.markDraining(scopes, 1)
+		defer e.markDraining(scopes, -1)
+	}
 	e.cancelWaiters(ErrStopped, func(scope string) bool { return scopes[scope] })
 	e.mu.Lock()
 	for _, b := range e.standbys {
@@ -136,13 +143,18 @@ func (e *Engine) shutdown(ctx context.Context, scopes map[string]bool, reason st
 		}
 	}
 	e.mu.Unlock()
+	servers := e.find(func(s *Server) bool { return scopes[s.scope] })
+	e.drainCalls(ctx, servers, reason)
+
+	graceCtx, deadline, cancel := e.shutdownClock(ctx)
+	defer cancel()
 	reaped := make(chan error, 1)
 	e.calls.Go(func() {
 		_, err := e.endWhere(graceCtx, StopRequest{}, func(in entry) bool { return in.abandoned() && scopes[in.Scope] })
 		_, logErr := e.stopDormant(StopRequest{Cause: events.CauseShutdown}, func(in projector.Instance) bool { return in.Run == e.Run() && scopes[in.Scope] })
 		reaped <- errors.Join(err, logErr)
 	})
-	errs := []error{stopAll(graceCtx, deadline.Done(), e.find(func(s *Server) bool { return scopes[s.scope] }), lifecycle.Stop{Cause: events.CauseShutdown, Reason: reason})}
+	errs := []error{stopAll(graceCtx, deadline.Done(), servers, lifecycle.Stop{Cause: events.CauseShutdown, Reason: reason})}
 	select {
 	case err := <-reaped:
 		errs = append(errs, err)
@@ -167,6 +179,50 @@ func (e *Engine) shutdown(ctx context.Context, scopes map[string]bool, reason st
 	case <-deadline.Done(): // the lift is queued ahead of any later spawn
 	}
 	return errors.Join(errs...)
+}
+
+// markDraining counts a shutdown in or out of its scopes. What started in them during a drain
+// would outlast it.
+func (e *Engine) markDraining(scopes map[string]bool, change int) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	for scope := range scopes {
+		e.draining[scope] += change
+		if e.draining[scope] == 0 {
+			delete(e.draining, scope)
+		}
+	}
+}
+
+// drainCalls begins the servers' stops with [Options.Drain], and returns once none has a call in
+// flight or the time is up. Of the time to the deadline, it leaves a tenth for the ladder.
+func (e *Engine) drainCalls(ctx context.Context, servers []*Server, reason string) {
+	limit := e.opts.Drain
+	if deadline, ok := ctx.Deadline(); ok {
+		left := time.Until(deadline)
+		limit = min(limit, left-min(left/10, e.opts.Grace))
+	}
+	if limit <= 0 {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, limit)
+	defer cancel()
+	var draining sync.WaitGroup
+	for _, s := range servers {
+		s.send(lifecycle.Stop{Cause: events.CauseShutdown, Reason: reason, Drain: limit})
+		draining.Go(func() {
+			select {
+			case <-s.stopping: // no call can begin any more
+			case <-s.done:
+			}
+			select {
+			case <-s.frames.Quiet():
+			case <-s.done:
+			case <-ctx.Done():
+			}
+		})
+	}
+	draining.Wait()
 }
 
 // minScopes is how many scopes are remembered before any is forgotten.

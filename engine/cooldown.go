@@ -74,7 +74,10 @@ func (s *Server) asAttempt() lifecycle.Attempt {
 func (s *Server) cooling() error { return s.eng.cooling(s.cooldownKey()) }
 
 func (e *Engine) cooling(key projector.CooldownKey) error {
-	c, ok := e.ledgers.Cooldown(key)
+	c, ok := e.pending.get(key)
+	if !ok {
+		c, ok = e.ledgers.Cooldown(key)
+	}
 	if !ok {
 		return nil
 	}
@@ -85,22 +88,41 @@ func (e *Engine) cooling(key projector.CooldownKey) error {
 	return &CooldownError{Scope: c.Scope, Server: c.Server, Left: left, Failures: c.Failures, Reason: c.Reason, fingerprint: c.Fingerprint}
 }
 
+// moment is when something happened, by both clocks. A decision that waits in the log's backlog is
+// made again and again, so a cooldown that began with it would never end.
+type moment struct {
+	wall  time.Time
+	clock events.Clock
+}
+
+func (e *Engine) now() moment { return moment{time.Now(), clockOf(e.sys)} }
+
+// postFailure records a failure that no exit tells of, and waits for that.
+func (s *Server) postFailure(reason string) {
+	at := s.eng.now()
+	s.awaitFailure(s.eng.log.Post(func(emit store.Emit) { s.coolDown(emit, reason, at) }), reason, at)
+}
+
 // coolDown counts a failure, within a decision. An adopted server has no cooldown.
-func (s *Server) coolDown(emit store.Emit, reason string) {
+func (s *Server) coolDown(emit store.Emit, reason string, at moment) {
 	last, _ := s.cooldown()
-	if pause, now := lifecycle.Cooldowns(s.eng.opts.Cooldown).Pause(s.asAttempt(), last), time.Now(); pause > 0 && s.fingerprint != "" {
+	if pause := lifecycle.Cooldowns(s.eng.opts.Cooldown).Pause(s.asAttempt(), last); pause > 0 && s.fingerprint != "" {
 		emit(s.about(events.Event{
-			Kind: events.CooldownStarted, Time: now, Fingerprint: s.fingerprint, Failures: last.Failures + 1, Reason: reason,
-			Duration: pause, Until: now.Add(pause), Clock: new(clockOf(s.eng.sys)),
+			Kind: events.CooldownStarted, Time: at.wall, Fingerprint: s.fingerprint, Failures: last.Failures + 1, Reason: reason,
+			Duration: pause, Until: at.wall.Add(pause), Clock: &at.clock,
 		}))
 	}
 }
 
 // resetFailures forgets the failures that came before this instance.
 func (s *Server) resetFailures() {
+	_, pending := s.eng.pending.get(s.cooldownKey())
+	s.eng.pending.forget(func(c projector.Cooldown) bool {
+		return c.CooldownKey == s.cooldownKey() && c.Time.Before(s.registered)
+	})
 	had := false
 	s.eng.log.Peek(func() { _, had = s.cooldown() })
-	if had {
+	if had || pending {
 		s.eng.log.Post(func(emit store.Emit) {
 			if c, ok := s.cooldown(); ok && s.asAttempt().After(c) {
 				emit(s.eng.cleared(c, "the server stayed up for "+s.eng.opts.Cooldown.Stable.String()))
@@ -117,6 +139,7 @@ func (e *Engine) cleared(c projector.Cooldown, reason string) events.Event {
 func (e *Engine) lift(emit store.Emit, reason string, matches func(projector.Cooldown) bool) []projector.Cooldown {
 	all := slices.SortedFunc(e.ledgers.Cooldowns(), func(a, b projector.Cooldown) int { return cmp.Compare(a.Seq, b.Seq) })
 	e.recordRun(emit)
+	e.pending.forget(matches)
 	lifted := slices.DeleteFunc(all, func(c projector.Cooldown) bool { return !matches(c) })
 	for _, c := range lifted {
 		emit(e.cleared(c, reason))

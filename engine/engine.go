@@ -70,8 +70,11 @@ type Engine struct {
 	started  events.Event
 	redactor *redact.Redactor
 	notices  *notices
-	// endRun releases the lock by which others know that the run lives.
-	endRun func(remove bool)
+	pending  pendingCooldowns
+	// unlockRun releases the lock by which others know that the run lives. LockFailed is set
+	// while that could not be taken.
+	unlockRun  atomic.Pointer[func(remove bool)]
+	lockFailed atomic.Bool
 	// recorded is set once the run's start has been offered to the log.
 	recorded  atomic.Bool
 	lastCheck atomic.Int64
@@ -82,8 +85,8 @@ type Engine struct {
 	startSlots chan struct{}
 	key        atomic.Pointer[[]byte]
 	keyFetch   singleflight.Group
-	// roomTurn holds a token while a spawn is first in line for a place under MaxServers.
-	roomTurn chan struct{}
+	line       line
+	tallies    tallies
 
 	// life ends when Close begins.
 	life context.Context
@@ -101,7 +104,7 @@ type Engine struct {
 	awaited  []events.InstanceID // the ending copies that the next spawn waits for
 	standbys []*Standby
 	stuck    []*Server
-	refused  map[subject]time.Time // when a refusal was last recorded
+	draining map[string]int // how many shutdowns with a drain each scope is in
 	// unserved is nil once the run is over.
 	unserved   map[subject]*unserved
 	scopes     map[string]bool
@@ -135,7 +138,15 @@ func Open(ctx context.Context, opts Options) (*Engine, error) {
 		return nil, logError(err)
 	}
 	limit := max(opts.LockTimeout, minDiskLimit)
-	if err := withTimeout(limit, func() error { return statedir.Create(opts.Dir, opts.TrustGroup) }); err != nil {
+	err = withTimeout(limit, func() error { return statedir.Create(opts.Dir, opts.TrustGroup) })
+	if opts.ServeUnrecorded && outOfSpace(err) { // a directory that appeared later could be anybody's
+		opts.NoLog = true
+		e, openErr := Open(ctx, opts)
+		if openErr == nil {
+			e.warnOfNoLog(err)
+		}
+		return e, openErr
+	} else if err != nil {
 		return nil, logError(err)
 	}
 	sys, err := localAt(opts.Dir, opts.OwnDir)
@@ -164,7 +175,8 @@ func open(ctx context.Context, opts Options, sys system, openLog func(*projector
 	e := &Engine{
 		opts: opts, sys: sys, ledgers: &projector.Ledgers{}, redactor: redact.New(os.Environ(), os.Args),
 		unserved:   map[subject]*unserved{},
-		startSlots: make(chan struct{}, 32), roomTurn: make(chan struct{}, 1),
+		startSlots: make(chan struct{}, 32), line: line{changed: make(chan struct{}, 1)},
+		tallies: tallies{open: map[tallyKey]*tally{}}, draining: map[string]int{},
 		servers: map[events.InstanceID]*Server{}, scopes: map[string]bool{}, tracking: map[*tracking]bool{},
 		tasks: map[*task]bool{}, subs: map[*Subscription]bool{}, waiters: map[*waiter]bool{},
 	}
@@ -214,15 +226,11 @@ func (e *Engine) describeRun() events.Event {
 func (e *Engine) begin(ctx context.Context) error {
 	var lockErr error
 	locked := make(chan struct{})
-	e.endRun, e.stopListening = func(bool) {}, func() {}
+	e.stopListening = func() {}
 	// The lock and the bell come first, so that no reader finds the run without them.
 	e.calls.Go(func() {
 		defer close(locked)
-		var unlock func(bool)
-		unlock, lockErr = e.sys.lock(ctx, runLock(e.Run()))
-		if lockErr == nil {
-			e.endRun = unlock
-		}
+		lockErr = e.lockRun(ctx)
 		if stop, err := e.sys.listen(e.Run(), e.catchUp); err == nil { // else others end our servers themselves
 			e.stopListening = stop
 		}
@@ -243,24 +251,40 @@ func (e *Engine) begin(ctx context.Context) error {
 	}
 	<-locked
 	if lockErr != nil && ctx.Err() == nil {
-		return logError(fmt.Errorf("%w; make the state directory writable, or name another with --dir or MCPLC_DIR", lockErr))
-	} else if e.opts.Recovery == RecoverInBackground {
+		lockErr = fmt.Errorf("%w; make the state directory writable, or name another with --dir or MCPLC_DIR", lockErr)
+		if err := e.unlessUnrecorded(lockErr); err != nil {
+			return err
+		}
+	}
+	if e.opts.Recovery == RecoverInBackground {
 		e.calls.Go(func() { e.recoverAll(e.graceCtx, e.life) })
 		return ctx.Err() // the first intent is queued behind the record, and meets the same faults
 	}
 	select {
 	case err := <-posted:
-		if err != nil {
-			return logError(err)
+		if err := e.unlessUnrecorded(err); err != nil {
+			return err
 		}
 	case <-ctx.Done():
 	}
 	return ctx.Err()
 }
 
+func (e *Engine) lockRun(ctx context.Context) error {
+	unlock, err := e.sys.lock(ctx, runLock(e.Run()))
+	if err == nil {
+		e.unlockRun.Store(&unlock)
+	}
+	e.lockFailed.Store(err != nil)
+	return err
+}
+
 // recordRun comes before all else that the run records.
 func (e *Engine) recordRun(emit store.Emit) {
 	e.recorded.Store(true)
+	if e.opts.ServeUnrecorded && e.lockFailed.Load() {
+		_ = e.lockRun(e.graceCtx) // without it, others go by the owner's pid
+	}
 	if _, ok := e.ledgers.Run(e.Run()); !ok {
 		emit(e.started)
 	}

@@ -29,7 +29,7 @@ var (
 	ErrCooldown = errors.New("cooling down")
 	// ErrCap is a spawn beyond [Spec.Max].
 	ErrCap = errors.New("too many copies")
-	// ErrFull is a spawn beyond [Options.MaxServers], when no server was idle.
+	// ErrFull is a spawn beyond [Options.MaxServers] or [Options.MaxPerScope], when no server was idle.
 	ErrFull = errors.New("too many servers")
 	// ErrNotChild is an attempt to adopt what is no live child of this process.
 	ErrNotChild = errors.New("not a child of this process")

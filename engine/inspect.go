@@ -27,6 +27,9 @@ type Status struct {
 	Dormant []InstanceStatus `json:"dormant"`
 	// Shared are the closed instances whose back ends run on for their users.
 	Shared []InstanceStatus `json:"shared,omitempty"`
+	// LogBehind is set while a process has records that it cannot write. Servers that it has
+	// started since are then missing, and those that it has ended are left out.
+	LogBehind bool `json:"log_behind,omitempty"`
 }
 
 // RunStatus is a run and whether it lives.
@@ -82,7 +85,7 @@ func Inspect(ctx context.Context, dir string) (Status, error) {
 	ledgers := &projector.Ledgers{}
 	reader, err := store.NewReader(dir)
 	if errors.Is(err, fs.ErrNotExist) {
-		return statusOf(sys, ledgers), nil // nothing has run yet
+		return statusOf(sys, ledgers).heedBacklog(dir), nil // nothing is on record yet
 	} else if err != nil {
 		return Status{}, logError(err)
 	}
@@ -93,7 +96,7 @@ func Inspect(ctx context.Context, dir string) (Status, error) {
 			return Status{}, err
 		}
 	}
-	status := statusOf(sys, ledgers)
+	status := statusOf(sys, ledgers).heedBacklog(dir)
 	for i, in := range status.Active {
 		note, _ := stderrlog.In(dir).Note(in.ID) // it may keep none
 		status.Active[i].LastUse, status.Active[i].Waiting = note.LastUse, note.Waiting
@@ -103,6 +106,15 @@ func Inspect(ctx context.Context, dir string) (Status, error) {
 		status.Dormant[i].LastUse = note.LastUse
 	}
 	return status, err
+}
+
+// heedBacklog corrects, as far as the process table can, what a log that is behind says.
+func (s Status) heedBacklog(dir string) Status {
+	s.LogBehind = statedir.Behind(dir)
+	if s.LogBehind {
+		s.Active = slices.DeleteFunc(s.Active, func(in InstanceStatus) bool { return in.PID != 0 && !in.Unverified && len(in.Processes) == 0 })
+	}
+	return s
 }
 
 func statusOf(sys system, ledgers *projector.Ledgers) Status {

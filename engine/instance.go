@@ -51,10 +51,7 @@ func (s *Server) send(in lifecycle.Input) {
 	s.mu.Lock()
 	s.inputs = append(s.inputs, in)
 	s.mu.Unlock()
-	select {
-	case s.queued <- struct{}{}:
-	default:
-	}
+	wait.Nudge(s.queued)
 }
 
 // supervise sees an instance through, from before its start until it is forgotten.
@@ -208,11 +205,12 @@ func (l *loop) recordExit(x lifecycle.RecordExit) {
 	}
 	l.frames.EndCalls("the server " + text.DescribeExit(exited.ExitCode, exited.Signal))
 	exited.Usage = l.takeUsage((*usage.Meter).Take)
-	l.noteVerdict(x, x.Judge(exited, ""))
-	posted := l.eng.log.Post(func(emit store.Emit) { l.decideExit(emit, x, exited) })
+	presumed, at := x.Judge(exited, ""), l.eng.now()
+	l.noteVerdict(x, presumed)
+	posted := l.eng.log.Post(func(emit store.Emit) { l.decideExit(emit, x, exited, at) })
 	close(l.leaderGone)
 	l.judging.Go(func() {
-		_ = l.eng.waitDurable(posted) // the log keeps trying
+		l.awaitFailure(posted, presumed.Failure, at)
 		l.mu.Lock()
 		verdict := l.outcome.Verdict
 		l.mu.Unlock()
@@ -225,7 +223,7 @@ func (l *loop) recordExit(x lifecycle.RecordExit) {
 }
 
 // decideExit judges an exit within a decision, and records it with what follows from that.
-func (s *Server) decideExit(emit store.Emit, x lifecycle.RecordExit, exited events.Event) {
+func (s *Server) decideExit(emit store.Emit, x lifecycle.RecordExit, exited events.Event, at moment) {
 	in, _ := s.eng.ledgers.Instance(s.id)
 	x.Overlapped = !wait.Closed(s.frames.Ready()) && s.overlapped()
 	verdict := x.Judge(exited, in.Cause)
@@ -238,7 +236,7 @@ func (s *Server) decideExit(emit store.Emit, x lifecycle.RecordExit, exited even
 	}
 	s.emit(emit, exited)
 	if verdict.Failure != "" {
-		s.coolDown(emit, verdict.Failure)
+		s.coolDown(emit, verdict.Failure, at)
 	} else if verdict.Retry {
 		s.waitForOldCopies()
 	}

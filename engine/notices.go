@@ -12,6 +12,7 @@ import (
 	"github.com/mcplc/mcplc/internal/text"
 	"github.com/mcplc/mcplc/internal/wait"
 	"github.com/mcplc/mcplc/platform"
+	"github.com/mcplc/mcplc/projector"
 )
 
 // notices feeds the host's logger from a goroutine of its own, so that a handler that
@@ -149,6 +150,7 @@ func (e *Engine) publish(event events.Event) {
 	own := event.Run == e.Run() || event.By == e.Run() || event.Kind == events.LogDamaged
 	if own {
 		e.notices.committed(event)
+		e.pending.forget(func(projector.Cooldown) bool { return true }) // the log works again
 	}
 	e.mu.Lock()
 	defer e.mu.Unlock()

@@ -26,6 +26,11 @@ type Options struct {
 	// unrecorded than not at all. No other process can find them, and nothing is reaped
 	// after a crash that their keepers do not end.
 	NoLog bool
+	// ServeUnrecorded lets Open and starts go on while the log cannot be written, as on a full
+	// volume, instead of failing with [ErrLog]. The records wait in memory, and are written once
+	// the log works again. Until then no other process can find those servers, [Spec.Max] may
+	// not count them, and only their keepers would end them after a crash.
+	ServeUnrecorded bool
 	// Grace is how long each rung of the stop ladder waits. The default is 2 s.
 	Grace time.Duration
 	// NoKeeper starts servers directly. If the host then crashes, they run on until
@@ -43,13 +48,22 @@ type Options struct {
 	// stops the least recently used idle one. Adopted servers count, but are neither refused
 	// nor stopped.
 	MaxServers int
+	// MaxPerScope is such a limit on the servers of each scope, the empty one included.
+	MaxPerScope int
 	// FullWait is how long a Spawn waits in line if none of them is idle, before it fails
-	// with [ErrFull]. The default is 30 s; negative means not at all.
+	// with [ErrFull]. The default is 30 s; negative means not at all. Scopes with fewer servers
+	// go first. For a scope with none, a busy server of the scope with the most is drained, and
+	// the Spawn waits for that beyond FullWait.
 	FullWait time.Duration
+	// Drain is how long Close, Shutdown and ShutdownScope let the calls in flight finish, before
+	// ShutdownTimeout begins to count. Meanwhile the scope takes no new call and starts nothing.
+	// The default is none. It is also how long calls may keep a place from a scope that has no
+	// server, which by default is 30 s.
+	Drain time.Duration
 	// Cooldown is the pause after a server's failures.
 	Cooldown CooldownPolicy
-	// ShutdownTimeout bounds Shutdown, ShutdownScope and the stops of Close. The
-	// default is 15 s.
+	// ShutdownTimeout bounds Shutdown, ShutdownScope and the stops of Close, apart from
+	// their Drain. The default is 15 s.
 	ShutdownTimeout time.Duration
 	// LockTimeout is how long to wait for a disk that does not answer, or for a process
 	// that holds the log's lock and makes no progress. The default is 5 s.
@@ -107,6 +121,7 @@ func (o Options) withDefaults() (Options, error) {
 		setting{"LockTimeout", int64(o.LockTimeout)}, setting{"History", o.History},
 		setting{"Cooldown.Base", int64(o.Cooldown.Base)}, setting{"Cooldown.Max", int64(o.Cooldown.Max)},
 		setting{"Cooldown.Stable", int64(o.Cooldown.Stable)}, setting{"MaxServers", int64(o.MaxServers)},
+		setting{"MaxPerScope", int64(o.MaxPerScope)}, setting{"Drain", int64(o.Drain)},
 	)
 	if o.Recovery < RecoverAtOpen || o.Recovery > RecoverOnRequest {
 		err = fmt.Errorf("%w: Recovery %d is none of the Recover constants", ErrInvalid, o.Recovery)

@@ -37,6 +37,8 @@ func (e *Engine) untilShutdown(scope string) (context.Context, context.CancelFun
 	e.waiters[w] = true
 	if e.closed {
 		cancel(ErrClosed)
+	} else if e.draining[scope] > 0 {
+		cancel(ErrStopped)
 	}
 	return ctx, func() {
 		cancel(nil)

@@ -96,7 +96,9 @@ func (s *Server) record(e events.Event) <-chan error {
 
 // open commits the event that opens the instance, if admit allows.
 func (s *Server) open(ctx context.Context, admit func() error, opening events.Event) error {
+	var decidedAt time.Time // if it has to wait in the backlog
 	record := func(emit store.Emit) {
+		opening.Time = cmp.Or(opening.Time, decidedAt)
 		s.eng.recordRun(emit)
 		if _, open := s.eng.ledgers.Instance(s.id); !open { // a commit can fail and still be written
 			s.emit(emit, opening)
@@ -105,6 +107,7 @@ func (s *Server) open(ctx context.Context, admit func() error, opening events.Ev
 		s.intent.Store(in.Seq)
 	}
 	if s.unrecorded {
+		decidedAt = time.Now()
 		s.eng.log.Post(record)
 		return nil
 	}
@@ -126,6 +129,7 @@ func (s *Server) open(ctx context.Context, admit func() error, opening events.Ev
 		return refusal
 	}
 	if ctx.Err() == nil && s.startsAnyway(err) {
+		decidedAt = time.Now()
 		s.eng.log.Post(record)
 		return nil
 	}
@@ -136,14 +140,6 @@ func (s *Server) open(ctx context.Context, admit func() error, opening events.Ev
 		return ctx.Err()
 	}
 	return logError(err)
-}
-
-// startsAnyway asks the host whether the server is to start although the log has failed.
-func (s *Server) startsAnyway(cause error) bool {
-	if s.standby != nil && s.standby.policy.OnLogFailure != nil && !s.unrecorded {
-		s.unrecorded = s.standby.policy.OnLogFailure(logError(cause))
-	}
-	return s.unrecorded
 }
 
 // recordClosing posts the event that ends the instance, unless it is closed already.
@@ -335,25 +331,4 @@ func (s *Server) recordObserved(e events.Event) {
 	s.logged.Lock()
 	defer s.logged.Unlock()
 	s.logged.unready = true
-}
-
-// refusalPause keeps a caller that retries in a loop from filling the log.
-const refusalPause = time.Minute
-
-// recordRefusal records that a limit on copies kept the server from starting.
-func (s *Server) recordRefusal(cause error) {
-	e, server := s.eng, subject{run: s.run, scope: s.scope, name: s.name}
-	e.mu.Lock()
-	lately := time.Since(e.refused[server]) < refusalPause
-	if !lately {
-		if e.refused == nil || len(e.refused) > 1000 {
-			e.refused = map[subject]time.Time{}
-		}
-		e.refused[server] = time.Now()
-	}
-	e.mu.Unlock()
-	if !lately {
-		refusal := server.about(events.Event{Kind: events.SpawnRefused, Reason: cause.Error()})
-		e.log.Post(func(emit store.Emit) { e.recordRun(emit); emit(refusal) })
-	}
 }

@@ -19,7 +19,6 @@ import (
 	"github.com/mcplc/mcplc/internal/text"
 	"github.com/mcplc/mcplc/internal/wait"
 	"github.com/mcplc/mcplc/platform"
-	"github.com/mcplc/mcplc/store"
 )
 
 // Server is one instance of a server, from its spawn until its tree is gone.
@@ -31,7 +30,8 @@ type Server struct {
 	stdin       *stdin
 	stdout      *stdout
 	cancelStart context.CancelCauseFunc
-	placed      bool     // it counts toward MaxServers; under the engine's mutex
+	registered  time.Time
+	seat        seat     // under the line's mutex
 	host        *hosting // nil for a server
 
 	// before is how its standby's last process ended. followed takes care of the standby's
@@ -227,8 +227,7 @@ func (s *Server) Fail(ctx context.Context, cause error) error {
 	err := s.StopWith(ctx, req)
 	if s.stopCause != events.CauseShutdown && s.eng.enter() == nil {
 		defer s.eng.calls.Done()
-		reason := s.safeReason(req.Reason)
-		_ = s.eng.waitDurable(s.eng.log.Post(func(emit store.Emit) { s.coolDown(emit, reason) })) // the log keeps trying
+		s.postFailure(s.safeReason(req.Reason))
 	}
 	return err
 }

@@ -18,7 +18,6 @@ import (
 	"github.com/mcplc/mcplc/internal/wait"
 	"github.com/mcplc/mcplc/platform"
 	"github.com/mcplc/mcplc/projector"
-	"github.com/mcplc/mcplc/store"
 )
 
 // launch is the state of a Spawn, which the server need not carry for life.
@@ -27,6 +26,8 @@ type launch struct {
 	spec     Spec
 	command  platform.Command
 	dir, why string
+	// demand says whether the start is still wanted.
+	demand Demand
 	// reaped is set once the server's orphans have had their reap.
 	reaped bool
 }
@@ -37,17 +38,17 @@ func (e *Engine) Spawn(ctx context.Context, spec Spec) (*Server, error) {
 	if err := spec.validate(); err != nil {
 		return nil, err
 	}
-	return e.spawn(ctx, spec, nil, "")
+	return e.spawn(ctx, spec, nil, "", always)
 }
 
-func (e *Engine) spawn(ctx context.Context, spec Spec, standby *Standby, why string) (*Server, error) {
+func (e *Engine) spawn(ctx context.Context, spec Spec, standby *Standby, why string, demand Demand) (*Server, error) {
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	s, older, err := e.register(spec, standby, nil, cancel)
 	if err != nil {
 		return nil, err
 	}
-	l := &launch{Server: s, spec: spec, why: why}
+	l := &launch{Server: s, spec: spec, why: why, demand: demand}
 	err = l.launch(ctx, older)
 	if standby != nil && (err == nil || s.intent.Load() != 0) {
 		e.mu.Lock()
@@ -59,7 +60,7 @@ func (e *Engine) spawn(ctx context.Context, spec Spec, standby *Standby, why str
 			err = context.Cause(ctx)
 		}
 		if errors.Is(err, ErrCap) {
-			s.recordRefusal(err)
+			s.recordRefusal(events.LimitCopies, err)
 		}
 		s.abandon()
 		return nil, err
@@ -80,7 +81,7 @@ func (e *Engine) spawn(ctx context.Context, spec Spec, standby *Standby, why str
 func (e *Engine) register(spec Spec, standby *Standby, by *tracking, cancelStart context.CancelCauseFunc) (s *Server, older []*Server, err error) {
 	s = &Server{
 		subject: subject{e.Run(), events.InstanceID(e.sys.newID()), spec.Scope, spec.Name},
-		eng:     e, standby: standby, frames: frames.NewConn(), cancelStart: cancelStart,
+		eng:     e, standby: standby, frames: frames.NewConn(), cancelStart: cancelStart, registered: time.Now(),
 		cleanup: events.Cleanup{
 			Grace: cmp.Or(spec.Grace, e.opts.Grace), Spare: slices.Clone(spec.Spare), NoDefaultSpare: spec.NoDefaultSpare,
 			Host: spec.Host != nil, PIDOnly: spec.Host != nil,
@@ -99,6 +100,9 @@ func (e *Engine) register(spec Spec, standby *Standby, by *tracking, cancelStart
 	defer e.mu.Unlock()
 	if e.closed && !e.tracking[by] {
 		return nil, nil, ErrClosed
+	}
+	if e.draining[spec.Scope] > 0 && by == nil {
+		return nil, nil, ErrStopped
 	}
 	if standby != nil {
 		s.id, s.before = cmp.Or(standby.next, s.id), standby.last
@@ -125,9 +129,7 @@ func (s *Server) begin(sink io.Writer) {
 	} else {
 		s.stderr = drainStderr(s.leader.Stderr, sink, s.files)
 	}
-	s.eng.mu.Lock()
-	s.placed = true // an adopted one has not asked
-	s.eng.mu.Unlock()
+	s.occupy()
 	s.beginHost()
 	s.Touch()
 	s.send(lifecycle.Started{At: s.born})
@@ -203,10 +205,8 @@ func (l *launch) attempt(ctx context.Context) (err error) {
 	if err := l.makeRoom(ctx); err != nil {
 		return err
 	}
-	select {
-	case l.eng.startSlots <- struct{}{}:
-	case <-ctx.Done():
-		return ctx.Err()
+	if err := l.takeStartSlot(ctx); err != nil {
+		return err
 	}
 	err = l.start(ctx)
 	<-l.eng.startSlots
@@ -227,6 +227,25 @@ func (l *launch) attempt(ctx context.Context) (err error) {
 	l.begin(l.spec.Stderr)
 	if !l.unrecorded {
 		_ = l.eng.waitDurable(posted) // the intent is enough for a recovery
+	}
+	return nil
+}
+
+// takeStartSlot asks for the demand again if it has had to wait.
+func (l *launch) takeStartSlot(ctx context.Context) error {
+	select {
+	case l.eng.startSlots <- struct{}{}:
+		return nil
+	default:
+	}
+	select {
+	case l.eng.startSlots <- struct{}{}:
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+	if wanted, _, _ := l.demand(); !wanted {
+		<-l.eng.startSlots
+		return errUnwanted
 	}
 	return nil
 }
@@ -363,7 +382,7 @@ func (l *launch) startFailed(ctx context.Context, cause error) error {
 func (l *launch) recordFailure(cause error) {
 	reason := l.redactor.Text(cause.Error())
 	l.recordClosing(events.Event{Kind: events.SpawnFailed, Reason: reason})
-	_ = l.eng.waitDurable(l.eng.log.Post(func(emit store.Emit) { l.coolDown(emit, reason) })) // the log keeps trying
+	l.postFailure(reason)
 }
 
 // A client that reconnects starts a new copy while the old one is still ending. If they turn

@@ -42,8 +42,11 @@ type Policy struct {
 }
 
 // Demand says whether a request is waiting for a server, with a few words for the log, and
-// returns a channel that receives when that may have changed.
+// returns a channel that receives when that may have changed. A start that was made for a
+// request leaves the line for a place once none is waiting.
 type Demand func() (wanted bool, why string, changed <-chan struct{})
+
+func always() (wanted bool, why string, changed <-chan struct{}) { return true, "", nil }
 
 // Standby is a server that outlives its instances. [Standby.Next] starts one after another, as
 // its [Policy] says. While it has none it is dormant: it is in the ledgers, under the id that
@@ -104,7 +107,7 @@ func (e *Engine) Standby(spec Spec, restart bool) (*Standby, error) {
 // which Next can be called again. Only one call may run at a time.
 func (b *Standby) Next(ctx context.Context, demand Demand) (*Server, error) {
 	if demand == nil {
-		demand = func() (bool, string, <-chan struct{}) { return true, "", nil }
+		demand = always
 	}
 	if err := b.takeUpEnd(ctx); err != nil {
 		return nil, err
@@ -129,7 +132,10 @@ func (b *Standby) Next(ctx context.Context, demand Demand) (*Server, error) {
 		case lifecycle.Refuse:
 			return nil, b.notStarted(b.withRemedy(cooldown))
 		case lifecycle.StartNow:
-			server, err := b.attempt(ctx, why)
+			server, err := b.attempt(ctx, why, demand)
+			if errors.Is(err, errUnwanted) {
+				continue
+			}
 			cooldown = cooldownOf(err)
 			if cooldown == nil {
 				return server, err
@@ -305,7 +311,7 @@ func (b *Standby) liftCommand() string {
 	if b.eng.dirChosen {
 		words = append(words, "--dir", b.eng.opts.Dir)
 	}
-	return text.Command(append(words, text.ServerArgs(b.spec.Scope, b.spec.Name)...)...)
+	return text.Command(append(words, text.ServerArgs(&b.spec.Scope, b.spec.Name)...)...)
 }
 
 // cooldownOf returns the cooldown that has refused a start, unless the command could not start anyway.
@@ -317,8 +323,14 @@ func cooldownOf(err error) *CooldownError {
 	return cooldown
 }
 
-// attempt tries to start a process. Only a cooldown or an interruption leaves the last end as it was.
-func (b *Standby) attempt(ctx context.Context, why string) (server *Server, err error) {
+// attempt tries to start a process. Only a cooldown, an interruption or the end of the demand
+// leaves the last end as it was.
+func (b *Standby) attempt(ctx context.Context, why string, demand Demand) (server *Server, err error) {
+	last := b.last
+	last.Cooling = 0
+	if lifecycle.Next(b.rules(), last, false) == lifecycle.StartNow { // it needs no request
+		demand = always
+	}
 	if b.why != "" {
 		why = b.why
 	}
@@ -330,7 +342,10 @@ func (b *Standby) attempt(ctx context.Context, why string) (server *Server, err 
 		err = spec.validate()
 	}
 	if err == nil {
-		server, err = b.eng.spawn(ctx, spec, b, why)
+		server, err = b.eng.spawn(ctx, spec, b, why, demand)
+	}
+	if errors.Is(err, errUnwanted) {
+		return nil, err
 	}
 	select {
 	case <-b.woken: // this start serves that request too
@@ -366,7 +381,7 @@ func (b *Standby) Sleep() {
 // Start is [Engine.Spawn], with a few words for the log on why, for a holder that decides by
 // itself when to start. The last instance must be done. After a stop it fails with [ErrStopped].
 func (b *Standby) Start(ctx context.Context, why string) (*Server, error) {
-	return b.eng.spawn(ctx, b.spec, b, why)
+	return b.eng.spawn(ctx, b.spec, b, why, always)
 }
 
 // Stopped is closed once the server is stopped for good: by [Engine.StopInstances] in any

@@ -99,7 +99,25 @@ type Event struct {
 
 	Mend  Mend   `json:"mend,omitempty" cbor:"120,keyasint,omitempty"`
 	Usage *Usage `json:"usage,omitempty" cbor:"130,keyasint,omitempty"`
+
+	// Limit is what held up or refused starts, and Count how many of them the event stands for.
+	// Without the two, it stands for one refusal by [LimitCopies].
+	Limit Limit `json:"limit,omitempty" cbor:"160,keyasint,omitempty"`
+	Count int   `json:"count,omitempty" cbor:"161,keyasint,omitempty"`
+	// Longest is the longest of their waits, and GaveUp how many their callers ended.
+	Longest time.Duration `json:"longest_ns,omitempty" cbor:"162,keyasint,omitempty"`
+	GaveUp  int           `json:"gave_up,omitempty" cbor:"163,keyasint,omitempty"`
 }
+
+// Limit names a limit on how many servers run.
+type Limit string
+
+// The limits.
+const (
+	LimitCopies  Limit = "copies"  // of one server, in all processes
+	LimitServers Limit = "servers" // of one engine
+	LimitScope   Limit = "scope"   // the servers of one scope, in one engine
+)
 
 // Shares reports whether the event closes an instance but leaves a back end running for
 // its users, until [SharedEnded].

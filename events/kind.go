@@ -24,8 +24,11 @@ const (
 	// SpawnRequested: the intent, durable before the command starts. Command, Dir,
 	// Fingerprint, Cleanup, Restartable, and a Reason if the server could have stayed dormant.
 	SpawnRequested Kind = "spawn_requested"
-	// SpawnRefused: a limit on copies refused a start. Scope, Server, Reason, and no Instance.
+	// SpawnRefused: a Limit refused Count starts. Scope, Server, the latest's Reason, and no Instance.
 	SpawnRefused Kind = "spawn_refused"
+	// SpawnWaited: Count starts stood in line under a Limit, for Duration in all. Scope, Server,
+	// Longest, GaveUp, and no Instance.
+	SpawnWaited Kind = "spawn_waited"
 	// Spawned: the command started. Leader, PID, PGID, Containment.
 	Spawned Kind = "spawned"
 	// SpawnFailed: the command never started; closes the instance. Reason.
@@ -108,7 +111,7 @@ func Kinds() []Kind {
 		RunStarted, RunEnded, RunCrashed,
 		Dormant, SpawnRequested, Spawned, SpawnFailed, Adopted, Ready, DescendantsSeen, KeeperLost,
 		RestartRequested, StopRequested, Exited, OrphanDetected, KillSent, KillRefused, ContainersRemoved, ReapFailed, Reaped, SharedEnded,
-		SpawnRefused, HandshakeChanged, CallsOverdue, CallsCancelled, UsageSeen, StrayOutput, Mended,
+		SpawnRefused, SpawnWaited, HandshakeChanged, CallsOverdue, CallsCancelled, UsageSeen, StrayOutput, Mended,
 		CooldownStarted, CooldownCleared,
 		TaskFailed, LogDamaged, Lost,
 	}

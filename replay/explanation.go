@@ -80,11 +80,14 @@ type Pattern struct {
 
 // withoutAccount reports whether the pattern is trouble that no one instance shows.
 func (p Pattern) withoutAccount() bool {
-	return slices.Contains([]analysis.Pattern{analysis.RefusedStarts, analysis.ManyCopies, analysis.NewVersionFails, analysis.MemoryGrows}, analysis.Pattern(p.Kind))
+	return slices.Contains([]analysis.Pattern{
+		analysis.RefusedStarts, analysis.NoRoom, analysis.WaitedInLine, analysis.ManyCopies, analysis.NewVersionFails, analysis.MemoryGrows,
+	}, analysis.Pattern(p.Kind))
 }
 
 // PatternKind is "collides", "refuses_handshake", "slow_handshake", "unanswered_calls",
-// "refused_starts", "many_copies", "stray_output", "new_version_fails", "memory_grows",
+// "refused_starts", "no_room", "waited_in_line",
+// "many_copies", "stray_output", "new_version_fails", "memory_grows",
 // "stuck", "crash_loop", "out_of_memory", "over_memory_limit", "hangs",
 // "foreign_sigkill", "no_keeper",
 // "ignores_sigterm", "leaves_processes" or "ignores_stdin".

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/internal/statedir"
 	"github.com/mcplc/mcplc/store/internal/logdir"
 	"github.com/mcplc/mcplc/store/internal/segment"
 )
@@ -47,6 +48,9 @@ type Log struct {
 	err       error // of the latest transaction
 	append    func(*segment.File, segment.Batch, int) error
 
+	// behind is set while posts wait for a log that cannot be written.
+	behind statedir.BehindMark
+
 	checkMu sync.Mutex
 	checked fs.FileInfo
 
@@ -61,7 +65,8 @@ type Log struct {
 func Open(dir string, p Projection, o Options) (*Log, error) {
 	o = o.withDefaults()
 	l := &Log{
-		dir: logdir.Dir(dir), options: o, queue: queue{wake: make(chan struct{}, 1), hung: make(chan struct{})},
+		behind: statedir.BehindMark{Dir: dir},
+		dir:    logdir.Dir(dir), options: o, queue: queue{wake: make(chan struct{}, 1), hung: make(chan struct{})},
 		done: make(chan struct{}), idle: make(chan func()), tailLock: make(chan struct{}, 1),
 		tail:   tail{projection: p, stale: true},
 		locker: logdir.NewLocker(logdir.Dir(dir), o.LockTimeout), append: (*segment.File).Append,

@@ -170,6 +170,7 @@ const (
 func (l *Log) write() {
 	defer close(l.done)
 	defer l.locker.Close()
+	defer l.behind.Set(false)
 	q := &l.queue
 	var retry <-chan time.Time
 	pause := firstRetry
@@ -232,9 +233,13 @@ func (l *Log) attempt() (ok bool) {
 	l.err = writeError(l.dir, err)
 	if l.err == nil {
 		l.queue.locked(func() { l.queue.failing = false })
+		l.behind.Set(false)
 		l.queue.complete(b.jobs)
 		return true
 	}
+	var backlog bool
+	l.queue.locked(func() { backlog = l.queue.unwritten > 0 })
+	l.behind.Set(backlog) // before anybody hears of the failure
 	l.queue.locked(func() { l.queue.fail(l.err) })
 	for _, j := range b.jobs {
 		if j.decideErr != nil {
@@ -259,6 +264,7 @@ func (l *Log) watchWrite(batch []*job) (done func()) {
 				return
 			}
 			close(q.hung)
+			l.behind.Set(true)
 			for _, j := range batch {
 				j.reply(cmp.Or(j.decideErr, errHung))
 			}

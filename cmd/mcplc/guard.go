@@ -23,7 +23,8 @@ const guardCooldown = time.Minute
 // guardCall is one call of guard. Its flags are some of run's.
 type guardCall struct {
 	runFlags
-	name string
+	name   string
+	orExec bool
 }
 
 func newGuardCommand() *cobra.Command {
@@ -57,6 +58,8 @@ failure; 126 if the command cannot be run; 127 if it is not found.`,
 	flags.StringVar(&call.name, "name", "", "the host's `name` in the log (default: taken from the command)")
 	flags.BoolVar(&call.restart, "restart", false, "start the host again after a crash, once its leftovers are gone")
 	flags.DurationVar(&call.maxCooldown, "max-cooldown", guardCooldown, "longest pause before a restart")
+	flags.BoolVar(&call.orExec, "or-exec", false, "if mcplc itself fails, as on a full disk, warn and run the host all the same")
+	flags.Var(&call.maxMemory, "max-memory", "end a host whose processes use more than this `size`, such as 2GiB (default no limit)")
 	for _, name := range []string{"scope", "grace", "spare", "no-default-spare", "no-cgroup"} {
 		flags.AddFlag(call.own.Lookup(name))
 	}
@@ -70,18 +73,25 @@ func (c *guardCall) run(cmd *cobra.Command, command []string) (status int, err e
 	wrapper.TuneRuntime()
 	notices := wrapper.NewNotices(os.Stderr)
 	words := wrapper.AsClientsRun(command)
-	exit, err := guard.Run(guard.Config{
+	config := guard.Config{
 		Options: engine.Options{
 			Dir: cmd.Flag("dir").Value.String(), Grace: c.grace, NoCgroup: c.noCgroup, Logger: newLogger(notices),
 			Cooldown: engine.CooldownPolicy{Max: cmp.Or(c.maxCooldown, guardCooldown)}, Recovery: engine.RecoverInBackground,
+			ServeUnrecorded: c.orExec,
 		},
 		Spec: engine.Spec{
 			Name: cmp.Or(c.name, naming.Server(command)), Scope: c.scope, Command: words[0], Args: words[1:],
-			Spare: c.spare, NoDefaultSpare: c.noDefaultSpare,
+			Spare: c.spare, NoDefaultSpare: c.noDefaultSpare, MaxMemory: c.maxMemory.bytes,
 		},
 		Restart: c.restart,
 		Warn:    func(message string) { warn(notices, message) },
-	})
+	}
+	exit, err := guard.Run(config)
+	if c.orExec && errors.Is(err, guard.ErrNoEngine) {
+		config.Warn(err.Error() + "; running " + config.Spec.Name + " unguarded")
+		notices.Flush()
+		return 0, wrapper.Exec(config.Spec)
+	}
 	notices.Flush()
 	if err != nil {
 		return 0, err

@@ -57,6 +57,10 @@ USED is how long ago it was last used. It changes nothing.`,
 
 func printStatus(w io.Writer, status engine.Status, filter engine.Filter, nothing string) error {
 	all := slices.Concat(status.Active, status.Orphans, status.Dormant, status.Shared)
+	if status.LogBehind {
+		fmt.Fprint(w, "The log cannot be written, so servers that have started since are missing here, or shown as dormant. See whether its disk is full.\n\n")
+		nothing = "No server that is on record is running."
+	}
 	if len(all) == 0 {
 		fmt.Fprintln(w, nothing)
 	} else if err := printInstances(w, all); err != nil {

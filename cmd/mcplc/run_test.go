@@ -137,7 +137,7 @@ func TestRunReportsALongCooldownOnlyIfAllowedOne(t *testing.T) {
 	w.hearsWhy("no key; lift that with: mcplc cooldown clear")
 	w.exits(75)
 	assert.Regexp(t, `^mcplc: .* for \d+m.* 10 failures in a row: .*no key; .*\n$`, w.stderr.String())
-	assert.Contains(t, w.stderr.String(), text.Command("mcplc", "cooldown", "clear", "--dir", s.dir, "fixture")+"\n")
+	assert.Contains(t, w.stderr.String(), text.Command("mcplc", "cooldown", "clear", "--dir", s.dir, "--scope=", "fixture")+"\n")
 	assert.Len(t, s.tree.All(), 1)
 	run("10ms").exits(3)
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/mcplc/mcplc/engine"
 	"github.com/mcplc/mcplc/internal/frames"
 	"github.com/mcplc/mcplc/internal/usage"
+	"github.com/mcplc/mcplc/internal/wait"
 )
 
 // maxQueued is how much of the client's is held for a server. Beyond it the client waits.
@@ -23,8 +24,8 @@ type queue struct {
 	size   int
 	// why says what the first of them is, as a reason for a start.
 	why string
-	// added gets a token with each piece, and whenever else a start may have become due.
-	added chan struct{}
+	// changed gets a token with each piece that comes or goes, and whenever else a start may have become due.
+	changed chan struct{}
 	// target got the start of the client's latest line, and gets the rest. If there is none,
 	// the line has failed with lineError.
 	target    *link
@@ -40,13 +41,11 @@ func (q *queue) add(p piece) {
 }
 
 func (q *queue) nudge() {
-	select {
-	case q.added <- struct{}{}:
-	default:
-	}
+	wait.Nudge(q.changed)
 }
 
 func (q *queue) remove(i int) {
+	wait.Nudge(q.changed)
 	q.size -= len(q.pieces[i].data)
 	if i == 0 {
 		q.pieces[0], q.pieces = piece{}, q.pieces[1:]

@@ -102,7 +102,7 @@ func (c config) newSession() *Session {
 		c.Warn = func(string) {}
 	}
 	s := &Session{config: c, stops: make(chan engine.StopRequest, 16), begun: make(chan struct{}), eof: make(chan struct{})}
-	s.queue.added = make(chan struct{}, 1)
+	s.queue.changed = make(chan struct{}, 1)
 	s.clientCtx, s.cancelClient = context.WithCancel(context.Background())
 	s.inputCtx, s.cancelInput = context.WithCancel(s.clientCtx)
 	s.changed.L = &s.mu
@@ -254,9 +254,9 @@ func (s *Session) demand() (wanted bool, why string, changed <-chan struct{}) {
 		return true, s.why, nil
 	}
 	if s.behind.due != onRequest {
-		return true, s.behind.why, s.queue.added
+		return true, s.behind.why, s.queue.changed
 	}
-	return len(s.queue.pieces) > 0, cmp.Or(s.queue.why, "the client sent a request"), s.queue.added
+	return len(s.queue.pieces) > 0, cmp.Or(s.queue.why, "the client sent a request"), s.queue.changed
 }
 
 // endsWith reports whether the client has no use for a server after this one, whatever the policy allows.

@@ -35,6 +35,7 @@ func (s *Session) standIn(p piece) (r route, done bool) {
 		if i := q.index(func(g frames.Frame) bool { return g.ID == f.Cancels }); i >= 0 {
 			s.recordUnserved(q.pieces[i], usage.Cancelled, "")
 			q.remove(i) // it is never to run
+			s.takeInNotifications()
 			return route{}, true
 		}
 	}
@@ -47,8 +48,7 @@ func (s *Session) standIn(p piece) (r route, done bool) {
 	case f.Method == frames.MethodCancelled && l != nil && !l.running():
 		s.setup.note(f, p.data)
 		return route{to: l}, true // it may be draining
-	case behind && f.Method == frames.MethodInitialized,
-		first && !slices.ContainsFunc(p.frames, func(f frames.Frame) bool { return f.Kind == frames.Request }):
+	case behind && f.Method == frames.MethodInitialized, first && !p.needsServer():
 		s.setup.note(f, p.data)
 		return route{}, true
 	}
@@ -59,6 +59,21 @@ func (s *Session) standIn(p piece) (r route, done bool) {
 		}
 	}
 	return route{}, false
+}
+
+// needsServer reports whether a piece has a request, or is too long to tell.
+func (p piece) needsServer() bool {
+	return !p.first || !p.last || slices.ContainsFunc(p.frames, func(f frames.Frame) bool { return f.Kind == frames.Request })
+}
+
+// takeInNotifications deals with what waited only behind a request, as if it had come first. No
+// server is to start for that.
+func (s *Session) takeInNotifications() {
+	for q := &s.queue; !s.link.running() && len(q.pieces) > 0 && !q.pieces[0].needsServer(); {
+		f, _ := q.pieces[0].only()
+		s.setup.note(f, q.pieces[0].data)
+		q.remove(0)
+	}
 }
 
 // answer returns what the server would answer, if that is known. For a subscription, the result

@@ -122,7 +122,11 @@ func (c *conn) call(ctx context.Context, req *jsonrpc.Request) error {
 		since = cmp.Or(since, made)
 	}
 	if err == nil {
-		return c.send(ctx, req, since)
+		err = c.send(ctx, req, since)
+		if !errors.Is(err, engine.ErrStopped) {
+			markSent(ctx)
+		}
+		return err
 	}
 	if !errors.Is(err, engine.ErrStopped) { // or else its caller takes it to the next server
 		call := unsentCall(req.Method, cmp.Or(since, made), err)

@@ -2,7 +2,6 @@ package gosdk_test
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"log"
 	"time"
@@ -13,7 +12,8 @@ import (
 	"github.com/mcplc/mcplc/engine/gosdk"
 )
 
-// gateway runs a copy of one server for each tenant, at most 50 at a time.
+// gateway runs a copy of one server for each tenant, at most 50 at a time. When it closes, calls in
+// flight get 20 s to finish.
 type gateway struct {
 	eng     *engine.Engine
 	pool    *gosdk.Pool
@@ -22,7 +22,7 @@ type gateway struct {
 
 //nolint:staticcheck // roots are deprecated, and most servers still ask for them
 func openGateway(ctx context.Context, stateDir string, command ...string) (*gateway, error) {
-	eng, err := engine.Open(ctx, engine.Options{Dir: stateDir, MaxServers: 50})
+	eng, err := engine.Open(ctx, engine.Options{Dir: stateDir, MaxServers: 50, Drain: 20 * time.Second})
 	if err != nil {
 		return nil, err
 	}
@@ -44,17 +44,8 @@ func (g *gateway) spec(tenant, secret string) engine.Spec {
 	}
 }
 
-// callTool repeats only a call that was not sent.
-func callTool(ctx context.Context, pool *gosdk.Pool, spec engine.Spec, params *mcp.CallToolParams) (*mcp.CallToolResult, error) {
-	for {
-		session, err := pool.Session(ctx, spec)
-		if err != nil {
-			return nil, err
-		}
-		if result, err := session.CallTool(ctx, params); !errors.Is(err, engine.ErrStopped) {
-			return result, err
-		}
-	}
+func (g *gateway) callTool(ctx context.Context, tenant, secret string, params *mcp.CallToolParams) (*mcp.CallToolResult, error) {
+	return g.pool.CallTool(ctx, g.spec(tenant, secret), params)
 }
 
 // A gateway for many tenants, whose secrets change while it runs.
@@ -68,7 +59,7 @@ func Example_tenants() {
 
 	tools, err := g.pool.Tools(ctx, g.spec("ann", "first secret")) // starts nothing, once it is known
 	fmt.Println(tools, err)
-	fmt.Println(callTool(ctx, g.pool, g.spec("ann", "second secret"), &mcp.CallToolParams{Name: "read_graph"}))
+	fmt.Println(g.callTool(ctx, "ann", "second secret", &mcp.CallToolParams{Name: "read_graph"}))
 
 	for _, server := range g.eng.Servers() {
 		memory, cpu := server.Usage()

@@ -24,12 +24,8 @@ func Example_gateway() {
 	defer eng.Close()
 	pool := gosdk.NewPool(eng, mcp.NewClient(&mcp.Implementation{Name: "gateway", Version: "1.0.0"}, nil), nil)
 
-	session, err := pool.Session(ctx, engine.Spec{Name: "everything", Command: "npx", Args: []string{"-y", "@modelcontextprotocol/server-everything"}})
-	if err != nil {
-		log.Print(err)
-		return
-	}
-	result, err := session.CallTool(ctx, &mcp.CallToolParams{Name: "echo", Arguments: map[string]string{"message": "hello"}})
+	spec := engine.Spec{Name: "everything", Command: "npx", Args: []string{"-y", "@modelcontextprotocol/server-everything"}}
+	result, err := pool.CallTool(ctx, spec, &mcp.CallToolParams{Name: "echo", Arguments: map[string]string{"message": "hello"}})
 	if err != nil {
 		log.Print(err)
 		return

@@ -16,6 +16,7 @@ import (
 	"github.com/mcplc/mcplc/engine"
 	"github.com/mcplc/mcplc/engine/internal/private"
 	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/internal/text"
 	"github.com/mcplc/mcplc/internal/wait"
 )
 
@@ -105,7 +106,7 @@ func NewPoolFunc(eng *engine.Engine, clientFor func(engine.Spec) *mcp.Client, op
 // that server if it is not running: on first use, or after a crash or an idle stop.
 // Ask before every call rather than keeping the result. Asking counts as use, so no idle
 // stop or eviction comes between the two. Another kind of stop can; a call whose error
-// matches [engine.ErrStopped] was not sent, so ask again.
+// matches [engine.ErrStopped] was not sent, so ask again. [Pool.CallTool] does all that.
 //
 // With spec.Replace, a running server whose spec differs in anything but Stderr is drained
 // and stopped, and the caller gets a new one. Without it the caller gets the running server,
@@ -118,25 +119,30 @@ func NewPoolFunc(eng *engine.Engine, clientFor func(engine.Spec) *mcp.Client, op
 // Some older servers exit when asked server/discover. So after a start that ended
 // without a word, the next one begins with initialize.
 func (p *Pool) Session(ctx context.Context, spec engine.Spec) (*mcp.ClientSession, error) {
-	asked := time.Now()
-	m, err := p.borrow(ctx, spec)
-	if err != nil {
-		p.recordNoSession(spec, asked, err)
+	if err := p.validate(); err != nil {
 		return nil, err
 	}
-	if m.startedAt.After(asked) {
-		m.conn.leases.waited(asked)
+	scope, release := p.private.UntilShutdown(spec.Scope)
+	defer release()
+	m, err := p.borrowForCall(ctx, scope, spec, "(session)", "") // what its call would be is unknown
+	if err != nil {
+		return nil, err
 	}
 	return m.session, nil
 }
 
-// recordNoSession records the call that a caller could not make. What it would have been is unknown.
-func (p *Pool) recordNoSession(spec engine.Spec, asked time.Time, err error) {
-	if errors.Is(err, engine.ErrInvalid) {
-		return
+// borrowForCall is borrow, and puts the caller's wait into the record of calls.
+func (p *Pool) borrowForCall(ctx, scope context.Context, spec engine.Spec, method, tool string) (*member, error) {
+	asked := time.Now()
+	m, err := p.borrow(ctx, scope, spec)
+	if err == nil && m.startedAt.After(asked) {
+		m.conn.leases.waited(asked)
+	} else if err != nil && !errors.Is(err, engine.ErrInvalid) {
+		call := unsentCall(method, asked, err)
+		call.Tool = text.Clip(tool, 128)
+		p.private.RecordUnserved(private.Callee{Scope: spec.Scope, Name: spec.Name, Env: spec.Env, Args: spec.Args, NoCallLog: spec.NoCallLog}, call)
 	}
-	callee := private.Callee{Scope: spec.Scope, Name: spec.Name, Env: spec.Env, Args: spec.Args, NoCallLog: spec.NoCallLog}
-	p.private.RecordUnserved(callee, unsentCall("(session)", asked, err))
+	return m, err
 }
 
 // ServerOf returns the server behind one of the pool's sessions, such as that of a handler's
@@ -163,13 +169,8 @@ func (p *Pool) validate() error {
 // succeeded are the causes of a stop after which a caller is to have the next server.
 var succeeded = []events.Cause{events.CauseRestart, events.CauseEvicted}
 
-// borrow returns a member that is lent to the caller for one request.
-func (p *Pool) borrow(ctx context.Context, spec engine.Spec) (*member, error) {
-	if err := p.validate(); err != nil {
-		return nil, err
-	}
-	scope, release := p.private.UntilShutdown(spec.Scope)
-	defer release()
+// borrow returns a member that is lent to the caller for one request. Scope ends with a shutdown.
+func (p *Pool) borrow(ctx, scope context.Context, spec engine.Spec) (*member, error) {
 	deadline, _ := ctx.Deadline()
 	for ctx.Err() == nil {
 		m, found, err := p.join(scope, spec, deadline)
@@ -213,6 +214,7 @@ func (p *Pool) join(scope context.Context, spec engine.Spec, deadline time.Time)
 		switch field := differs(old.spec, spec); {
 		case field == "":
 		case spec.Replace || old.vacant():
+			old.noteReplacement(spec, field)
 			old.retire(events.CauseReplaced, "its "+field+" has changed")
 		case !old.warned:
 			old.warned = true

@@ -100,7 +100,7 @@ func TestCallersWithTwoSpecsEachGetTheirOwn(t *testing.T) {
 		callers.Go(func() {
 			secret := strconv.Itoa(i % 2)
 			for range 4 {
-				result, err := callTool(t.Context(), pool, withSecret(secret, true), &mcp.CallToolParams{Name: "secret"})
+				result, err := pool.CallTool(t.Context(), withSecret(secret, true), &mcp.CallToolParams{Name: "secret"})
 				if assert.NoError(t, err) {
 					assert.Equal(t, secret, result.Content[0].(*mcp.TextContent).Text)
 				}
@@ -220,7 +220,7 @@ func TestALifetimeDrainsUnderOverlappingCalls(t *testing.T) {
 	old := ask(t, pool, spec)
 	finish := longCall(t, pool, old)
 	require.True(t, fixture.Eventually(func() bool {
-		_, err := callTool(t.Context(), pool, spec, &mcp.CallToolParams{Name: "echo"})
+		_, err := pool.CallTool(t.Context(), spec, &mcp.CallToolParams{Name: "echo"})
 		require.NoError(t, err)
 		return h.starts() > 1
 	}))

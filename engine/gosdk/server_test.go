@@ -197,6 +197,11 @@ func (p *peer) tools() map[string]func(*mcp.CallToolRequest, string) string {
 		"probes": func(req, string) string { return fmt.Sprint(p.pings.Load(), p.queries.Load()) },
 		"secret": func(req, string) string { return os.Getenv("SECRET") },
 		"root":   func(req, string) string { return *cmp.Or(p.root.Load(), new("none")) },
+		"slow": func(_ req, duration string) string {
+			pause, _ := time.ParseDuration(duration)
+			time.Sleep(pause)
+			return os.Getenv("SECRET")
+		},
 		// wait answers once the file exists, and after a request of its own to the client.
 		"wait": func(r req, path string) string {
 			awaitFile(path)

@@ -49,6 +49,7 @@ type slot struct {
 	stderr  io.Writer
 	replace bool
 	warned  bool
+	history history
 	dormant *list.Element // its place among the pool's dormant slots, or nil
 }
 
@@ -72,6 +73,9 @@ func (p *Pool) addSlot(scope context.Context, spec engine.Spec, replaced *slot) 
 		return nil, err
 	}
 	p.slots[keyOf(spec)] = s
+	if replaced != nil {
+		s.history = replaced.history
+	}
 	go func() {
 		defer release()
 		if replaced != nil {
@@ -107,12 +111,7 @@ func (s *slot) vacant() bool {
 	return (s.current == nil || s.current.stopping()) && (s.next == nil || s.next.askers == 0)
 }
 
-func (s *slot) nudge() {
-	select {
-	case s.asked <- struct{}{}:
-	default:
-	}
-}
+func (s *slot) nudge() { wait.Nudge(s.asked) }
 
 // retire gives the slot to nobody new. Its server is stopped once those who have asked for it
 // have made their calls. It needs p.mu held.
@@ -256,6 +255,32 @@ func (s *slot) awaitOlder(scope context.Context, spec engine.Spec) (left bool, e
 		}
 	}
 	return left, nil
+}
+
+// history is what a server was replaced from. Each of its slots hands it to the next.
+type history struct {
+	specs []engine.Spec // the latest few
+	// returns counts how often one of those was asked for again.
+	returns int
+}
+
+const (
+	maxEarlierSpecs = 4
+	// One return to an earlier spec may be a rollback. So many are callers who disagree.
+	returnsToWarn = 2
+)
+
+// noteReplacement warns, once, of callers who ask for different specs by turns. It needs p.mu held.
+func (s *slot) noteReplacement(by engine.Spec, field string) {
+	h := &s.history
+	if slices.ContainsFunc(h.specs, func(earlier engine.Spec) bool { return differs(earlier, by) == "" }) {
+		h.returns++
+		if h.returns == returnsToWarn {
+			s.pool.private.Warn(by.Scope, by.Name, "is replaced again and again, because its callers ask for an old and a new "+field+
+				" by turns; give them all the new one at once, or give each "+field+" its own Scope or Name")
+		}
+	}
+	h.specs = slices.Concat(h.specs[max(0, len(h.specs)+1-maxEarlierSpecs):], []engine.Spec{s.spec})
 }
 
 // detach copies what a caller may change while the server runs.

@@ -51,8 +51,10 @@ func (p *Pool) Tools(ctx context.Context, spec engine.Spec) ([]*mcp.Tool, error)
 		}
 		defer known.count(cmp.Or(miss, "its catalogue entry has no tools that can be read")) // the first start makes the key
 	}
+	scope, release := p.private.UntilShutdown(spec.Scope)
+	defer release()
 	for {
-		m, err := p.borrow(ctx, spec)
+		m, err := p.borrow(ctx, scope, spec)
 		if err != nil {
 			return nil, err
 		}

@@ -143,7 +143,10 @@ func format(t *totals, status engine.Status, h health) []byte {
 		c := t.Servers[s]
 		x.histogram(s, readyBounds[:], c.Ready[:], c.ReadySeconds)
 	})
-	x.family("refusals_total", "counter", "Starts that a limit on copies refused, at most one a minute for each owner.", func(s labels) { sample(x, "", s, t.Servers[s].Refusals) })
+	x.family("refusals_total", "counter", "Starts that a limit on copies or on servers refused.", func(s labels) { sample(x, "", s, t.Servers[s].Refusals) })
+	x.family("waits_total", "counter", "Starts that stood in line for a place.", func(s labels) { sample(x, "", s, t.Servers[s].Waits) })
+	x.family("waits_given_up_total", "counter", "Those of them whose callers left first.", func(s labels) { sample(x, "", s, t.Servers[s].GaveUp) })
+	x.family("wait_seconds_total", "counter", "Time that starts stood in line.", func(s labels) { sample(x, "", s, t.Servers[s].WaitSeconds) })
 	x.family("cpu_seconds_total", "counter", "CPU time that a server's trees have used.", func(s labels) { sample(x, "", s, t.Servers[s].CPUSeconds) })
 	x.calls(t)
 
@@ -170,6 +173,8 @@ func format(t *totals, status engine.Status, h health) []byte {
 	sample(x, "", "", t.Missed)
 	x.begin("log_damaged", "gauge", "1 if this reading met damage in the log.")
 	sample(x, "", "", bit(h.damaged))
+	x.begin("log_behind", "gauge", "1 while a process has records that it cannot write, so that the other metrics stand still.")
+	sample(x, "", "", bit(status.LogBehind))
 	x.begin("counters_saved", "gauge", "0 if the counters could not be kept in the state directory, and may fall when the log is pruned.")
 	sample(x, "", "", bit(h.saved))
 	return x.Bytes()

@@ -82,7 +82,7 @@ func (h *Handler) collect(ctx context.Context) ([]byte, error) {
 
 	reader, damage := store.NewReader(dir)
 	if errors.Is(damage, fs.ErrNotExist) { // nothing has run yet
-		return format(h.totals, engine.Status{}, health{saved: true}), nil
+		return format(h.totals, engine.Status{LogBehind: statedir.Behind(dir)}, health{saved: true}), nil
 	} else if damage != nil {
 		return nil, damage
 	}

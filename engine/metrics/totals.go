@@ -69,6 +69,10 @@ type counts struct {
 	Stops    map[labels]uint64     `json:"stops,omitempty"`
 	Orphans  uint64                `json:"orphans"`
 	Kills    uint64                `json:"kills"`
+	// Waits counts the starts that stood in line, and GaveUp those of them whose callers left.
+	Waits       uint64  `json:"waits,omitempty"`
+	GaveUp      uint64  `json:"gave_up,omitempty"`
+	WaitSeconds float64 `json:"wait_seconds,omitempty"`
 	// Ready has a count for each bound, and one for all beyond.
 	Ready        [len(readyBounds) + 1]uint64 `json:"ready"`
 	ReadySeconds float64                      `json:"ready_seconds"`
@@ -214,7 +218,13 @@ func (t *totals) apply(e *events.Event) {
 	case e.Kind == events.RunCrashed:
 		t.GatewayCrashes++
 	case e.Kind == events.SpawnRefused:
-		t.update(e, func(c *counts) { c.Refusals++ })
+		t.update(e, func(c *counts) { c.Refusals += uint64(max(1, e.Count)) })
+	case e.Kind == events.SpawnWaited:
+		t.update(e, func(c *counts) {
+			c.Waits += uint64(max(0, e.Count))
+			c.GaveUp += uint64(max(0, e.GaveUp))
+			c.WaitSeconds += max(0, e.Duration.Seconds())
+		})
 	case e.Instance != "" && e.Kind.Known():
 		t.applyToInstance(e)
 	}

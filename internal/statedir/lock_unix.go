@@ -43,3 +43,6 @@ func fileID(f *os.File) (string, error) {
 	err := unix.Fstat(int(f.Fd()), &st)
 	return fmt.Sprint(st.Dev, st.Ino), err
 }
+
+// openBehind opens what a [BehindMark] locks.
+func openBehind(dir string, _ mode) (*os.File, error) { return OpenShared(dir) }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io/fs"
 	"os"
+	"path/filepath"
 
 	"golang.org/x/sys/windows"
 )
@@ -55,4 +56,14 @@ func fileID(f *os.File) (string, error) {
 	var info windows.ByHandleFileInformation
 	err := windows.GetFileInformationByHandle(windows.Handle(f.Fd()), &info)
 	return fmt.Sprint(info.VolumeSerialNumber, info.FileIndexHigh, info.FileIndexLow), err
+}
+
+// openBehind opens what a [BehindMark] locks. A directory cannot be locked here, so the mark, and
+// no probe, creates an empty file.
+func openBehind(dir string, m mode) (*os.File, error) {
+	path := filepath.Join(dir, "behind.lock")
+	if m == tryShared {
+		return open(path, tryExclusive)
+	}
+	return open(path, tryShared)
 }

@@ -89,10 +89,14 @@ func (j jsonWriter) Write(p []byte) (int, error) {
 }
 
 // ServerArgs returns the arguments that narrow one of mcplc's commands to a scope and a
-// name. Either may be empty.
-func ServerArgs(scope, name string) (args []string) {
-	if scope != "" {
-		args = append(args, "--scope", scope)
+// name. A nil scope or an empty name stands for all. The empty scope is one like any other.
+func ServerArgs(scope *string, name string) (args []string) {
+	switch {
+	case scope == nil:
+	case *scope == "":
+		args = append(args, "--scope=")
+	default:
+		args = append(args, "--scope", *scope)
 	}
 	if strings.HasPrefix(name, "-") {
 		args = append(args, "--")

@@ -25,3 +25,11 @@ func Within(limit time.Duration, c <-chan struct{}) bool {
 		return false
 	}
 }
+
+// Nudge puts a token into a channel that holds one, unless it has one already.
+func Nudge(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}

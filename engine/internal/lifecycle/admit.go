@@ -75,9 +75,14 @@ func (p Cooldowns) Pause(failed Attempt, last projector.Cooldown) time.Duration 
 	if p.Disabled || last.Failures > 0 && !failed.After(last) {
 		return 0
 	}
+	return p.Nth(last.Failures+1, failed.ID)
+}
+
+// Nth returns the cooldown for an instance whose failure is the nth in a row.
+func (p Cooldowns) Nth(n int, failed events.InstanceID) time.Duration {
 	// The jitter keeps servers that failed together from returning together.
-	jitter := 0.8 + 0.4*float64(crc32.ChecksumIEEE([]byte(failed.ID)))/math.MaxUint32
-	if pause := math.Ldexp(float64(p.Base), last.Failures) * jitter; pause < float64(p.Max) {
+	jitter := 0.8 + 0.4*float64(crc32.ChecksumIEEE([]byte(failed)))/math.MaxUint32
+	if pause := math.Ldexp(float64(p.Base), n-1) * jitter; pause < float64(p.Max) {
 		return max(1, time.Duration(pause))
 	}
 	return p.Max

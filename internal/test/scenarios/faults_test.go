@@ -99,3 +99,22 @@ func TestAStuckLockDoesNotHoldUpTheCleanUpAfterACrash(t *testing.T) {
 		r.RequireSettled()
 	})
 }
+
+func TestACooldownHoldsWhileServiceGoesOnUnrecorded(t *testing.T) {
+	t.Parallel()
+	r := rig.New(t)
+	r.Options.ServeUnrecorded, r.Options.LockTimeout, r.Options.Cooldown.Base = true, 300*time.Millisecond, time.Hour
+	eng := r.Open()
+	release := holdTheLock(t, r)
+	spec, _ := r.Spec(fixture.Polite, fixture.ExitAtOnce, fixture.Status(3))
+	crashed := r.Spawn(eng, spec)
+	r.Wait(crashed)
+	_, err := eng.Spawn(r.Context(), spec)
+	require.ErrorIs(t, err, engine.ErrCooldown)
+
+	release()
+	r.Await(crashed.ID(), events.CooldownStarted)
+	_, err = eng.ClearCooldowns(r.Context(), engine.Filter{})
+	require.NoError(t, err)
+	r.Wait(r.Spawn(eng, spec))
+}

@@ -105,15 +105,14 @@ func (an *Analyzer) server(key Key) *Server {
 	return an.servers[key]
 }
 
-// Event takes what belongs to no instance: a refused start, and a server that is dormant.
+// Event takes what belongs to no instance: starts that waited or were refused, and a server that is dormant.
 func (an *Analyzer) Event(e *events.Event) {
 	key, inScope := Key{e.Scope, e.Server}, an.q.Scope == nil || *an.q.Scope == e.Scope
 	switch {
-	case e.Kind == events.SpawnRefused:
+	case e.Kind == events.SpawnRefused, e.Kind == events.SpawnWaited:
 		an.names[key] = true
 		if inScope && an.overlaps(e.Time, e) {
-			f := an.server(key).finding(RefusedStarts)
-			f.Count, f.seq, f.Time, f.note = f.Count+1, e.Seq, e.Time, e.Reason
+			an.server(key).addHeldUp(e)
 		}
 	case e.Kind == events.Dormant:
 		an.names[key] = true

@@ -34,6 +34,8 @@ const (
 	NewVersionFails  Pattern = "new_version_fails"
 	MemoryGrows      Pattern = "memory_grows"
 	RefusedStarts    Pattern = "refused_starts"
+	NoRoom           Pattern = "no_room"
+	WaitedInLine     Pattern = "waited_in_line"
 	ManyCopies       Pattern = "many_copies"
 	StrayOutput      Pattern = "stray_output"
 	IgnoresStdin     Pattern = "ignores_stdin"
@@ -101,6 +103,14 @@ var rules = []rule{
 		"See the copies with 'mcplc ps' and end one that nobody uses with 'mcplc stop ID', or raise --max.",
 	},
 	{
+		NoRoom, nil, "was refused a start because all places were in use",
+		"See what holds them with 'mcplc ps', and raise the limit that refused it, or Options.FullWait.",
+	},
+	{
+		WaitedInLine, nil, "waited in line for a place",
+		"See what holds the places with 'mcplc ps'. Raise that limit, or keep one scope from taking most of them with Options.MaxPerScope.",
+	},
+	{
 		ManyCopies, nil, "has many copies running",
 		"'mcplc ps' shows each one's client and last use. Close those clients or 'mcplc stop ID' the copies; with --lazy and --idle an unused one has no process.",
 	},
@@ -153,6 +163,7 @@ type Finding struct {
 
 	seq            uint64
 	span           time.Duration
+	gaveUp         int
 	commandChanged bool
 	processes      string
 	// note is evidence that is not about starts.
@@ -198,7 +209,9 @@ func (f *Finding) Summary() string {
 func (f *Finding) Evidence(zone *time.Location) string {
 	often := fmt.Sprintf("%d of %d starts, latest", f.Count, f.Server.Starts)
 	switch {
-	case f.Pattern == RefusedStarts:
+	case f.Pattern == WaitedInLine:
+		return fmt.Sprintf("%s of up to %s, %d given up, latest at %s (%s)", text.Count(f.Count, "wait"), text.Duration(f.span), f.gaveUp, words.Time(f.Time, zone), f.note)
+	case f.Pattern == RefusedStarts, f.Pattern == NoRoom:
 		return fmt.Sprintf("%s on record, latest at %s (%s)", text.Count(f.Count, "refusal"), words.Time(f.Time, zone), f.note)
 	case f.Pattern == ManyCopies, f.Pattern == NewVersionFails:
 		often = f.note + ", latest"
@@ -220,7 +233,7 @@ func (f *Finding) Evidence(zone *time.Location) string {
 // library's settings for one who has no flags.
 func (f *Finding) Next() string {
 	narrowed := func(command, name string) string {
-		return text.Command(append(strings.Fields(command), text.ServerArgs(f.Server.Scope, name)...)...) + "'"
+		return text.Command(append(strings.Fields(command), text.ServerArgs(&f.Server.Scope, name)...)...) + "'"
 	}
 	next := rules[f.Pattern.Rank()].next
 	if f.Server.embedded {

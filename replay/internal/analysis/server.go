@@ -9,6 +9,7 @@ import (
 	"github.com/mcplc/mcplc/events"
 	"github.com/mcplc/mcplc/internal/text"
 	"github.com/mcplc/mcplc/replay/internal/story"
+	"github.com/mcplc/mcplc/replay/internal/words"
 )
 
 // Key names a server.
@@ -79,6 +80,22 @@ func (s *Server) add(inst *story.Instance) {
 			f.Count++
 			f.setLatest(inst)
 		}
+	}
+}
+
+// addHeldUp counts starts that a limit has kept waiting or refused.
+func (s *Server) addHeldUp(e *events.Event) {
+	pattern := RefusedStarts
+	if e.Kind == events.SpawnWaited {
+		pattern = WaitedInLine
+	} else if e.Limit == events.LimitServers || e.Limit == events.LimitScope {
+		pattern = NoRoom
+	}
+	f := s.finding(pattern)
+	f.seq, f.Time, f.note = e.Seq, e.Time, e.Reason
+	f.Count, f.gaveUp, f.span = f.Count+max(1, e.Count), f.gaveUp+e.GaveUp, max(f.span, e.Longest)
+	if pattern == WaitedInLine {
+		f.note = words.Limit(e.Limit)
 	}
 }
 

@@ -47,6 +47,13 @@ func clauses(e *events.Event, zone *time.Location) []string {
 		return []string{Dormancy(e.Cause), Command(e.Command)}
 	case events.SpawnRequested:
 		return []string{Command(e.Command), labelled("in ", e.Dir)}
+	case events.SpawnRefused:
+		return []string{when(e.Count > 1, text.Count(e.Count, "time"))}
+	case events.SpawnWaited:
+		return []string{
+			text.Count(e.Count, "wait") + " of up to " + text.Duration(e.Longest), Limit(e.Limit),
+			when(e.GaveUp > 0, strconv.Itoa(e.GaveUp)+" given up"),
+		}
 	case events.Spawned, events.Adopted:
 		return []string{"pid " + strconv.Itoa(e.PID), labelled("containment ", string(e.Containment)), Command(e.Command)}
 	case events.Ready:

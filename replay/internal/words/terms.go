@@ -95,6 +95,17 @@ func Evidence(e events.Evidence) string {
 	return cmp.Or(string(e), "evidence unknown")
 }
 
+// Limit says which limit has kept a start waiting.
+func Limit(l events.Limit) string {
+	switch l {
+	case events.LimitServers:
+		return "under Options.MaxServers"
+	case events.LimitScope:
+		return "under Options.MaxPerScope"
+	}
+	return "under the limit " + strconv.Quote(string(l))
+}
+
 // Refusal says why processes were left alone.
 func Refusal(r events.Refusal) string {
 	switch r {

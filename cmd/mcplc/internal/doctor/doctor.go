@@ -42,7 +42,7 @@ func (r *Report) lookAtCatalogue(dir string) {
 				Kind: Misses, Server: server.Name,
 				Message: fmt.Sprintf("it keeps missing the catalogue (%d of %d sessions), last because %s", server.Misses, server.Hits+server.Misses, server.LastMiss),
 				Fix: "keep that the same between sessions; its entries are in: " +
-					text.Command(append([]string{"mcplc", "catalogue"}, text.ServerArgs(server.Scope, server.Name)...)...),
+					text.Command(append([]string{"mcplc", "catalogue"}, text.ServerArgs(&server.Scope, server.Name)...)...),
 			})
 		}
 	}

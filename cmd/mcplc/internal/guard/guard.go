@@ -6,6 +6,7 @@ package guard
 import (
 	"context"
 	"errors"
+	"fmt"
 
 	"github.com/mcplc/mcplc/engine"
 	"github.com/mcplc/mcplc/events"
@@ -31,7 +32,7 @@ func Run(config Config) (engine.Exit, error) {
 	if config.attended() {
 		config.Spec.Host.SpareDetached = signals.choseToEnd
 	}
-	eng, err := engine.Open(context.Background(), config.Options)
+	eng, err := config.open()
 	if err != nil {
 		return engine.Exit{}, err
 	}
@@ -51,6 +52,24 @@ func Run(config Config) (engine.Exit, error) {
 		config.Warn(closeErr.Error())
 	}
 	return exit, err
+}
+
+// ErrNoEngine is a failure before any host has started, which even an engine without a log has.
+var ErrNoEngine = errors.New("cannot guard")
+
+// open does without a state directory that cannot be used at all, if the host is to run unrecorded.
+func (c Config) open() (*engine.Engine, error) {
+	eng, err := engine.Open(context.Background(), c.Options)
+	if err == nil || !c.Options.ServeUnrecorded {
+		return eng, err
+	}
+	c.Options.NoLog = true
+	eng, noLogErr := engine.Open(context.Background(), c.Options)
+	if noLogErr != nil {
+		return nil, fmt.Errorf("%w: %w", ErrNoEngine, noLogErr)
+	}
+	c.Warn(err.Error() + "; guarding " + c.Spec.Name + " with no record")
+	return eng, nil
 }
 
 type guard struct {
@@ -88,6 +107,9 @@ func (g *guard) run() (engine.Exit, error) {
 		}
 		if exit.Code == nil && exit.Signal == "" {
 			g.Warn(g.Spec.Name + " " + text.DescribeExit(nil, ""))
+		}
+		if exit.Cause == events.CauseMemory && !g.Restart { // else the restart says so
+			g.Warn(g.Spec.Name + " was stopped because " + exit.Reason)
 		}
 		if g.signals.interruption() != "" {
 			return exit, nil

@@ -93,14 +93,7 @@ func Narrow(status engine.Status, f engine.Filter) engine.Status {
 
 // Hint quotes one of mcplc's commands, narrowed as the filter is.
 func Hint(command string, f engine.Filter) string {
-	words, scope := []string{"mcplc", command}, ""
-	if f.Scope != nil {
-		scope = *f.Scope
-		if scope == "" {
-			words = append(words, "--scope=")
-		}
-	}
-	return "'" + text.Command(append(words, text.ServerArgs(scope, f.Server)...)...) + "'"
+	return "'" + text.Command(append([]string{"mcplc", command}, text.ServerArgs(f.Scope, f.Server)...)...) + "'"
 }
 
 // Names lists the servers that have an open instance, or are dormant.

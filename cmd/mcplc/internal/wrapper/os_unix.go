@@ -18,8 +18,8 @@ import (
 
 const canExec = true
 
-// execServer replaces this process with the server. It returns only if that fails.
-func execServer(spec engine.Spec) error {
+// Exec replaces this process with the server. It returns only if that fails.
+func Exec(spec engine.Spec) error {
 	path, err := exec.LookPath(spec.Command)
 	if err == nil {
 		err = syscall.Exec(path, append([]string{spec.Command}, spec.Args...), os.Environ())

@@ -11,8 +11,8 @@ import (
 
 const canExec = false
 
-// execServer is never called for, since Windows cannot replace a process.
-func execServer(engine.Spec) error { return errors.ErrUnsupported }
+// Exec fails, since Windows cannot replace a process.
+func Exec(engine.Spec) error { return errors.ErrUnsupported }
 
 // AsClientsRun expands a leading ~ in the command, as some clients do, and finds one in
 // the working directory, as those on Node do and Go will not.

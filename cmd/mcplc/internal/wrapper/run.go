@@ -84,7 +84,7 @@ func Run(ctx context.Context, config Config) (status int, err error) {
 	}
 	if mustExec {
 		w.Notices.Flush()
-		return 0, Refuse(execServer(w.Spec))
+		return 0, Refuse(Exec(w.Spec))
 	}
 	return status, err
 }
