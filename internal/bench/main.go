@@ -40,6 +40,7 @@ var benchmarks = []struct {
 	{"open", openLongHistory}, {"append", appends}, {"fold", fold}, {"wrappers", wrappersAtOnce},
 	{"keeper", keeperCost}, {"thousand", thousandServers}, {"cycles", cycles}, {"scaling", scaling},
 	{"listing", listServers},
+	{"noisy-tenant", noisyTenant}, {"second-listing", secondListing},
 	{"big-config", bigConfig},
 	{"redact", redactArguments}, {"explain", explainRecent},
 	{"cooldowns", manyCooldowns},
