@@ -121,10 +121,11 @@ func (l *loop) step(in lifecycle.Input) {
 			in = lifecycle.Tick(use)
 		}
 		l.state, effects = lifecycle.Step(l.state, in, time.Now())
-		if len(effects) == 0 {
-			return
-		}
-		if refuse, ok := effects[0].(lifecycle.RefuseInput); ok {
+		for _, effect := range effects {
+			refuse, ok := effect.(lifecycle.RefuseInput)
+			if !ok {
+				continue
+			}
 			l.frames.Refuse(refuse.Cause, refuse.OnlyRequests)
 			if !wait.Closed(l.stopping) {
 				close(l.stopping)

@@ -155,7 +155,7 @@ const (
 
 type (
 	// RefuseInput fails all further writes, and tells the waiters that the end has begun.
-	// If there is one, it is the first effect. Cause is empty for the leader's own exit.
+	// It takes effect before the others of its step. Cause is empty for the leader's own exit.
 	RefuseInput struct {
 		Cause events.Cause
 		// OnlyRequests lets all else through, until the next RefuseInput.
