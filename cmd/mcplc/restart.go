@@ -24,10 +24,11 @@ func newRestartCommand() *cobra.Command {
 		Long: `Restart lets a server finish its calls, stops it, and has its owner start another behind
 the same connection. It works for a wrapper with --auto, --lazy, --idle or --restart, also while
 the server is dormant, for a gateway's pool, and by name or id for a host under
-'guard --restart'. Any other server is left running. It exits 1 if the new one fails.`,
+'guard --restart'. Any other server is left running. If several clients run NAME, it
+means the copy of this folder, if there is just one. It exits 1 if the new one fails.`,
 		Example: "  mcplc restart notes\n  mcplc restart --scope work --reason 'new token'",
 	}
-	order := stopOrder{noShared: true}
+	order := stopOrder{Choice: view.Choice{Dir: "."}, noShared: true}
 	order.addTo(cmd, 30*time.Second)
 	asJSON := jsonFlag(cmd)
 	cmd.RunE = func(cmd *cobra.Command, args []string) error {

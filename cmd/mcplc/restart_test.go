@@ -5,6 +5,7 @@ import (
 	"context"
 	"encoding/json"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strconv"
 	"testing"
@@ -144,4 +145,29 @@ func TestStopDrainsAndCarriesItsReason(t *testing.T) {
 	_ = w.cmd.Wait()
 	require.Empty(t, s.events(events.Exited)[0].Requests, "it waited for the call")
 	require.Len(t, s.events(events.Spawned), 1)
+}
+
+func TestRestartByNameMeansTheCopyOfThisFolder(t *testing.T) {
+	p := newProject(t)
+	here, there := t.TempDir(), t.TempDir()
+	in := func(dir string, args ...string) *exec.Cmd {
+		cmd := p.command("mcplc", args...)
+		cmd.Dir = dir
+		return cmd
+	}
+	mine, other := talkTo(p.start(in(here, p.words("--auto")...))), talkTo(p.start(in(there, p.words("--auto")...)))
+	minePID, _ := mine.work()
+	otherPID, _ := other.work()
+	for _, ambiguous := range []*exec.Cmd{in(t.TempDir(), "restart", "project"), in(here, "stop", "project")} {
+		out, err := ambiguous.CombinedOutput()
+		require.Error(t, err)
+		require.Contains(t, string(out), "is ambiguous")
+	}
+	require.NoError(t, in(here, "restart", "project").Run())
+	pid, _ := mine.work()
+	require.NotEqual(t, minePID, pid)
+	pid, _ = other.work()
+	require.Equal(t, otherPID, pid)
+	mine.leave()
+	other.leave()
 }

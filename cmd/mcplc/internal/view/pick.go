@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"os"
 	"slices"
 	"strings"
 
@@ -24,6 +25,8 @@ type Choice struct {
 	Word  string
 	Scope *string
 	All   bool
+	// Dir, if set, decides among several owners of a name, if only one runs it in that folder.
+	Dir string
 }
 
 // Chosen is the instances that a [Choice] means.
@@ -49,11 +52,7 @@ func (c Choice) From(status engine.Status) (Chosen, error) {
 		}), nil
 	}
 	if named := filterInstances(all, func(in engine.InstanceStatus) bool { return in.Server == c.Word }); len(named) > 0 {
-		other := func(in engine.InstanceStatus) bool { return in.Run != named[0].Run || in.Scope != named[0].Scope }
-		if !c.All && slices.ContainsFunc(named, other) {
-			return named, fmt.Errorf("%q %w, as several owners or scopes run it; give an id, or --all for every copy", c.Word, ErrAmbiguous)
-		}
-		return named, nil
+		return c.among(named)
 	}
 	found := filterInstances(all, func(in engine.InstanceStatus) bool {
 		return len(c.Word) >= minPrefix && strings.HasPrefix(string(in.ID), c.Word)
@@ -65,6 +64,31 @@ func (c Choice) From(status engine.Status) (Chosen, error) {
 		return found, nil
 	}
 	return found, fmt.Errorf("the id %q %w; give more of it", c.Word, ErrAmbiguous)
+}
+
+// among chooses from the instances that have the name.
+func (c Choice) among(named Chosen) (Chosen, error) {
+	if c.All || named.ofOneOwner() {
+		return named, nil
+	}
+	here := Chosen(filterInstances(named, func(in engine.InstanceStatus) bool { return in.Owner != engine.Foreign && sameFolder(in.Dir, c.Dir) }))
+	if here.ofOneOwner() {
+		return here, nil
+	}
+	return named, fmt.Errorf("%q %w, as several owners or scopes run it; give an id, or --all for every copy", c.Word, ErrAmbiguous)
+}
+
+func (c Chosen) ofOneOwner() bool {
+	return len(c) > 0 && !slices.ContainsFunc(c, func(in engine.InstanceStatus) bool { return in.Run != c[0].Run || in.Scope != c[0].Scope })
+}
+
+func sameFolder(a, b string) bool {
+	first, err := os.Stat(a)
+	if err != nil {
+		return false
+	}
+	second, err := os.Stat(b)
+	return err == nil && os.SameFile(first, second)
 }
 
 func filterInstances(all []engine.InstanceStatus, keep func(engine.InstanceStatus) bool) []engine.InstanceStatus {
