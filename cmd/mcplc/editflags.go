@@ -23,6 +23,7 @@ type editFlags struct {
 	ask    bool
 
 	named   bool // the user named the files
+	listed  bool // the question came with the servers' names
 	answers *bufio.Reader
 	failure error // a finding so far, which holds up no other file
 }
@@ -121,35 +122,48 @@ func (e *editFlags) apply(cmd *cobra.Command, changes []*clients.Change, hint st
 			warn(cmd.ErrOrStderr(), "nothing to change")
 		}
 	default:
-		printEdits(cmd.OutOrStdout(), edited, hint)
+		printEdits(cmd.OutOrStdout(), edited, e.listed, hint)
 	}
 	return failure
 }
 
-// confirm shows the diffs, if there are any, and asks.
+// confirm names the servers that are to change, if there are any, and asks. The diffs are shown on request.
 func (e *editFlags) confirm(cmd *cobra.Command, edited []clients.Report) error {
 	shown := cmd.OutOrStdout()
 	if cmd.Flag("json").Changed {
 		shown = cmd.ErrOrStderr()
 	}
-	count := printDiffs(shown, edited)
+	count := printPlan(shown, edited)
 	if count == 0 {
 		return nil
 	}
+	e.listed = true
 	printWarnings(cmd, edited) // last, where they are read before the answer
 	what := "this file"
 	if count > 1 {
 		what = fmt.Sprintf("these %d files", count)
 	}
-	yes, err := e.question(cmd, "\nChange "+what+"? [y/N] ", "n")
-	if err == nil && !yes {
+	answer, err := e.answer(cmd, "\nChange "+what+"? [y/N, or d for the diff] ", "n")
+	if answer == "d" {
+		printDiffs(shown, edited)
+		answer, err = e.answer(cmd, "\nChange "+what+"? [y/N] ", "n")
+	}
+	if err == nil && !isYes(answer) {
 		return errors.New("nothing was changed; to wrap only some servers, name their files or use --server, --except or --client")
 	}
 	return err
 }
 
-// question reports whether the answer is yes. An empty line stands for the fallback.
+func isYes(answer string) bool { return answer == "y" || answer == "yes" }
+
+// question reports whether the answer is yes.
 func (e *editFlags) question(cmd *cobra.Command, prompt, fallback string) (bool, error) {
+	answer, err := e.answer(cmd, prompt, fallback)
+	return isYes(answer), err
+}
+
+// answer returns the person's, in lower case. An empty line stands for the fallback.
+func (e *editFlags) answer(cmd *cobra.Command, prompt, fallback string) (string, error) {
 	if e.answers == nil {
 		e.answers = bufio.NewReader(cmd.InOrStdin())
 	}
@@ -158,9 +172,9 @@ func (e *editFlags) question(cmd *cobra.Command, prompt, fallback string) (bool,
 	answer = strings.ToLower(strings.TrimSpace(answer))
 	if answer == "" && err != nil {
 		fmt.Fprintln(cmd.ErrOrStderr())
-		return false, errors.New("no answer, so nothing was changed; pass --yes to go ahead without one")
+		return "", errors.New("no answer, so nothing was changed; pass --yes to go ahead without one")
 	}
-	return slices.Contains([]string{"y", "yes"}, cmp.Or(answer, fallback)), nil
+	return cmp.Or(answer, fallback), nil
 }
 
 func printWarnings(cmd *cobra.Command, edited []clients.Report) {
@@ -169,6 +183,29 @@ func printWarnings(cmd *cobra.Command, edited []clients.Report) {
 			warn(cmd.ErrOrStderr(), "warning: "+f.File+": "+warning)
 		}
 	}
+}
+
+// printPlan names each file that is to change, with its servers. It returns how many there were.
+func printPlan(w io.Writer, edited []clients.Report) (count int) {
+	for _, f := range edited {
+		if f.Diff == "" {
+			continue
+		}
+		count++
+		fmt.Fprintln(w, text.Plain(f.File))
+		for _, outcome := range []clients.Outcome{clients.Wrapped, clients.Updated} {
+			var names []string
+			for _, r := range f.Change.Results {
+				if r.Outcome == outcome {
+					names = append(names, r.Server.Label())
+				}
+			}
+			if len(names) > 0 {
+				fmt.Fprintf(w, "  to be %s: %s\n", outcome, text.Plain(strings.Join(names, ", ")))
+			}
+		}
+	}
+	return count
 }
 
 // printDiffs returns how many there were.
@@ -188,9 +225,13 @@ func printDiffs(w io.Writer, edited []clients.Report) (count int) {
 	return count
 }
 
-func printEdits(w io.Writer, edited []clients.Report, hint string) {
+// printEdits says what became of each server, or of each file if the servers have been listed.
+func printEdits(w io.Writer, edited []clients.Report, listed bool, hint string) {
 	for _, f := range edited {
-		if f.Error != "" {
+		if listed && f.Written {
+			fmt.Fprintf(w, "Changed %s; its backup is %s\n", text.Plain(f.File), text.Plain(f.Backup))
+		}
+		if listed || f.Error != "" {
 			continue
 		}
 		fmt.Fprintln(w, text.Plain(f.File))

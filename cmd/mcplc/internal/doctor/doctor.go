@@ -139,7 +139,7 @@ func (r *Report) lookAtEntry(e entry, launch clients.Launch, unresolved error) {
 		r.find(e.finding(Unprotected, "not protected, and cannot be wrapped as it is: "+message, fix))
 		return // its command may be a whole line
 	default:
-		r.find(e.finding(Unprotected, "not protected, so it can outlive its client", e.wrap()))
+		r.find(e.finding(Unprotected, "not protected, so it can outlive its client", e.wrap("--auto")))
 	}
 	if e.NoWrap != nil {
 		return // its command may be found in another place, such as a container

@@ -11,6 +11,7 @@ import (
 
 	"github.com/dustin/go-humanize"
 
+	"github.com/mcplc/mcplc/cmd/mcplc/internal/clients"
 	"github.com/mcplc/mcplc/events"
 	"github.com/mcplc/mcplc/internal/text"
 )
@@ -120,14 +121,59 @@ func (r *Report) WriteText(w io.Writer) error {
 			}
 		}
 	}
-	section("Notes", r.Notes)
-	section(text.Count(len(r.Findings), "finding"), r.Findings)
+	findings, notes := r.folded()
+	section(text.Count(len(r.Findings), "finding"), findings)
 	if len(r.Findings) == 0 {
 		line("")
 		line("Nothing to fix.")
 	}
+	section("Notes", notes)
 	_, err := io.WriteString(w, out.String())
 	return err
+}
+
+// wrapAuto is the fix for most of what a first look finds.
+const wrapAuto = "mcplc wrap --auto"
+
+// folded returns the findings and the notes as a person reads them: what one wrap mends is one of each.
+func (r *Report) folded() (findings, notes []Finding) {
+	byWrap := func(f Finding) bool { return strings.HasPrefix(f.Fix, wrapAuto) }
+	findings, notes = slices.DeleteFunc(slices.Clone(r.Findings), byWrap), slices.DeleteFunc(slices.Clone(r.Notes), byWrap)
+	if len(r.Findings)+len(r.Notes)-len(findings)-len(notes) <= 2 {
+		return r.Findings, r.Notes
+	}
+	var bare, files []string
+	saved := map[[2]string]uint64{} // by file and server, as what npx takes is a part of the whole
+	for _, f := range slices.Concat(r.Findings, r.Notes) {
+		if !byWrap(f) {
+			continue
+		}
+		if f.Kind == Unprotected {
+			bare = append(bare, f.Server)
+		}
+		files = append(files, f.File)
+		saved[[2]string{f.File, f.Server}] = max(saved[[2]string{f.File, f.Server}], f.Memory)
+	}
+	fix, installed := wrapAuto, clients.Installed()
+	if slices.ContainsFunc(files, func(file string) bool { return file != "" && !slices.Contains(installed, file) }) {
+		fix += " " + text.Command(r.Files...)
+	}
+	gain := Finding{Kind: Lazy, Message: "with --auto, servers wait for their first call, and start without npx", Fix: fix}
+	if sum := total(saved); sum > 0 {
+		gain.Message += "; that would save up to " + size(sum)
+	}
+	if len(bare) > 0 {
+		message := text.Count(len(bare), "server") + " can outlive the client: " + strings.Join(bare, ", ")
+		findings, gain.Fix = slices.Insert(findings, 0, Finding{Kind: Unprotected, Message: message, Fix: fix}), ""
+	}
+	return findings, slices.Insert(notes, 0, gain)
+}
+
+func total[K comparable](sizes map[K]uint64) (sum uint64) {
+	for _, n := range sizes {
+		sum += n
+	}
+	return sum
 }
 
 func size(bytes uint64) string { return humanize.IBytes(bytes) }
