@@ -25,7 +25,7 @@ func newDoctorCommand() *cobra.Command {
 	var call doctorCall
 	cmd := &cobra.Command{
 		Use:     "doctor [FILE...]",
-		GroupID: groupClients,
+		GroupID: groupDaily,
 		Short:   "Find what is unprotected, broken or leaked, and how to fix it",
 		Long: `Look at the clients' files, the log and the running servers, and give a fix for each
 finding. With no file, take those of the installed clients, of the current directory,

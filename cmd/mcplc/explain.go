@@ -24,7 +24,7 @@ func init() { commands = append(commands, newExplainCommand) }
 func newExplainCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "explain [NAME|ID]",
-		GroupID: groupHistory,
+		GroupID: groupDaily,
 		Short:   "Say in plain words what happened",
 		Long: "Say in plain words what happened to a server, an instance or a run, with the events behind it.\n" +
 			"An id may be cut short. With no argument: the latest trouble, and a table of all servers.\n\n" + historyHelp + replicasHelp,

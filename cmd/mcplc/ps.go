@@ -22,11 +22,12 @@ func init() { commands = append(commands, newPsCommand) }
 func newPsCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "ps [NAME] [--scope S] [--watch]",
-		GroupID: groupServers,
+		GroupID: groupDaily,
 		Short:   "List running and dormant servers, orphans and cooldowns",
 		Long: `Ps lists every server in the state directory, whichever process runs it. PROCS,
 MEMORY (shared pages counted once) and CPU (time used) are sums over its whole tree.
-USED is how long ago it was last used. It changes nothing.`,
+USED is how long ago it was last used. A narrow terminal gets fewer columns; a pipe
+gets them all. It changes nothing.`,
 		Example: "  mcplc ps\n  mcplc ps --json | jq '.orphans[].server'",
 	}
 	filter := filterArgs(cmd, view.Names)
@@ -43,7 +44,7 @@ USED is how long ago it was last used. It changes nothing.`,
 			if filter() != (engine.Filter{}) {
 				nothing = noMatch(filter(), "No such server is running", view.Names(whole))
 			}
-			return printStatus(w, status, filter(), nothing)
+			return printStatus(w, view.Width(cmd.OutOrStdout()), status, filter(), nothing)
 		})
 	}
 	cmd.RunE = func(cmd *cobra.Command, _ []string) error {
@@ -55,7 +56,7 @@ USED is how long ago it was last used. It changes nothing.`,
 	return cmd
 }
 
-func printStatus(w io.Writer, status engine.Status, filter engine.Filter, nothing string) error {
+func printStatus(w io.Writer, width int, status engine.Status, filter engine.Filter, nothing string) error {
 	all := slices.Concat(status.Active, status.Orphans, status.Dormant, status.Shared)
 	if status.LogBehind {
 		fmt.Fprint(w, "The log cannot be written, so servers that have started since are missing here, or shown as dormant. See whether its disk is full.\n\n")
@@ -63,8 +64,11 @@ func printStatus(w io.Writer, status engine.Status, filter engine.Filter, nothin
 	}
 	if len(all) == 0 {
 		fmt.Fprintln(w, nothing)
-	} else if err := printInstances(w, all); err != nil {
-		return err
+	} else {
+		if err := printFitted(w, width, all); err != nil {
+			return err
+		}
+		fmt.Fprintf(w, "\n%s\n", view.Totals(all, view.OwnMemory(status)))
 	}
 	if n := len(view.Abandoned(status)); n > 0 {
 		verb := "were"
@@ -84,7 +88,12 @@ func printStatus(w io.Writer, status engine.Status, filter engine.Filter, nothin
 }
 
 func printInstances(w io.Writer, all []engine.InstanceStatus) error {
-	var rows [][]string
+	return printFitted(w, view.Width(w), all)
+}
+
+// printFitted prints the instances for a terminal of a width, or with 0 for none.
+func printFitted(w io.Writer, width int, all []engine.InstanceStatus) error {
+	rows := [][]string{{"ID", "SERVER", "SCOPE", "STATE", "PID", "PROCS", "MEMORY", "CPU", "AGE", "USED", "CLIENT", "DIRECTORY", "NOTE"}}
 	for _, in := range all {
 		state, pid := string(in.State), "-"
 		if in.Owner == engine.Foreign {
@@ -103,15 +112,14 @@ func printInstances(w io.Writer, all []engine.InstanceStatus) error {
 		usage := []string{strconv.Itoa(in.Count), humanize.IBytes(in.Footprint), text.Duration(in.CPU)}
 		if in.Unverified {
 			usage = []string{"?", "?", "?"}
+		} else if in.State == projector.Dormant {
+			usage = []string{"-", "-", "-"}
 		}
 		rows = append(rows, slices.Concat(
 			[]string{text.ShortID(in.ID), in.Server, cmp.Or(in.Scope, "-"), state, pid},
 			usage, []string{text.Duration(in.Age.Truncate(time.Second)), view.Ago(in.LastUse), client, cmp.Or(in.Dir, "-"), view.Remark(in)},
 		))
 	}
-	if err := printTable(w, []string{"ID", "SERVER", "SCOPE", "STATE", "PID", "PROCS", "MEMORY", "CPU", "AGE", "USED", "CLIENT", "DIRECTORY", "NOTE"}, rows); err != nil {
-		return err
-	}
-	_, err := fmt.Fprintf(w, "\n%s\n", view.Totals(all))
-	return err
+	rows = view.Fit(rows, width, "DIRECTORY", "PROCS", "CPU", "PID", "AGE", "CLIENT", "USED")
+	return printTable(w, rows[0], rows[1:])
 }

@@ -17,6 +17,7 @@ var commands []func() *cobra.Command
 
 // The groups in which help lists the commands.
 const (
+	groupDaily   = "daily"
 	groupServers = "servers"
 	groupHistory = "history"
 	groupClients = "clients"
@@ -26,6 +27,7 @@ func newRootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:           "mcplc",
 		Short:         "Start stdio MCP servers and make sure they end",
+		Long:          "Start stdio MCP servers when they are needed, and make sure they end.\nTo begin, run 'mcplc wrap --auto' and restart your client.",
 		Version:       version.String(),
 		SilenceErrors: true,
 		SilenceUsage:  true,
@@ -33,9 +35,10 @@ func newRootCommand() *cobra.Command {
 	root.PersistentFlags().Var(&dirFlag{}, "dir", "state `directory` (default $MCPLC_DIR, else ~/.local/state/mcplc)")
 	_ = root.MarkPersistentFlagDirname("dir") // fails only for a flag that does not exist
 	root.AddGroup(
+		&cobra.Group{ID: groupDaily, Title: "Every day:"},
 		&cobra.Group{ID: groupServers, Title: "Run and end servers:"},
-		&cobra.Group{ID: groupHistory, Title: "Find out what happened:"},
-		&cobra.Group{ID: groupClients, Title: "Protect an MCP client:"},
+		&cobra.Group{ID: groupHistory, Title: "Look closer:"},
+		&cobra.Group{ID: groupClients, Title: "Set up clients:"},
 	)
 	for _, newCommand := range commands {
 		root.AddCommand(newCommand())

@@ -15,7 +15,7 @@ func init() { commands = append(commands, newUsageCommand) }
 func newUsageCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "usage [NAME]",
-		GroupID: groupHistory,
+		GroupID: groupDaily,
 		Short:   "Sum up what each server did and cost",
 		Long: `Sum up each server's sessions, calls, CPU time and peak memory, the costliest first, and
 name the servers that nobody called. With a name, its calls are also summed by tool.

@@ -19,13 +19,13 @@ func init() { commands = append(commands, newWrapCommand) }
 func newWrapCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:     "wrap [FILE...]",
-		GroupID: groupClients,
+		GroupID: groupDaily,
 		Short:   "Make MCP clients start their servers through mcplc",
 		Long: `Put 'mcplc run' in front of every stdio server in MCP clients' files. Only
 command and args change, and 'mcplc unwrap' restores the original bytes.
 
 With no file, look for the files of the installed clients and of the current
-directory, show the changes and ask.
+directory, name their servers and ask.
 
 The flags of 'mcplc run' are passed on, --dir among them. They replace the flags
 of an entry that is already wrapped, and wrap names those that go. An entry keeps

@@ -11,11 +11,38 @@ import (
 	"github.com/mcplc/mcplc/engine"
 	"github.com/mcplc/mcplc/events"
 	"github.com/mcplc/mcplc/internal/text"
+	"github.com/mcplc/mcplc/platform"
 	"github.com/mcplc/mcplc/projector"
 )
 
-// Totals sums up the instances in one line.
-func Totals(all []engine.InstanceStatus) string {
+// OwnMemory returns what mcplc itself takes for the instances: their keepers and their wrappers.
+func OwnMemory(status engine.Status) uint64 {
+	own := map[events.Identity]bool{}
+	for _, run := range status.Runs {
+		own[run.Owner.Identity] = run.Liveness == engine.Live && run.Client != ""
+	}
+	for _, in := range status.Active {
+		own[in.Cleanup.Keeper] = in.Owner == engine.Live
+	}
+	for _, in := range status.Active {
+		for _, p := range in.Processes { // a guarded host's sum has them already
+			delete(own, p.Identity)
+		}
+	}
+	var members platform.Members
+	for id, counts := range own {
+		if !counts {
+			continue
+		}
+		if info, err := platform.Reread(platform.Local(), id); err == nil {
+			members = append(members, platform.Member{Info: info})
+		}
+	}
+	return members.Footprint(platform.Local())
+}
+
+// Totals sums up the instances, and mcplc's own memory, in one line.
+func Totals(all []engine.InstanceStatus, own uint64) string {
 	var dormant, unseen, processes int
 	var memory uint64
 	for _, in := range all {
@@ -30,7 +57,10 @@ func Totals(all []engine.InstanceStatus) string {
 	if dormant > 0 {
 		line += fmt.Sprintf(" (%d dormant)", dormant)
 	}
-	line += ", " + text.Count(processes, "process") + ", " + humanize.IBytes(memory)
+	line += ", " + text.Count(processes, "process") + ", " + humanize.IBytes(memory+own)
+	if own > 0 {
+		line += " with mcplc's own " + humanize.IBytes(own)
+	}
 	if unseen > 0 {
 		line += fmt.Sprintf(", not counting %d that cannot be seen from here", unseen)
 	}
