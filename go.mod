@@ -1,43 +1,49 @@
 module github.com/mcplc/mcplc
 
+// Each version here is the oldest that is known to pass, so that adding mcplc raises little in another
+// program. Raise one only for a reason, and note it. .ci/newest builds with the newest.
+// Go 1.26 is needed for errors.AsType and new with an expression.
 go 1.26.0
 
 require (
-	github.com/agnivade/levenshtein v1.2.2
-	github.com/aymanbagabas/go-udiff v0.4.2
-	github.com/creack/pty v1.1.24
-	github.com/dustin/go-humanize v1.1.0
+	github.com/agnivade/levenshtein v1.0.1
+	github.com/aymanbagabas/go-udiff v0.4.0 // Lines
+	github.com/creack/pty v1.1.11
+	github.com/dustin/go-humanize v1.0.0
 	github.com/fsnotify/fsnotify v1.9.0
-	github.com/fxamacker/cbor/v2 v2.10.0
+	github.com/fxamacker/cbor/v2 v2.9.1 // TimeRFC3339NanoUTC
 	github.com/google/jsonschema-go v0.4.3
-	github.com/google/uuid v1.6.0
-	github.com/joho/godotenv v1.5.1
-	github.com/modelcontextprotocol/go-sdk v1.8.0
-	github.com/pelletier/go-toml/v2 v2.4.3
-	github.com/rogpeppe/go-internal v1.16.0
-	github.com/shirou/gopsutil/v3 v3.24.5
+	github.com/google/uuid v1.2.0 // NewString
+	github.com/joho/godotenv v1.5.1 // values of several lines
+	github.com/modelcontextprotocol/go-sdk v1.8.0 // ClientSessionOptions.ProtocolVersion
+	github.com/pelletier/go-toml/v2 v2.4.0 // the place of every error
+	github.com/rogpeppe/go-internal v1.14.1 // testscript.Main
+	github.com/shirou/gopsutil/v3 v3.24.5 // the last of v3; it serves systems that the tests cannot run on
 	github.com/spf13/cobra v1.10.2
 	github.com/spf13/pflag v1.0.10
-	github.com/stretchr/testify v1.12.1
-	github.com/tailscale/hujson v0.0.0-20260727124030-b80ff77dac4f
-	go.etcd.io/bbolt v1.5.0
-	go.uber.org/goleak v1.3.0
-	go.yaml.in/yaml/v3 v3.0.6
-	golang.org/x/sync v0.25.0
-	golang.org/x/sys v0.50.0
-	golang.org/x/term v0.48.0
-	golang.org/x/text v0.41.0
-	pgregory.net/rapid v1.3.0
+	github.com/stretchr/testify v1.11.1
+	github.com/tailscale/hujson v0.0.0-20250605163823-992244df8c5a
+	go.etcd.io/bbolt v1.5.0 // Options.NoStatistics
+	go.uber.org/goleak v1.3.0 // IgnoreAnyFunction
+	go.yaml.in/yaml/v3 v3.0.4
+	golang.org/x/sync v0.20.0
+	golang.org/x/sys v0.45.0
+	golang.org/x/term v0.1.0
+	golang.org/x/text v0.3.8
+	pgregory.net/rapid v1.1.0
 )
 
 require (
+	github.com/davecgh/go-spew v1.1.1 // indirect
 	github.com/go-ole/go-ole v1.2.6 // indirect
 	github.com/inconshreveable/mousetrap v1.1.0 // indirect
+	github.com/kr/text v0.2.0 // indirect
 	github.com/lufia/plan9stats v0.0.0-20211012122336-39d0f177ccd0 // indirect
+	github.com/pmezard/go-difflib v1.0.0 // indirect
 	github.com/power-devops/perfstat v0.0.0-20210106213030-5aafc221ea8c // indirect
 	github.com/segmentio/asm v1.1.3 // indirect
 	github.com/segmentio/encoding v0.5.4 // indirect
-	github.com/shoenig/go-m1cpu v0.2.4 // indirect
+	github.com/shoenig/go-m1cpu v0.2.2 // indirect; earlier ones call into macOS as each program starts
 	github.com/tklauser/go-sysconf v0.3.12 // indirect
 	github.com/tklauser/numcpus v0.6.1 // indirect
 	github.com/x448/float16 v0.8.4 // indirect
@@ -45,7 +51,8 @@ require (
 	github.com/yusufpapurcu/wmi v1.2.4 // indirect
 	golang.org/x/oauth2 v0.35.0 // indirect
 	golang.org/x/time v0.15.0 // indirect
-	golang.org/x/tools v0.52.0 // indirect
+	golang.org/x/tools v0.42.0 // indirect
+	gopkg.in/yaml.v3 v3.0.1 // indirect
 )
 
 ignore node_modules
