@@ -100,6 +100,7 @@ func (l *loop) awaitInput() {
 	case <-l.ready:
 		l.ready = nil
 		l.send(lifecycle.Replied{})
+		l.judging.Go(l.settleNpx)
 	case status := <-l.exited:
 		l.send(lifecycle.LeaderExited{Code: status.Code, Signal: status.Signal, Used: l.frames.Used()})
 	case <-l.keeperLost:
@@ -206,6 +207,10 @@ func (l *loop) recordExit(x lifecycle.RecordExit) {
 	}
 	l.frames.EndCalls("the server " + text.DescribeExit(exited.ExitCode, exited.Signal))
 	exited.Usage = l.takeUsage((*usage.Meter).Take)
+	silent := !wait.Closed(l.frames.Ready())
+	l.lostFile.Store(silent && l.direct != nil && l.direct.LostFile(l.stderr.text()))
+	x.LostFile = l.lostFile.Load()
+	l.judging.Go(l.settleNpx)
 	presumed, at := x.Judge(exited, ""), l.eng.now()
 	l.noteVerdict(x, presumed)
 	posted := l.eng.log.Post(func(emit store.Emit) { l.decideExit(emit, x, exited, at) })
@@ -218,6 +223,9 @@ func (l *loop) recordExit(x lifecycle.RecordExit) {
 		l.exit = Exit{
 			Code: exited.ExitCode, Signal: exited.Signal, Cause: verdict.Cause, Reason: verdict.Reason, Signalled: x.Signalled,
 			Stderr: exited.Stderr, Unanswered: exited.Requests, Uptime: exited.Duration, Retry: verdict.Retry,
+		}
+		if silent {
+			l.exit.Advice = text.PinAdvice(l.packageStarted())
 		}
 		close(l.judged)
 	})
@@ -232,7 +240,7 @@ func (s *Server) decideExit(emit store.Emit, x lifecycle.RecordExit, exited even
 	if verdict.Unrecorded != "" {
 		s.emit(emit, events.Event{Kind: events.StopRequested, Time: exited.Time, Actor: events.ActorOwner, Cause: verdict.Cause, Reason: verdict.Unrecorded})
 	}
-	if verdict.Retry {
+	if verdict.Retry && x.Overlapped {
 		exited.Cause = events.CauseReplaced
 	}
 	s.emit(emit, exited)

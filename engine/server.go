@@ -14,6 +14,7 @@ import (
 	"github.com/mcplc/mcplc/engine/internal/lifecycle"
 	"github.com/mcplc/mcplc/events"
 	"github.com/mcplc/mcplc/internal/frames"
+	"github.com/mcplc/mcplc/internal/npx"
 	"github.com/mcplc/mcplc/internal/redact"
 	"github.com/mcplc/mcplc/internal/stderrlog"
 	"github.com/mcplc/mcplc/internal/text"
@@ -38,6 +39,11 @@ type Server struct {
 	// dormancy after this one.
 	before   lifecycle.Ending
 	followed sync.Once
+
+	// direct is set if it runs in place of npx. lostFile is set if it died of a damaged package.
+	direct   *npx.Launch
+	settled  sync.Once
+	lostFile atomic.Bool
 
 	// These are set while it starts, and fixed once started is closed.
 	cleanup     events.Cleanup
@@ -104,8 +110,11 @@ type Exit struct {
 	Uptime     time.Duration
 	// Retry is set, only under [Options.Client], if it died before its first reply while an
 	// earlier copy was ending, which may have held its lock or port. That starts no
-	// cooldown, and the next spawn waits for that copy.
+	// cooldown, and the next spawn waits for that copy. Where npx is left out, it is also set
+	// if the server missed a file of its package, which is then installed again.
 	Retry bool
+	// Advice, if set, tells a person what to do about a server that never replied.
+	Advice string
 }
 
 // describe returns words that follow the server's name, such as "exited with status 3".

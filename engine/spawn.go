@@ -106,6 +106,7 @@ func (e *Engine) register(spec Spec, standby *Standby, by *tracking, cancelStart
 	}
 	if standby != nil {
 		s.id, s.before = cmp.Or(standby.next, s.id), standby.last
+		s.direct = standby.direct
 	}
 	if spec.Replace {
 		older = e.serversWhere(func(other *Server) bool { return other.scope == s.scope && other.name == s.name })
@@ -150,13 +151,18 @@ func (l *launch) launch(ctx context.Context, older []*Server) error {
 	l.dir, _ = filepath.Abs(l.spec.Dir) // empty if the host's own was deleted
 	args := append([]string{l.spec.Command}, l.spec.Args...)
 	l.command = platform.Command{Args: args, Env: l.spec.environ(l.id), Dir: l.spec.Dir, Attached: l.cleanup.Host}
+	explicit := l.spec.explicitEnv()
+	if l.direct != nil {
+		l.leaveOutNpx()
+		explicit = append(explicit, l.direct.Package.Version) // a new release is a mended entry
+	}
 	l.redactor = redact.New(l.command.Env, args)
 	var err error
-	l.fingerprint, err = l.eng.fingerprintOf(ctx, args, l.dir, l.spec.explicitEnv())
+	l.fingerprint, err = l.eng.fingerprintOf(ctx, args, l.dir, explicit)
 	if err != nil && (ctx.Err() != nil || !l.startsAnyway(err)) {
 		return logError(err)
 	}
-	l.command.Path, err = l.eng.sys.resolve(l.spec.Command, l.dir)
+	l.command.Path, err = l.eng.sys.resolve(l.command.Args[0], l.dir)
 	if err != nil {
 		return l.neverStarts(ctx, err)
 	}
@@ -287,6 +293,7 @@ func (l *launch) intentEvent() events.Event {
 	return events.Event{
 		Kind: events.SpawnRequested, Fingerprint: l.fingerprint, Reason: l.why, Cleanup: new(l.cleanup), Dir: l.dir,
 		Restartable: l.spec.Restartable, Command: abridge(l.redactor.Args(slices.Concat([]string{l.spec.Command}, l.spec.Args))),
+		Package: l.packageStarted(),
 	}
 }
 

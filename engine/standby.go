@@ -6,12 +6,14 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"sync"
 	"time"
 
 	"github.com/mcplc/mcplc/engine/internal/lifecycle"
 	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/internal/npx"
 	"github.com/mcplc/mcplc/internal/redact"
 	"github.com/mcplc/mcplc/internal/text"
 	"github.com/mcplc/mcplc/internal/wait"
@@ -58,10 +60,13 @@ type Standby struct {
 	stopped chan struct{}
 	stop    func()
 	woken   chan struct{}
+	npx     *npx.Starter // nil unless npx is to be left out
 
 	// These belong to Next. Why is the reason for a start that no request has asked for.
 	last lifecycle.Ending
 	why  string
+	// direct is what the start under way runs in place of npx, or nil.
+	direct *npx.Launch
 
 	// These are under the engine's mutex. Current is the latest instance, until its end is taken
 	// up, and record the dormant event, while it holds.
@@ -191,6 +196,9 @@ func (b *Standby) takeUpEnd(ctx context.Context) error {
 		b.last.Mended, b.why = true, mended
 	case end == lifecycle.Overlapped:
 		b.why = "the last try met an earlier copy that was still ending"
+		if s.lostFile.Load() {
+			b.why = "the last try missed a file of its package, so npx was to install that again"
+		}
 	case end == lifecycle.Restarted:
 		b.why = restartAsked
 	case end != lifecycle.Rested && end != lifecycle.Stopped:
@@ -335,11 +343,15 @@ func (b *Standby) attempt(ctx context.Context, why string, demand Demand) (serve
 		why = b.why
 	}
 	spec := b.spec
-	if b.policy.Prepare != nil {
+	err = b.prepareNpx(ctx, spec) // first, so that Prepare sees what that installs
+	if err == nil && b.policy.Prepare != nil {
 		err = b.policy.Prepare(ctx, &spec)
 	}
 	if err == nil {
 		err = spec.validate()
+	}
+	if err == nil && b.npx != nil && !reflect.DeepEqual(spec.forNpx(), b.spec.forNpx()) {
+		err = b.prepareNpx(ctx, spec)
 	}
 	if err == nil {
 		server, err = b.eng.spawn(ctx, spec, b, why, demand)
@@ -376,6 +388,9 @@ func (b *Standby) Sleep() {
 		b.eng.recordRun(emit)
 		record(emit, events.CauseUnused)
 	})
+	if b.npx != nil {
+		b.npx.Rest(b.spec.forNpx())
+	}
 }
 
 // Start is [Engine.Spawn], with a few words for the log on why, for a holder that decides by

@@ -100,6 +100,9 @@ type Event struct {
 	Mend  Mend   `json:"mend,omitempty" cbor:"120,keyasint,omitempty"`
 	Usage *Usage `json:"usage,omitempty" cbor:"130,keyasint,omitempty"`
 
+	// Package is what was started in place of a Command that is npx.
+	Package *Package `json:"package,omitempty" cbor:"150,keyasint,omitempty"`
+
 	// Limit is what held up or refused starts, and Count how many of them the event stands for.
 	// Without the two, it stands for one refusal by [LimitCopies].
 	Limit Limit `json:"limit,omitempty" cbor:"160,keyasint,omitempty"`
@@ -107,6 +110,16 @@ type Event struct {
 	// Longest is the longest of their waits, and GaveUp how many their callers ended.
 	Longest time.Duration `json:"longest_ns,omitempty" cbor:"162,keyasint,omitempty"`
 	GaveUp  int           `json:"gave_up,omitempty" cbor:"163,keyasint,omitempty"`
+}
+
+// Package is the npm package that npx has chosen for a start.
+type Package struct {
+	Name string `json:"name" cbor:"1,keyasint"`
+	// Version is empty if the program belongs to no package.
+	Version string `json:"version,omitempty" cbor:"2,keyasint,omitempty"`
+	Program string `json:"program" cbor:"3,keyasint"`
+	// LastWorked is the version that has last replied for this server, if that is another.
+	LastWorked string `json:"last_worked,omitempty" cbor:"4,keyasint,omitempty"`
 }
 
 // Limit names a limit on how many servers run.

@@ -44,7 +44,8 @@ var hostCannotKeep = sync.OnceValue(func() error {
 	return nil
 })
 
-func keeperExecutable(chosen string) (string, error) {
+// KeeperExecutable returns the program to start as a keeper or a helper: the chosen one, or else the host's own.
+func KeeperExecutable(chosen string) (string, error) {
 	if chosen != "" {
 		return chosen, nil
 	}

@@ -42,7 +42,7 @@ type keeperLink struct {
 }
 
 func startKeeper(plan Plan) (*keeperLink, error) {
-	path, err := keeperExecutable(plan.KeeperPath)
+	path, err := KeeperExecutable(plan.KeeperPath)
 	if err != nil {
 		return nil, err
 	}

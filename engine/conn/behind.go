@@ -92,6 +92,7 @@ func (s *Session) defers(f frames.Frame, answer catalogue.Answer) bool {
 		return false
 	}
 	b.considered, b.checking = true, s.habit.Start <= checkLimit
+	s.npx.Reconnected()
 	s.want(forReconnect, "the client has reconnected")
 	deadline := time.AfterFunc(checkLimit, s.endCheck)
 	context.AfterFunc(s.inputCtx, func() { deadline.Stop() })

@@ -135,6 +135,9 @@ func (s *Session) unanswered(exit engine.Exit, withStderr bool) string {
 	if exit.Cause == events.CauseNotReady {
 		why = "the server did not answer within its --ready-timeout of " + s.spec.ReadyTimeout.String()
 	}
+	if exit.Advice != "" {
+		why += "; " + exit.Advice
+	}
 	if said := text.LastLines(exit.Stderr); withStderr && said != "" {
 		why += "; stderr: " + said
 	}

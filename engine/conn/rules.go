@@ -29,13 +29,15 @@ const (
 	RuleNoise
 	// RulePath tries a start that fails once more, with the PATH that mcplc wrap has noted.
 	RulePath
+	// RuleNpx asks npx once what it would run, and then starts that program without it.
+	RuleNpx
 
 	// AllRules is what mcplc run --auto does. Later versions may add to it.
 	AllRules = ^Rules(0)
 )
 
 // ruleNames are in the order of the constants.
-var ruleNames = []string{"reconnect", "recheck", "favourite", "widen", "retry", "announce", "noise", "path"}
+var ruleNames = []string{"reconnect", "recheck", "favourite", "widen", "retry", "announce", "noise", "path", "npx"}
 
 // ParseRules returns the rules with these names, such as "noise" for [RuleNoise].
 func ParseRules(names ...string) (rules Rules, err error) {

@@ -10,6 +10,7 @@ import (
 	"github.com/mcplc/mcplc/engine/internal/private"
 	"github.com/mcplc/mcplc/events"
 	"github.com/mcplc/mcplc/internal/catalogue"
+	"github.com/mcplc/mcplc/internal/npx"
 	"github.com/mcplc/mcplc/internal/usage"
 )
 
@@ -76,6 +77,8 @@ type config struct {
 	lasting bool
 	// catalogue, if set, answers what it can in place of a server, and learns from each.
 	catalogue *catalogue.Catalogue
+	// npx, if set, leaves npx out of the server.
+	npx *npx.Starter
 	// dormant begins with no server. Otherwise why is the reason for the first start.
 	dormant bool
 	why     string
@@ -108,12 +111,17 @@ func newSession(eng *engine.Engine, spec engine.Spec, opts Options, client Clien
 	if opts.Auto.has(RulePath) {
 		s.fallBackOn(func() *shellPath { return findShellPath(inside, spec) })
 	}
+	if opts.Auto.has(RuleNpx) {
+		s.npx = private.SkipNpx(b)
+	}
 	if opts.Lazy {
 		s.consult(inside)
 		s.visit(inside.Client, inside.ClientPID)
 	}
 	if s.dormant {
 		b.Sleep()
+	} else if s.habit != nil && s.habit.Reconnect && opts.Auto.has(RuleReconnect) {
+		s.npx.Reconnected()
 	}
 	return s, nil
 }

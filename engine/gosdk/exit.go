@@ -35,6 +35,9 @@ func (e *ExitError) Error() string {
 	default:
 		message = "the server " + text.DescribeExit(exit.Code, exit.Signal)
 	}
+	if e.Exit.Advice != "" {
+		message += "; " + e.Exit.Advice
+	}
 	if words := text.LastLines(e.Exit.Stderr); words != "" {
 		message += "; stderr: " + words
 	}
@@ -42,6 +45,12 @@ func (e *ExitError) Error() string {
 }
 
 func (e *ExitError) Unwrap() error { return mcp.ErrConnectionClosed }
+
+// callsForRetry reports whether a start has failed for a reason that the next will not meet.
+func callsForRetry(err error) bool {
+	ended, ok := errors.AsType[*ExitError](err)
+	return ok && ended.Exit.Retry
+}
 
 var (
 	errStdinClosed  = errors.New("it closed its stdin and kept running")

@@ -40,6 +40,10 @@ type PoolOptions struct {
 	// Drain is how long the calls in flight may take on a server that is replaced, or whose
 	// session was closed. The default is 30 s; negative means none.
 	Drain time.Duration
+
+	// SkipNpx asks a command that is npx or npm exec once what it would run, and then starts that
+	// program without it. An install goes on after the engine is closed, for up to ten minutes.
+	SkipNpx bool
 }
 
 const (
@@ -172,6 +176,7 @@ var succeeded = []events.Cause{events.CauseRestart, events.CauseEvicted}
 // borrow returns a member that is lent to the caller for one request. Scope ends with a shutdown.
 func (p *Pool) borrow(ctx, scope context.Context, spec engine.Spec) (*member, error) {
 	deadline, _ := ctx.Deadline()
+	retried := false
 	for ctx.Err() == nil {
 		m, found, err := p.join(scope, spec, deadline)
 		if err != nil {
@@ -188,6 +193,8 @@ func (p *Pool) borrow(ctx, scope context.Context, spec engine.Spec) (*member, er
 		case errors.Is(m.err, errAgain):
 		case m.conn != nil && !lent && slices.Contains(succeeded, m.conn.frames.StopCause()):
 			// Its handshake or its life was cut short, through no fault of its own.
+		case m.err != nil && !retried && callsForRetry(m.err):
+			retried = true
 		case m.err == nil && !lent && found:
 			p.mu.Lock()
 			if !m.stopping() {

@@ -13,6 +13,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcplc/mcplc/engine"
+	"github.com/mcplc/mcplc/engine/internal/private"
 	"github.com/mcplc/mcplc/events"
 	"github.com/mcplc/mcplc/internal/wait"
 )
@@ -71,6 +72,9 @@ func (p *Pool) addSlot(scope context.Context, spec engine.Spec, replaced *slot) 
 	if err != nil {
 		release()
 		return nil, err
+	}
+	if p.options.SkipNpx {
+		private.SkipNpx(s.standby)
 	}
 	p.slots[keyOf(spec)] = s
 	if replaced != nil {

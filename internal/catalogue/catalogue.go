@@ -85,7 +85,7 @@ func Open(stateDir string, server Server) (*Catalogue, error) {
 // Refresh looks at the circumstances again. It belongs before each start that does not follow [Open]
 // at once, so that the answers are stored under the code that gave them.
 func (c *Catalogue) Refresh() error {
-	seen, err := c.server.survey()
+	seen, err := c.server.survey(c.dir)
 	if err != nil {
 		return err
 	}
@@ -108,7 +108,7 @@ func (c *Catalogue) review(facts *Facts) {
 		return
 	}
 	c.reviewed = true
-	now, err := c.server.survey()
+	now, err := c.server.survey(c.dir)
 	if err != nil || now.unknown != "" || c.seen.unknown != "" {
 		return
 	}

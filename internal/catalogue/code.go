@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/mcplc/mcplc/internal/npx"
 	"github.com/mcplc/mcplc/internal/statedir"
 	"github.com/mcplc/mcplc/platform"
 )
@@ -251,6 +252,24 @@ func (f *finder) fetched(spec string) {
 			f.file(path)
 		}
 	}
+}
+
+// withChoiceOfNpx adds the package that npx has chosen, where it was asked: that may be anywhere.
+// A release that waits to be installed is a change too.
+func (s Server) withChoiceOfNpx(stateDir string, packages []string) []string {
+	folder, outdated := npx.Installed(stateDir, npx.Server(s))
+	if folder == "" {
+		return packages
+	}
+	var f finder
+	f.nodePackage(realPath(folder))
+	if chosen := f.found.Packages[0]; !slices.Contains(packages, chosen) {
+		packages = append(packages, chosen)
+	}
+	if outdated {
+		packages = append(packages, "a later release")
+	}
+	return packages
 }
 
 // module takes in a Python module, and reports whether it was found.

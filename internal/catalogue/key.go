@@ -114,7 +114,7 @@ type survey struct {
 // source is a source file, as hashes of its path and of its path, size and time.
 type source struct{ path, state uint64 }
 
-func (s Server) survey() (survey, error) {
+func (s Server) survey(stateDir string) (survey, error) {
 	dir, executable, err := s.resolve()
 	if err != nil {
 		return survey{}, err
@@ -141,7 +141,7 @@ func (s Server) survey() (survey, error) {
 	}
 
 	code := s.code(dir, executable)
-	found := survey{dir: dir, parts: p, packages: code.Packages}
+	found := survey{dir: dir, parts: p, packages: s.withChoiceOfNpx(stateDir, code.Packages)}
 	for _, project := range code.Projects {
 		err := project.Walk(func(path string, info fs.FileInfo) {
 			if !slices.Contains(named, path) { // or one edit would be two differences

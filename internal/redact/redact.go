@@ -61,6 +61,10 @@ func (r *Redactor) Event(e events.Event) events.Event {
 			texts = append(texts, &(*p).Name)
 		}
 	}
+	if e.Package != nil {
+		e.Package = new(*e.Package)
+		texts = append(texts, &e.Package.Program)
+	}
 	if e.Usage != nil {
 		e.Usage = new(*e.Usage)
 		e.Usage.Tools = slices.Clone(e.Usage.Tools)

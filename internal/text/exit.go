@@ -45,3 +45,12 @@ func DescribeEnd(code *int, signal events.Signal, cause events.Cause, reason str
 	}
 	return DescribeExit(code, signal)
 }
+
+// PinAdvice tells what to do about a release that did not start, if an earlier one did. Otherwise it returns "".
+func PinAdvice(p *events.Package) string {
+	if p == nil || p.LastWorked == "" {
+		return ""
+	}
+	return Plain("this is version " + p.Version + " of " + p.Name + ", and " + p.LastWorked + " is the last that worked; to pin that, write " +
+		p.Name + "@" + p.LastWorked + " in the server's command")
+}

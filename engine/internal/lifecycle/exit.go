@@ -19,6 +19,8 @@ type RecordExit struct {
 	// The engine sets these once it has read the leader's output: Served if it has answered
 	// a call, and Overlapped if it never replied while an earlier copy was ending.
 	Served, Overlapped bool
+	// LostFile is set if it never replied, and its package is to be installed again.
+	LostFile bool
 	// Host is set for a gateway or client, which may finish when it likes. AskedToEnd says
 	// how it was asked to, if neither the loop nor the log knows.
 	Host       bool
@@ -38,7 +40,7 @@ type Verdict struct {
 	Unrecorded string
 	// Failure, if not empty, is the reason for a cooldown.
 	Failure string
-	// Retry is set if an earlier copy may have been in its way.
+	// Retry is set if an earlier copy may have been in its way, or its package was damaged.
 	Retry bool
 }
 
@@ -72,7 +74,7 @@ func (x RecordExit) Judge(exited events.Event, logged events.Cause) Verdict {
 	case x.clientLeft && killedByClient(x.LeaderExited, x.Replied) && !x.cutDown(exited):
 		v.Cause, v.Unrecorded = events.CauseClientClosed, "it was ended as the client left"
 	case x.Served && x.Code != nil && *x.Code == 0 && !x.stop.Cause.Failure():
-	case x.Overlapped:
+	case x.Overlapped, x.LostFile:
 		v.Retry = true
 	case x.stop.Cause.Failure() || exited.Duration < x.stable:
 		v.Failure = text.DescribeExit(x.Code, x.Signal) + " after " + text.Duration(exited.Duration)

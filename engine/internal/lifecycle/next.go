@@ -35,7 +35,7 @@ type End uint8
 const (
 	Rested     End = iota // there has been none yet, or it was idle, evicted or too old
 	Restarted             // somebody asked for a new one
-	Overlapped            // it died at its start, while an earlier copy was in its way
+	Overlapped            // it died at its start, of what is gone by the next: an earlier copy, or a damaged package
 	NotStarted            // the command could not start, or a limit refused it
 	DiedEarly             // it failed before it could take a call
 	Crashed               // it failed later

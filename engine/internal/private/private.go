@@ -7,6 +7,7 @@ import (
 
 	"github.com/mcplc/mcplc/engine/internal/lifecycle"
 	"github.com/mcplc/mcplc/internal/frames"
+	"github.com/mcplc/mcplc/internal/npx"
 	"github.com/mcplc/mcplc/internal/usage"
 )
 
@@ -37,6 +38,13 @@ type Callee struct {
 
 // Of takes an *engine.Engine, which this package cannot name. Package engine sets it.
 var Of func(eng io.Closer) Engine
+
+// Standby is an *engine.Standby.
+type Standby interface{ Release() }
+
+// SkipNpx has a standby leave npx out of its server. It comes before the first start or sleep.
+// Package engine sets it.
+var SkipNpx func(Standby) *npx.Starter
 
 // Server is the unexported side of a server.
 type Server interface {

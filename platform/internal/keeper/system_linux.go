@@ -4,6 +4,8 @@ import (
 	"os"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/mcplc/mcplc/internal/sys"
 )
 
 // waitAll makes wait see children that were cloned without SIGCHLD too.
@@ -23,13 +25,4 @@ func adoptOrphans() error { return unix.Prctl(unix.PR_SET_CHILD_SUBREAPER, 1, 0,
 func setTitle() { _ = os.WriteFile("/proc/self/comm", []byte(Name), 0) }
 
 // secureExec also notices file capabilities.
-func secureExec() bool {
-	const atSecure = 23
-	vector, _ := unix.Auxv() // without one, the ids decide
-	for _, entry := range vector {
-		if entry[0] == atSecure {
-			return entry[1] != 0
-		}
-	}
-	return false
-}
+func secureExec() bool { return sys.SecureExec() }

@@ -119,6 +119,14 @@ func (inst *Instance) Kill(signal events.Signal) *events.Event {
 	return inst.find(func(e *events.Event) bool { return e.Kind == events.KillSent && e.Signal == signal })
 }
 
+// Package returns what was started in place of npx, or nil.
+func (inst *Instance) Package() *events.Package {
+	if intent := inst.First(events.SpawnRequested); intent != nil {
+		return intent.Package
+	}
+	return nil
+}
+
 // Closed returns the event that closed the instance, or nil while it is open.
 func (inst *Instance) Closed() *events.Event { return inst.First(events.Reaped, events.SpawnFailed) }
 

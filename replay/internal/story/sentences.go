@@ -76,6 +76,9 @@ func (inst *Instance) Sentences(zone *time.Location) []string {
 		w.stateAtExit(inst)
 		w.usage(inst)
 	}
+	if advice := text.PinAdvice(inst.Package()); advice != "" && inst.Outcome().Failure() && inst.First(events.Ready) == nil {
+		w.say("%s.", capital(advice))
+	}
 	if c := inst.First(events.CooldownStarted); c != nil {
 		w.say("A cooldown of %s followed, until %s: this was its %s failure in a row with this command.",
 			text.Duration(c.Duration), w.time(c.Until), humanize.Ordinal(c.Failures))
@@ -109,6 +112,9 @@ func (w *writer) beginning(inst *Instance) {
 	}
 	if intent := inst.First(events.SpawnRequested); intent != nil && intent.Reason != "" {
 		w.say("It was started because %s.", text.Plain(intent.Reason))
+	}
+	if p := inst.Package(); p != nil {
+		w.say("In place of npx, mcplc started what that had chosen: %s.", words.Package(p))
 	}
 	switch ready, exit := inst.First(events.Ready), inst.First(events.Exited); {
 	case inst.Handshake() == events.HandshakeRefused:

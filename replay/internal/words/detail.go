@@ -33,6 +33,14 @@ func Detail(e *events.Event, zone *time.Location) string {
 	return strings.Join(slices.DeleteFunc(parts, func(s string) bool { return s == "" }), "; ")
 }
 
+// Package names what was started in place of npx. For nil it returns "".
+func Package(p *events.Package) string {
+	if p == nil {
+		return ""
+	}
+	return text.Plain(p.Name + labelled(" ", p.Version) + " at " + p.Program)
+}
+
 func clauses(e *events.Event, zone *time.Location) []string {
 	var by string
 	if e.Actor != "" && e.Actor != events.ActorOwner {
@@ -46,7 +54,7 @@ func clauses(e *events.Event, zone *time.Location) []string {
 	case events.Dormant:
 		return []string{Dormancy(e.Cause), Command(e.Command)}
 	case events.SpawnRequested:
-		return []string{Command(e.Command), labelled("in ", e.Dir)}
+		return []string{Command(e.Command), labelled("in ", e.Dir), labelled("without npx: ", Package(e.Package))}
 	case events.SpawnRefused:
 		return []string{when(e.Count > 1, text.Count(e.Count, "time"))}
 	case events.SpawnWaited:

@@ -53,6 +53,7 @@ type entry struct {
 	clients.Server
 	file    string
 	command serverCommand
+	env     []string
 	refusal error // why wrap would leave it as it is
 }
 
@@ -118,6 +119,7 @@ func (r *Report) lookAtFile(path string) (entries []entry) {
 		}
 		if launch.Command != "" {
 			e.command = serverCommand{Words: append([]string{launch.Command}, launch.Args...), Dir: launch.Dir}
+			e.env = launch.Environ()
 			entries = append(entries, e)
 		}
 	}

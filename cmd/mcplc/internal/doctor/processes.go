@@ -3,7 +3,6 @@ package doctor
 import (
 	"errors"
 	"fmt"
-	"path/filepath"
 	"slices"
 	"strings"
 
@@ -120,20 +119,7 @@ func (r *Report) noteSavings(entries []entry, used []usage) {
 			f.Memory = u.all
 			r.note(f)
 		}
-		if filepath.Base(e.Command) != "npx" {
-			continue
-		}
-		pkg, _ := e.command.Package()
-		if pkg == "" || strings.Contains(pkg, ":") { // an address may hold a secret
-			pkg = "PACKAGE"
-		}
-		f := e.finding(Npx, "npx stays in memory as long as the server, only to wait for it",
-			"make its own program the command, and update it yourself, after: "+text.Command("npm", "install", "-g", pkg))
-		f.Memory = used[i].npx
-		if f.Memory > 0 {
-			f.Message += "; dropping it would save " + size(f.Memory)
-		}
-		r.note(f)
+		r.noteRunner(e, used[i].npx)
 	}
 	if unmeasured > 0 {
 		r.note(Finding{Kind: Lazy, Fix: "mcplc wrap --auto", Message: text.Count(unmeasured, "server") +
