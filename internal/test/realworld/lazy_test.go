@@ -43,7 +43,7 @@ type wire struct {
 
 func (m *machine) greet(command []string, capabilities, root string) (w *wire, greeting string) {
 	w = &wire{t: m.t, cmd: exec.CommandContext(m.t.Context(), command[0], command[1:]...), root: root}
-	w.cmd.Env = m.environ()
+	w.cmd.Env, w.cmd.Dir = m.environ(), m.dir
 	stdout, err := w.cmd.StdoutPipe()
 	require.NoError(m.t, err)
 	w.in, err = w.cmd.StdinPipe()

@@ -71,6 +71,9 @@ type machine struct {
 	binary string
 	state  string
 	env    map[string]string // for a server's entry
+	// dir is where a wire's command starts. With isolated, env is the whole environment.
+	dir      string
+	isolated bool
 }
 
 func newMachine(t *testing.T) *machine {
@@ -82,7 +85,7 @@ func newMachine(t *testing.T) *machine {
 	t.Parallel()
 	noteSources()
 	state := filepath.Join(t.TempDir(), "state")
-	return &machine{t, rig.CLI(t), state, map[string]string{
+	return &machine{t: t, binary: rig.CLI(t), state: state, env: map[string]string{
 		"MCPLC_DIR":                  state,
 		"npm_config_offline":         "true",
 		"npm_config_update_notifier": "false",
@@ -91,7 +94,10 @@ func newMachine(t *testing.T) *machine {
 }
 
 func (m *machine) environ() []string {
-	env := os.Environ()
+	var env []string
+	if !m.isolated {
+		env = os.Environ()
+	}
 	for name, value := range m.env {
 		env = append(env, name+"="+value)
 	}
