@@ -45,6 +45,7 @@ var benchmarks = []struct {
 	{"redact", redactArguments}, {"explain", explainRecent},
 	{"cooldowns", manyCooldowns},
 	{"lazy-list", withNPM(lazyList)}, {"lazy-call", withNPM(lazyCall)}, {"lazy-memory", withNPM(lazyMemory)},
+	{"npx-call", withNPM(npxCall)}, {"npx-day", withNPM(npxDay)}, {"npx-offline", withNPM(npxOffline)},
 	{"churn", churn},
 	{"calls-round-trip", recordedRoundTrip}, {"calls-million", millionCalls}, {"calls-usage", usageOfAMonth},
 	{"leaks", leakMatrix},

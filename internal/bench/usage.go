@@ -11,8 +11,13 @@ import (
 )
 
 // pss is a process's proportional set size in bytes.
-func pss(pid int) (bytes int64) {
-	_, rest, _ := strings.Cut(string(must(os.ReadFile(fmt.Sprintf("/proc/%d/smaps_rollup", pid)))), "\nPss:")
+func pss(pid int) int64 { return rollup(pid, "Pss") }
+
+// anonymous is the memory that no file backs, and so is a process's own however many copies run.
+func anonymous(pid int) int64 { return rollup(pid, "Anonymous") }
+
+func rollup(pid int, field string) (bytes int64) {
+	_, rest, _ := strings.Cut(string(must(os.ReadFile(fmt.Sprintf("/proc/%d/smaps_rollup", pid)))), "\n"+field+":")
 	must(fmt.Sscan(rest, &bytes))
 	return bytes << 10
 }
