@@ -256,3 +256,15 @@ func TestRealServersAnswerAsTheyDoThroughNpx(t *testing.T) {
 		assert.NotNil(t, e.Package, e.Server)
 	}
 }
+
+func TestAReconnectLooksForARelease(t *testing.T) {
+	m := newNpxMachine(t, "npm11")
+	session := func() string { return m.session(m.binary, "run", "--auto", "--", "npx", "-y", "probe").Version }
+	m.publish("1.0.0", "", "")
+	assert.Equal(t, "1.0.0", session())
+	m.publish("2.0.0", "", "")
+	session() // on a busy machine it does not wait for the release
+	m.awaitHelpers()
+	require.Equal(t, 1, m.registry.Requests("2.0.0.tgz"))
+	assert.Equal(t, "2.0.0", session())
+}
