@@ -13,7 +13,7 @@ import (
 )
 
 func TestTheManualHasEveryKindAndField(t *testing.T) {
-	manual, err := os.ReadFile("../docs/events.md")
+	manual, err := os.ReadFile("../docs/reference/events.md")
 	require.NoError(t, err)
 	kinds, fields, _ := strings.Cut(string(manual), "## Fields")
 	for _, kind := range events.Kinds() {

@@ -3,7 +3,7 @@
 //
 // Programs read it with a [Reader] and check it with [Verify]. Writing is for package
 // engine, whose [Log] appends and keeps a [Projection] up to date.
-// docs/log-format.md describes the files and what happens to damaged ones.
+// docs/internals/log-format.md describes the files and what happens to damaged ones.
 package store
 
 import (

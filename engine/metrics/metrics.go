@@ -1,6 +1,6 @@
 // Package metrics gives a state directory's counters and present states in the text
 // format of Prometheus. It covers every process that uses the directory, needs no
-// engine, adds nothing to the log and signals nothing. docs/metrics.md lists the metrics.
+// engine, adds nothing to the log and signals nothing. docs/reference/metrics.md lists the metrics.
 package metrics
 
 import (

@@ -1,4 +1,4 @@
-// Command gateway is the example of docs/kubernetes.md. It gives each tenant its own copy of the
+// Command gateway is the example of docs/reference/kubernetes.md. It gives each tenant its own copy of the
 // server whose command it is given. It takes a caller's word for the tenant, where a real
 // gateway would authenticate.
 package main

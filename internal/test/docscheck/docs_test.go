@@ -37,7 +37,7 @@ func TestGoCodeInTheDocsIsCompiled(t *testing.T) {
 		examples += squeeze(text)
 	}
 	blocks := 0
-	for path, text := range read(t, "README.md", "docs/*.md") {
+	for path, text := range read(t, "README.md", "docs/*.md", "docs/*/*.md") {
 		for _, block := range goBlock.FindAllStringSubmatch(text, -1) {
 			blocks++
 			assert.True(t, strings.Contains(examples, squeeze(block[1])), "%s has code that no Example has:\n%s", path, block[1])
@@ -47,7 +47,7 @@ func TestGoCodeInTheDocsIsCompiled(t *testing.T) {
 }
 
 func TestLinksLeadSomewhere(t *testing.T) {
-	pages := read(t, "README.md", "docs/*.md")
+	pages := read(t, "README.md", "docs/*.md", "docs/*/*.md")
 	for path, text := range pages {
 		for _, link := range regexp.MustCompile(`\]\(([^):#]*)(?:#([^)]+))?\)`).FindAllStringSubmatch(goBlock.ReplaceAllString(text, ""), -1) {
 			target := path

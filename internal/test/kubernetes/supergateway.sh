@@ -1,8 +1,8 @@
-# Runs the command that docs/guard.md shows for a gateway from npm. It is here for the private network:
+# Runs the command that docs/reference/guard.md shows for a gateway from npm. It is here for the private network:
 # that gateway listens on every address.
 
 step a gateway from npm under guard
-shown=$(grep -A1 '^    mcplc guard --restart -- npx supergateway' docs/guard.md)
+shown=$(grep -A1 '^    mcplc guard --restart -- npx supergateway' docs/reference/guard.md)
 cd "$work/npm"
 export PATH=$work/context:$PATH MCPLC_DIR=/run/supergateway HOME=/run/home npm_config_offline=true
 bash -c "exec $shown" >/run/logs/supergateway 2>&1 &

@@ -82,7 +82,7 @@ const save = async () => {
 };
 const shown = await session(["--watch", project], () => ["probe_echo", "old"], save, () => ["probe_added", "tool"]);
 check("an edit under --watch", shown, "echoed:old", "echoed:new_code");
-assert.equal(shown.includes("echoed:new_tool"), name !== "codex", "docs/auto.md says which client takes up a new tool at once");
+assert.equal(shown.includes("echoed:new_tool"), name !== "codex", "docs/reference/auto.md says which client takes up a new tool at once");
 
 ask("verify");
 fs.rmSync(scratch, { recursive: true });

@@ -1,5 +1,5 @@
 // Package segment reads, writes and salvages one file of the log. It alone knows
-// what the file's keys and values mean; docs/log-format.md describes them.
+// what the file's keys and values mean; docs/internals/log-format.md describes them.
 package segment
 
 import (
