@@ -21,10 +21,9 @@ import (
 // recordedRoundTrip holds a round trip against that of the last release that recorded no call.
 func recordedRoundTrip() {
 	const release = "9b2e5f2"
-	old := newDir()
-	check(exec.Command("sh", "-c", `git -C ../.. archive "$1" | tar -xC "$2" && CGO_ENABLED=0 go build -C "$2" -buildvcs=false -o mcplc ./cmd/mcplc`, "sh", release, old).Run())
 	before := wrapped(newDir(), polite()...)
-	before[0] = filepath.Join(old, "mcplc")
+	before[0] = filepath.Join(newDir(), "mcplc")
+	build(release, before[0])
 	// The mean, since the lines are written in bursts that a median would not see.
 	calls := func(command []string) trial {
 		const n = 5000

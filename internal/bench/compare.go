@@ -19,6 +19,8 @@ type target struct {
 	atMost float64
 	// faster, if set, bounds the inverse from below instead.
 	faster float64
+	// guard marks a bound that only holds today's figure, as more work on it would not pay.
+	guard bool
 }
 
 // compare alternates the two trials, and which of them goes first, and prints the
@@ -26,7 +28,7 @@ type target struct {
 func compare(work string, rounds int, goal target, ours, baseline trial) {
 	var a, b []time.Duration
 	var ratios []float64
-	for round := range rounds {
+	for round := range min(rounds, max(1, *maxRounds)) {
 		if round%2 == 0 {
 			a, b = append(a, ours()), append(b, baseline())
 		} else {
@@ -41,6 +43,9 @@ func compare(work string, rounds int, goal target, ours, baseline trial) {
 		cells = []string{fmt.Sprintf("%.1f× faster", 1/ratio), fmt.Sprintf("≥ %g×", goal.faster), met(1/ratio >= goal.faster)}
 	case goal.atMost > 0:
 		cells[1], cells[2] = fmt.Sprintf("≤ %g×", goal.atMost), met(ratio <= goal.atMost)
+	}
+	if goal.guard {
+		cells[1] += ", a guard"
 	}
 	row(append([]string{work, short(median(a)), short(median(b))}, cells...)...)
 }

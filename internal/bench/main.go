@@ -12,6 +12,7 @@ import (
 	"flag"
 	"fmt"
 	"log"
+	"math"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -22,8 +23,10 @@ import (
 )
 
 var (
-	only     = flag.String("only", "", "run only the benchmarks whose name matches this `regexp`")
-	noCgroup = flag.Bool("no-cgroup", false, "use no cgroups even where they can be made")
+	only      = flag.String("only", "", "run only the benchmarks whose name matches this `regexp`")
+	noCgroup  = flag.Bool("no-cgroup", false, "use no cgroups even where they can be made")
+	maxRounds = flag.Int("rounds", math.MaxInt, "alternate for at most this `number` of rounds")
+	commit    = flag.String("commit", "", "measure the mcplc command of this `revision`; the library is still the checkout's")
 )
 
 var ctx = context.Background()
@@ -58,9 +61,7 @@ func main() {
 	chosen := must(regexp.Compile(*only))
 	scratch = must(os.MkdirTemp("", "mcplc-bench-"))
 	defer os.RemoveAll(scratch)
-	build := exec.Command("go", "build", "-C", "../..", "-o", mcplc(), "./cmd/mcplc")
-	build.Env, build.Stderr = append(os.Environ(), "CGO_ENABLED=0"), os.Stderr
-	check(build.Run())
+	build(*commit, mcplc())
 
 	fmt.Println("| work | mcplc | baseline | ratio | target | met |\n| --- | --- | --- | --- | --- | --- |")
 	for _, b := range benchmarks {
@@ -68,6 +69,18 @@ func main() {
 			b.run()
 		}
 	}
+}
+
+// build makes the command of a revision, or with "" that of the checkout.
+func build(revision, program string) {
+	source := "../.."
+	if revision != "" {
+		source = newDir()
+		check(exec.Command("sh", "-c", `git -C ../.. archive "$1" | tar -xC "$2"`, "sh", revision, source).Run())
+	}
+	cmd := exec.Command("go", "build", "-C", source, "-trimpath", "-buildvcs=false", "-o", program, "./cmd/mcplc")
+	cmd.Env, cmd.Stderr = append(os.Environ(), "CGO_ENABLED=0"), os.Stderr
+	check(cmd.Run())
 }
 
 func mcplc() string { return filepath.Join(scratch, "mcplc") }

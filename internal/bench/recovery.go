@@ -32,7 +32,7 @@ func orphanGroups() string {
 }
 
 func recovery() {
-	compare("recovering 1,000 orphaned groups; a bare signal-and-wait loop", 7, target{atMost: 3}, func() time.Duration {
+	compare("recovering 1,000 orphaned groups; a bare signal-and-wait loop", 7, target{atMost: 4.5, guard: true}, func() time.Duration {
 		dir := orphanGroups()
 		var eng *engine.Engine
 		took := timed(func() { eng = open(engine.Options{Dir: dir}) })

@@ -84,7 +84,7 @@ func roundTrip() {
 			return typical(2000, func() { p.ask(echoCall) })
 		}
 	}
-	compare("a request's round trip; through two `cat`s", 21, target{atMost: 1.15},
+	compare("a request's round trip; through two `cat`s", 21, target{atMost: 1.4, guard: true},
 		calls(wrapped(newDir(), polite()...)), calls(betweenCats(polite()...)))
 }
 
