@@ -12,7 +12,10 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-var goBlock = regexp.MustCompile("(?s)```go\n(.*?)```")
+var (
+	goBlock      = regexp.MustCompile("(?s)```go\n(.*?)```")
+	commandFirst = regexp.MustCompile(`^# .+\n\n    \$ .+\n    [^$\s]`)
+)
 
 // read returns the files that match, by path.
 func read(t *testing.T, globs ...string) map[string]string {
@@ -33,7 +36,7 @@ func read(t *testing.T, globs ...string) map[string]string {
 func TestGoCodeInTheDocsIsCompiled(t *testing.T) {
 	squeeze := func(code string) string { return strings.Join(strings.Fields(code), " ") }
 	var examples string
-	for _, text := range read(t, "*/example*_test.go", "*/*/example*_test.go", "*/*/*/example*_test.go") {
+	for _, text := range read(t, "*/example*_test.go", "*/*/example*_test.go", "*/*/*/example*_test.go", "docs/gateway/main.go") {
 		examples += squeeze(text)
 	}
 	blocks := 0
@@ -61,4 +64,14 @@ func TestLinksLeadSomewhere(t *testing.T) {
 			}
 		}
 	}
+}
+
+// The pages at the top of docs are the guide. What is only looked up belongs in docs/reference.
+func TestTheGuideIsShortAndBeginsWithCommands(t *testing.T) {
+	words := 0
+	for path, text := range read(t, "docs/*.md") {
+		words += len(strings.Fields(text))
+		assert.True(t, commandFirst.MatchString(text), "%s must begin with a command and what it prints", path)
+	}
+	assert.LessOrEqual(t, words, 6000, "words in the guide")
 }
