@@ -23,6 +23,8 @@ type Code struct {
 	// Packages were installed by a package manager. Each is given with its version.
 	Packages []string
 	Projects []Project
+	// programs are those that a shell or env starts, each with its size and time.
+	programs []string
 }
 
 var (
@@ -72,20 +74,33 @@ func isRunner(name string) bool {
 		slices.Contains(shells, name) || name == "env"
 }
 
-// command reads a command line up to the server's own arguments. A folder among those is what the
-// server works on, and no part of its code.
+// command reads a command line, and each command in it if it is a shell's script.
 func (f *finder) command(executable string, args []string) {
 	runner := programName(executable)
 	f.prefixes = []string{filepath.Dir(filepath.Dir(executable)), filepath.Dir(executable)}
 	if !isRunner(runner) {
-		f.program(executable)
-		if i := slices.IndexFunc(args, f.isScript); i >= 0 && len(f.found.Packages)+len(f.found.Projects) == 0 {
-			f.file(f.abs(args[i])) // it may be an interpreter that is not listed
-		}
+		f.unlisted(executable, args)
 		return
 	}
+	for _, words := range split(args, slices.Contains(shells, runner)) {
+		f.runnerWords(runner, words)
+	}
+}
+
+// unlisted takes in a program that is no known runner. It may be an interpreter all the same.
+func (f *finder) unlisted(executable string, args []string) {
+	before := len(f.found.Packages) + len(f.found.Projects)
+	f.program(executable)
+	if i := slices.IndexFunc(args, f.isScript); i >= 0 && len(f.found.Packages)+len(f.found.Projects) == before {
+		f.file(f.abs(args[i]))
+	}
+}
+
+// runnerWords reads what follows a runner, up to the server's own arguments. A folder among those
+// is what the server works on, and no part of its code.
+func (f *finder) runnerWords(runner string, words []string) {
 	previous, inProject := "", slices.Contains(projectTools, runner)
-	for _, word := range split(args, slices.Contains(shells, runner)) {
+	for i, word := range words {
 		flag := previous
 		previous = word
 		if file, _, ok := strings.Cut(word, ".py:"); ok { // as in server.py:app
@@ -114,7 +129,9 @@ func (f *finder) command(executable string, args []string) {
 			runner, inProject = "uvx", false
 		case slices.Contains(shells, runner) || runner == "env":
 			if path, err := platform.Resolve(word, f.dir); err == nil && word != "." {
-				f.program(f.abs(path))
+				path = realPath(f.abs(path))
+				f.found.programs = append(f.found.programs, path+stamp(path))
+				f.unlisted(path, words[i+1:])
 				return
 			}
 		case strings.ContainsAny(word, `./\`) && exists(f.abs(word)):
@@ -141,23 +158,34 @@ func (f *finder) command(executable string, args []string) {
 	}
 }
 
-// split parts a flag from its value, and cuts a shell's script into words, roughly.
-func split(args []string, shell bool) (words []string) {
-	for _, arg := range args {
-		parts := []string{arg}
-		if shell && !exists(arg) {
-			parts = strings.FieldsFunc(arg, func(r rune) bool { return strings.ContainsRune(" \t\n;&|\"'", r) })
+// split parts a flag from its value, and cuts a shell's script into commands and words, roughly.
+func split(args []string, shell bool) (commands [][]string) {
+	var words []string
+	add := func(part string) {
+		if flag, value, ok := strings.Cut(part, "="); ok && strings.HasPrefix(flag, "--") {
+			words = append(words, flag, value)
+		} else {
+			words = append(words, part)
 		}
-		for _, part := range parts {
-			if flag, value, ok := strings.Cut(part, "="); ok && strings.HasPrefix(flag, "--") {
-				words = append(words, flag, value)
-			} else {
-				words = append(words, part)
+	}
+	for _, arg := range args {
+		if !shell || exists(arg) {
+			add(arg)
+			continue
+		}
+		for i, command := range strings.Split(commandEnds.Replace(arg), ";") {
+			if i > 0 {
+				commands, words = append(commands, words), nil
+			}
+			for _, part := range strings.FieldsFunc(command, func(r rune) bool { return strings.ContainsRune(" \t\"'", r) }) {
+				add(part)
 			}
 		}
 	}
-	return words
+	return append(commands, words)
 }
+
+var commandEnds = strings.NewReplacer("\\\n", " ", "\n", ";", "&", ";", "|", ";")
 
 func (f *finder) abs(path string) string {
 	if statedir.FromHome(path) {

@@ -119,7 +119,11 @@ func (s Server) survey(stateDir string) (survey, error) {
 	if err != nil {
 		return survey{}, err
 	}
-	p := parts{"the command": fmt.Sprintf("%q %q", filepath.Base(s.Command), s.Args), partDirectory: dir, "the executable": executable + stamp(executable)}
+	code := s.code(dir, executable)
+	p := parts{
+		"the command": fmt.Sprintf("%q %q", filepath.Base(s.Command), s.Args), partDirectory: dir,
+		"the executable": executable + stamp(executable) + strings.Join(code.programs, "\x00"),
+	}
 	named := []string{realPath(executable)}
 	for i, arg := range s.Args {
 		_, value, _ := strings.Cut(arg, "=") // as in --config=FILE
@@ -140,7 +144,6 @@ func (s Server) survey(stateDir string) (survey, error) {
 		}
 	}
 
-	code := s.code(dir, executable)
 	found := survey{dir: dir, parts: p, packages: s.withChoiceOfNpx(stateDir, code.Packages)}
 	for _, project := range code.Projects {
 		err := project.Walk(func(path string, info fs.FileInfo) {

@@ -112,6 +112,31 @@ func TestTheCodeIsFoundFromTheCommand(t *testing.T) {
 	}
 }
 
+func TestAProgramThatAShellRunsCounts(t *testing.T) {
+	needUnix(t)
+	for _, content := range []string{"\x7fELF", "#!/bin/sh"} {
+		dir, server := learned(t)
+		program := filepath.Join(tree(t, "server", content), "server")
+		require.NoError(t, os.Chmod(program, 0o700))
+		server.Command, server.Args = "/bin/sh", []string{"-c", "exec " + program + " --stdio"}
+		require.NoError(t, open(t, dir, server).Store(editor, listed))
+		require.Empty(t, missOf(t, dir, server))
+		write(t, program, content+" rebuilt")
+		require.Contains(t, missOf(t, dir, server), "the executable")
+	}
+}
+
+func TestTheCodeIsFoundBehindAShellsOtherCommands(t *testing.T) {
+	needUnix(t)
+	dir, server := learned(t)
+	root := tree(t, "main.js", "")
+	server.Command, server.Args = "/bin/sh", []string{"-c", "mkdir -p data && node " + root + "/main.js"}
+	require.NoError(t, open(t, dir, server).Store(editor, listed))
+	require.Empty(t, missOf(t, dir, server))
+	put(t, root+"/main.js", "edited")
+	require.Contains(t, missOf(t, dir, server), partCode)
+}
+
 func TestOnlyCodeCausesAMiss(t *testing.T) {
 	for path, hits := range map[string]bool{
 		"lib/deep/tool.ts": false, "package.json": false, "uv.lock": false,
