@@ -74,7 +74,7 @@ func (e *Engine) steer(event events.Event) {
 // recorded as asked for and causes no cooldown. Another run's instance starts at SIGTERM.
 // Its owner does the stopping, and finishes it even if the caller dies; the caller takes
 // over from an owner that does not. One that is over is skipped, but if it was a
-// [Standby]'s, whatever has taken its place is stopped.
+// [Standby]'s, the instance right after it is stopped.
 func (e *Engine) StopInstances(ctx context.Context, ids ...events.InstanceID) ([]Reaping, error) {
 	return e.StopInstancesWith(ctx, StopRequest{}, ids...)
 }

@@ -3,6 +3,7 @@ package main
 import (
 	"bufio"
 	"encoding/json"
+	"errors"
 	"net"
 	"os"
 	"strconv"
@@ -11,6 +12,7 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/mcplc/mcplc/cmd/mcplc/internal/view"
 	"github.com/mcplc/mcplc/engine"
 	"github.com/mcplc/mcplc/events"
 	"github.com/mcplc/mcplc/internal/test/fixture"
@@ -153,6 +155,28 @@ func TestAStopFindsAServerThatKeepsWakingAndSleeping(t *testing.T) {
 		status := s.status()
 		require.Empty(t, append(status.Active, status.Dormant...))
 	}
+}
+
+func TestAStopFindsAServerThatHasSleptTwiceSinceItWasChosen(t *testing.T) {
+	t.Parallel()
+	s := newRunSite(t)
+	w := s.run([]string{"--idle=1ms"}, fixture.Polite).greeted()
+	s.await(1, events.Dormant)
+	order := stopOrder{Choice: view.Choice{Word: "fixture"}}
+	chosen, err := order.From(s.status())
+	require.NoError(t, err)
+	for sleeps := 2; sleeps <= 3; sleeps++ {
+		w.echo("awake")
+		s.await(sleeps, events.Dormant)
+	}
+
+	eng, err := engine.Open(t.Context(), engine.Options{Dir: s.dir})
+	require.NoError(t, err)
+	stopped, err := order.stop(t.Context(), eng, s.dir, chosen)
+	require.NoError(t, errors.Join(err, eng.Close()))
+	require.Len(t, stopped, 1)
+	require.Empty(t, s.status().Dormant)
+	_ = w.cmd.Wait() // its client is still connected
 }
 
 func TestAKilledWrapperLeavesNoDormantServer(t *testing.T) {

@@ -36,8 +36,12 @@ also lifts its cooldowns. An id may be a unique prefix of at least four characte
 			if len(chosen) == 0 && !cooling {
 				return report.print(nil, nil)
 			}
+			dir, err := historyPath(cmd, false)
+			if err != nil {
+				return err
+			}
 			return withEngine(cmd, func(ctx context.Context, eng *engine.Engine) error {
-				err := report.print(eng.StopInstancesWith(ctx, order.request, chosen.IDs()...))
+				err := report.print(order.stop(ctx, eng, dir, chosen))
 				if !wholeScope || errors.Is(err, engine.ErrLog) {
 					return err
 				}
@@ -92,5 +96,31 @@ func (o *stopOrder) withChosen(cmd *cobra.Command, args []string, act func(engin
 			return err
 		}
 		return act(status, chosen)
+	})
+}
+
+// stop ends the chosen servers. An id leads only to the instance right after it, and a server may
+// have woken and slept any number of times since the choice, so that is made again afterwards.
+func (o *stopOrder) stop(ctx context.Context, eng *engine.Engine, dir string, chosen view.Chosen) (all []engine.Reaping, _ error) {
+	for left := chosen; ; {
+		stopped, err := eng.StopInstancesWith(ctx, o.request, left.IDs()...)
+		all = append(all, stopped...)
+		if err != nil {
+			return all, err
+		}
+		status, _ := engine.Inspect(ctx, dir) // what is readable will do
+		now, unclear := o.From(status)        // the name may be gone, or be left to other copies
+		left = slices.DeleteFunc(now, func(in engine.InstanceStatus) bool { return !mayFollow(in, chosen) })
+		if unclear != nil || len(left) == 0 {
+			return all, nil //nolint:nilerr // nothing that was meant is left
+		}
+		chosen = slices.Concat(chosen, left)
+	}
+}
+
+// mayFollow reports whether an instance is not among the chosen, but may have taken the place of one.
+func mayFollow(in engine.InstanceStatus, chosen view.Chosen) bool {
+	return in.Previous != "" && !slices.Contains(chosen.IDs(), in.ID) && slices.ContainsFunc(chosen, func(old engine.InstanceStatus) bool {
+		return old.Run == in.Run && old.Scope == in.Scope && old.Server == in.Server
 	})
 }
