@@ -19,7 +19,8 @@ func newCallsCommand() *cobra.Command {
 		GroupID: groupHistory,
 		Short:   "List the calls that servers had, live or afterwards",
 		Long: `List each call with its tool, how long the client waited, how much of that was a wake,
-the sizes of request and reply, and its outcome. No argument and no result is kept.
+the sizes of request and reply, and its outcome. No argument and no result is kept,
+except what the server quotes in the first 200 bytes of a failure's message.
 A name stands for all copies, across restarts. For totals, see 'mcplc usage'.
 
 ` + historyHelp,
