@@ -15,7 +15,10 @@ func Width(w io.Writer) int {
 	if !ok {
 		return 0
 	}
-	width, _, _ := term.GetSize(int(file.Fd())) // 0 if it is no terminal
+	width, _, err := term.GetSize(int(file.Fd()))
+	if err != nil {
+		return 0
+	}
 	return width
 }
 
