@@ -139,7 +139,7 @@ func (w *walk) entry(dir string, entry fs.DirEntry) error {
 		}
 		w.visit(path, info)
 	}
-	return nil
+	return nil //nolint:nilerr // what is gone is no source
 }
 
 func exists(path string) bool {
