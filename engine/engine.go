@@ -231,8 +231,11 @@ func (e *Engine) begin(ctx context.Context) error {
 	e.calls.Go(func() {
 		defer close(locked)
 		lockErr = e.lockRun(ctx)
-		if stop, err := e.sys.listen(e.Run(), e.catchUp); err == nil { // else others end our servers themselves
+		stop, err := e.sys.listen(e.Run(), e.catchUp)
+		if err == nil {
 			e.stopListening = stop
+		} else if lockErr == nil { // that one fails the start. Without a bell, others end our running servers themselves
+			e.notices.say(slog.LevelWarn, "other processes cannot restart this one's servers, or stop a dormant one: "+err.Error())
 		}
 	})
 	wait.Within(diskWait, locked)

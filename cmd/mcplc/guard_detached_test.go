@@ -151,7 +151,9 @@ func TestGuardEndsAndNamesWhatAHostDetachedOtherwise(t *testing.T) {
 func TestGuardWithoutATerminalEndsWhatAHostDetached(t *testing.T) {
 	t.Parallel()
 	s := newRunSite(t)
-	g := s.guard(nil)
+	cmd := s.command("mcplc", s.guardWords(nil)...)
+	cmd.SysProcAttr = &syscall.SysProcAttr{Setsid: true} // as a service has one
+	g := s.startGuard(cmd).expect("up")
 	g.order("detach")
 	require.True(t, fixture.Eventually(func() bool { return len(s.tree.Alive()) == 1+len(personsRoles) }))
 	g.send("exit 0\n")

@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -173,10 +174,14 @@ func TestGuardLetsWrappersEndTheirOwnTrees(t *testing.T) {
 func TestGuardSparesWhatItOrAWrapperIsToldTo(t *testing.T) {
 	t.Parallel()
 	spare := []string{"--no-cgroup", "--spare=" + filepath.Base(fixture.Executable())}
+	shape := fixture.Daemon
+	if runtime.GOOS == "darwin" || runtime.GOOS == "freebsd" {
+		shape = fixture.Setsid // a daemon may never be seen there
+	}
 	for name, start := range map[string]func(*runSite) *guarded{
-		"guard": func(s *runSite) *guarded { return s.guard(spare, s.server(fixture.Daemon)...) },
+		"guard": func(s *runSite) *guarded { return s.guard(spare, s.server(shape)...) },
 		"wrapper": func(s *runSite) *guarded {
-			return s.guard([]string{"--no-cgroup"}, append([]string{"mcplc"}, s.words(spare, fixture.Daemon)...)...)
+			return s.guard([]string{"--no-cgroup"}, append([]string{"mcplc"}, s.words(spare, shape)...)...)
 		},
 	} {
 		t.Run(name, func(t *testing.T) {

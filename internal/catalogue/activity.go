@@ -7,19 +7,14 @@ import (
 	"runtime"
 	"strconv"
 
-	"github.com/shirou/gopsutil/v3/net"
-
 	"github.com/mcplc/mcplc/events"
 )
 
 // Port returns a TCP port on which one of the processes listens, or 0 if none is seen.
 func Port(processes []events.Process) int {
 	for _, p := range processes {
-		connections, _ := net.ConnectionsPidWithoutUids("tcp", int32(p.PID)) // it may have ended
-		for _, c := range connections {
-			if c.Status == "LISTEN" {
-				return int(c.Laddr.Port)
-			}
+		if port := portOf(p.PID); port != 0 {
+			return port
 		}
 	}
 	return 0

@@ -224,6 +224,8 @@ func (e *Entry) Eager() string {
 	capabilities := e.Capabilities()
 	tools, listed := e.Answers[Tools.Method]
 	switch {
+	case !SeesPorts:
+		return "this system does not show whether it listens on a port"
 	case e.Activity.Port != 0:
 		return fmt.Sprint("it listens on port ", e.Activity.Port)
 	case e.Activity.Indexes:

@@ -9,8 +9,9 @@ import (
 // A bell lets one process wake the owner of a run, which then need not poll the log. A ring
 // carries nothing and proves nothing: it only says that the log is worth reading.
 
-// BellPrefix begins the name of a bell, on the systems where it is a file among the locks.
-const BellPrefix = "bell-"
+// BellPrefix begins the name of a bell, on the systems where it is a file among the locks. An
+// earlier version would remove any file named "bell-" that is not its kind of socket.
+const BellPrefix = "wake-"
 
 // ListenBell calls rung after each ring, one call at a time, until stop has returned.
 func ListenBell(dir string, run events.RunID, rung func()) (stop func(), err error) {

@@ -6,14 +6,18 @@ import (
 	"github.com/mcplc/mcplc/events"
 )
 
-func eventName(run events.RunID) (*uint16, error) {
-	return windows.UTF16PtrFromString(`Local\mcplc-` + BellPrefix + string(run))
+// A bell is global, so that it can be rung from another logon session, such as ssh's. For an
+// event that takes no privilege. An earlier version's bell is local.
+const global, local = `Global`, `Local`
+
+func eventName(namespace string, run events.RunID) (*uint16, error) {
+	return windows.UTF16PtrFromString(namespace + `\mcplc-bell-` + string(run))
 }
 
 type listener struct{ event windows.Handle }
 
 func listen(_ string, run events.RunID) (l listener, err error) {
-	name, err := eventName(run)
+	name, err := eventName(global, run)
 	if err == nil {
 		l.event, err = windows.CreateEvent(nil, 0, 0, name)
 	}
@@ -29,8 +33,10 @@ func (l listener) interrupt() { _ = windows.SetEvent(l.event) }    // the handle
 func (l listener) close()     { _ = windows.CloseHandle(l.event) } // likewise
 
 // RingBell wakes the run's owner, and reports whether it listens.
-func RingBell(_ string, run events.RunID) bool {
-	name, err := eventName(run)
+func RingBell(_ string, run events.RunID) bool { return ring(global, run) || ring(local, run) }
+
+func ring(namespace string, run events.RunID) bool {
+	name, err := eventName(namespace, run)
 	if err != nil {
 		return false
 	}

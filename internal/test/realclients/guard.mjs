@@ -1,6 +1,6 @@
 // Runs Claude Code under mcplc guard on a terminal, and quits it with "Move to background and exit".
 // The session that it keeps must stay, and its server's helper must end. Run it through .ci/clients:
-//   node guard.mjs claude TOOLS
+//   node guard.mjs guard TOOLS
 import assert from "node:assert/strict";
 import { execFileSync, spawn } from "node:child_process";
 import { once } from "node:events";
@@ -27,7 +27,7 @@ const model = await startModel();
 const command = "nohup bash -c 'exec -a dev-server sleep 600' >/dev/null 2>&1 & exec -a long-task sleep 600";
 model.turn = { call: true, builtIn: { name: "Bash", input: { command, run_in_background: true } } };
 
-const server = { command: process.execPath, args: [join(import.meta.dirname, "server.mjs"), scratch] };
+const server = { command: process.execPath, args: [join(import.meta.dirname, "servers/server.mjs"), scratch] };
 const { files, env } = clients.claude(server, model.url, project);
 const consents = { customApiKeyResponses: { approved: [env.ANTHROPIC_API_KEY] }, projects: { [project]: { hasTrustDialogAccepted: true } } };
 fs.writeFileSync(join(home, ".claude.json"), JSON.stringify({ ...files[".claude.json"], ...consents }));

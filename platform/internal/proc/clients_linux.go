@@ -23,6 +23,9 @@ func (*linux) Accepted(servers, others []int) ([]tree.Connection, error) {
 	if err := read(servers); err != nil || len(holders) == 0 {
 		return nil, err
 	}
+	if !sys.SeesPeers() {
+		return acceptedFromAnyone(holders), nil
+	}
 	// The list comes last, so that a client that ends meanwhile does not pass for a stranger.
 	if err := read(others); err != nil {
 		return nil, err
@@ -35,4 +38,15 @@ func (*linux) Accepted(servers, others []int) ([]tree.Connection, error) {
 		}
 	}
 	return found, err
+}
+
+// acceptedFromAnyone takes each client for a stranger, so that no back end is ended under one.
+func acceptedFromAnyone(holders map[sys.SocketInode][]int) (found []tree.Connection) {
+	accepted := sys.AcceptedSockets()
+	for inode, pids := range holders {
+		if accepted[inode] {
+			found = append(found, tree.Connection{Servers: pids})
+		}
+	}
+	return found
 }

@@ -113,6 +113,8 @@ func (t *linux) Hidden(sessions []int, after int) (found []tree.Info, err error)
 func explainMissing(err error) error {
 	if errors.Is(err, os.ErrNotExist) && strings.Contains(procOptions(mountinfo()), "subset=pid") {
 		return errors.New("/proc is mounted with subset=pid, which hides the boot's id; mount it without, or set ProcSubset=all in the systemd unit")
+	} else if errors.Is(err, os.ErrNotExist) {
+		return errors.New("this kernel has no boot_id, without which a recorded pid may be a stranger's; if it is gVisor, use a newer one")
 	}
 	return err
 }

@@ -7,6 +7,9 @@ import (
 	"strings"
 	"sync"
 	"time"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/mcplc/mcplc/platform/internal/tree"
 )
@@ -33,7 +36,14 @@ func newLinux() *linux {
 	return t
 }
 
-func (*linux) Adopts() bool             { return true }
+// hasSubreapers is false in old versions of gVisor. A keeper then watches, as on macOS.
+var hasSubreapers = sync.OnceValue(func() bool {
+	var set int32
+	_, _, errno := unix.Syscall(unix.SYS_PRCTL, unix.PR_GET_CHILD_SUBREAPER, uintptr(unsafe.Pointer(&set)), 0)
+	return errno == 0
+})
+
+func (*linux) Adopts() bool             { return hasSubreapers() }
 func (*linux) Lineage() []tree.Info     { return lineage() }
 func (*linux) KillGroup(pgid int) error { return killGroup(pgid) }
 

@@ -24,6 +24,7 @@ import (
 // Look examines clients' files and a state directory. What it cannot read is a finding.
 func Look(ctx context.Context, paths []string, dir string) *Report {
 	r := &Report{Files: []string{}, Findings: []Finding{}, Notes: []Finding{}, Leaks: []Leak{}, Containment: containment()}
+	r.lookAtSystem()
 	var entries []entry
 	for _, path := range paths {
 		entries = append(entries, r.lookAtFile(path)...)

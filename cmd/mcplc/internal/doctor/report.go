@@ -61,6 +61,7 @@ const (
 	BadLog      Kind = "bad_log"
 	Orphan      Kind = "orphan"
 	Leaked      Kind = "leak"
+	System      Kind = "system" // also of a note
 )
 
 // The kinds of note.
