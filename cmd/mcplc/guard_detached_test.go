@@ -50,6 +50,19 @@ func init() {
 			fixture.Must(command.Wait())
 		}
 	}
+	// A server answers on a pipe too. Once it has ended, nothing ties its helper to it.
+	hostOrders["start a server"] = func() {
+		server := exec.Command("sh", "-c", `idler "$0" helper >/dev/null & read line`, os.Args[1])
+		stdin, err := server.StdinPipe()
+		fixture.Must(err)
+		_, err = server.StdoutPipe()
+		fixture.Must(err)
+		fixture.Must(server.Start())
+		hostOrders["end the server"] = func() {
+			fmt.Fprintln(stdin)
+			fixture.Must(server.Wait())
+		}
+	}
 	hostOrders["obey"] = func() {
 		caught := make(chan os.Signal, 1)
 		signal.Notify(caught, syscall.SIGINT, syscall.SIGTERM)
@@ -76,20 +89,22 @@ func playIdler() {
 	time.Sleep(time.Hour)
 }
 
-// detaching runs a host on a terminal, with a server that outlives its stdin and has a helper. It
+// detaching runs a host on a terminal, with a server of that shape and the helper of one that has ended. It
 // returns once the host has started a process in each of personsRoles, and guard has seen them.
 func (s *runSite) detaching(flags []string, shape fixture.Shape) *guarded {
 	g := s.terminal("GUARD", s.guardWords(flags, s.server(shape)...)).expect("up\r\n")
 	g.order("detach")
+	g.order("start a server")
 	require.True(s.t, fixture.Eventually(func() bool {
 		alive, seen := s.tree.Alive(), s.events(events.DescendantsSeen)
-		return len(alive) == 1+shape.Size()+len(personsRoles) && !slices.ContainsFunc(alive, func(p fixture.Process) bool {
+		return len(alive) == 2+shape.Size()+len(personsRoles) && !slices.ContainsFunc(alive, func(p fixture.Process) bool {
 			return !slices.ContainsFunc(seen, func(e events.Event) bool {
 				return slices.ContainsFunc(e.Processes, func(listed events.Process) bool { return listed.PID == p.PID })
 			})
 		})
 	}))
 	g.order("end the shell")
+	g.order("end the server")
 	return g
 }
 
