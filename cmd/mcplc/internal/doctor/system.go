@@ -13,7 +13,7 @@ type lack struct {
 	message string
 }
 
-// lookAtSystem names the features that this system lacks, as docs/platforms.md lists them.
+// lookAtSystem names the features that this system lacks, as docs/reference/platforms.md lists them.
 // Leaks and the containment have lines of their own.
 func (r *Report) lookAtSystem() {
 	if _, err := platform.Place(); err != nil {
