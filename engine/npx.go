@@ -12,6 +12,7 @@ import (
 	"github.com/mcplc/mcplc/events"
 	"github.com/mcplc/mcplc/internal/npx"
 	"github.com/mcplc/mcplc/internal/text"
+	"github.com/mcplc/mcplc/internal/usage"
 	"github.com/mcplc/mcplc/internal/wait"
 )
 
@@ -134,7 +135,7 @@ func (h *helperEngine) Run(ctx context.Context, command []string, why string, ma
 	}
 	entry := h.job.Server
 	server, err := h.eng.spawn(ctx, Spec{
-		Name: entry.Name + " (npx)", Scope: entry.Scope, Env: entry.Env, Dir: entry.Dir, NoStderrLog: h.helper.NoStderrLog, NoCallLog: true,
+		Name: entry.Name + usage.NpxSuffix, Scope: entry.Scope, Env: entry.Env, Dir: entry.Dir, NoStderrLog: h.helper.NoStderrLog, NoCallLog: true,
 		Command: "/bin/sh", Args: append([]string{"-c", script, "sh"}, command...),
 	}, nil, why, always)
 	if err != nil {

@@ -7,6 +7,10 @@ import (
 	"time"
 )
 
+// NpxSuffix follows a server's name in that of the npx which installs or updates it. That is no
+// server, and has no usage.
+const NpxSuffix = " (npx)"
+
 // Outcome is how a call ended.
 type Outcome string
 

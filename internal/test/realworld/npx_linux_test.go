@@ -180,6 +180,7 @@ func TestAFirstInstallOutlastsItsClients(t *testing.T) {
 		}
 		m.mcplc("reap")
 		assert.Contains(t, string(m.mcplc("ps")), "probe (npx)")
+		assert.NotContains(t, string(m.mcplc("usage")), "(npx)")
 		release()
 		m.awaitHelpers()
 

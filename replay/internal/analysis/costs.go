@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/mcplc/mcplc/events"
@@ -117,7 +118,7 @@ func (c *Costs) Apply(e *events.Event) {
 		c.endRun(e.Run, e.Time)
 	case e.Kind == events.RunCrashed:
 		c.endRun(e.Run, e.LastSeen)
-	case e.Restated:
+	case e.Restated, strings.HasSuffix(e.Server, usage.NpxSuffix):
 	case e.Kind == events.Dormant:
 		if p := c.begin(e); p != nil {
 			p.sleep(e)
@@ -136,7 +137,7 @@ func (c *Costs) Apply(e *events.Event) {
 
 // begin returns the phase that an event is about, or nil for a guarded host, which is no server.
 func (c *Costs) begin(e *events.Event) *phase {
-	if e.Cleanup != nil && e.Cleanup.Host {
+	if e.Cleanup != nil && e.Cleanup.Host || strings.HasSuffix(e.Server, usage.NpxSuffix) {
 		return nil
 	}
 	if p := c.phases[e.Instance]; p != nil {
