@@ -108,7 +108,11 @@ func TestAnyEventsCanBeTold(t *testing.T) {
 		drawn := page.Begin(io.Discard, time.UTC)
 		instances := map[events.InstanceID]int{}
 		folder := story.NewFolder(projector.View{},
-			func(l *story.Instance) { instances[l.ID]++; found.Instance(l); drawn.Instance(l, func(int) string { return "" }) },
+			func(l *story.Instance) {
+				instances[l.ID]++
+				found.Instance(l)
+				drawn.Instance(l, func(int) string { return "" })
+			},
 			func(r *story.Run) { found.Run(r); drawn.Run(r, r.Left) })
 		for seq := range rapid.Uint64Range(0, 30).Draw(t, "events") {
 			e := events.Event{

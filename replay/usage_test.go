@@ -48,8 +48,8 @@ func (in *instance) greet(version string, memory uint64) *instance {
 	return in.emit(events.Event{Kind: events.Ready, Duration: 300 * time.Millisecond, Usage: u})
 }
 
-func (in *instance) end(code int) *instance {
-	return in.emit(events.Event{Kind: events.Exited, ExitCode: &code, Usage: in.meter.Take()}).reap()
+func (in *instance) end(code int) {
+	in.emit(events.Event{Kind: events.Exited, ExitCode: &code, Usage: in.meter.Take()}).reap()
 }
 
 func (in *instance) files(d stderrlog.Dir) *stderrlog.Writer {

@@ -207,7 +207,7 @@ func TestDialGivesAWokenServerTheRootsBeforeTheCall(t *testing.T) {
 	g := newGateway(t)
 	stream := g.dial(engine.Spec{Name: "roots", Command: fixture.Executable(), Args: []string{rootsArg}, IdleTimeout: 300 * time.Millisecond}, conn.Options{})
 	client := mcp.NewClient(&mcp.Implementation{Name: "gateway"}, nil)
-	client.AddRoots(&mcp.Root{URI: "file:///srv"})
+	client.AddRoots(&mcp.Root{URI: "file:///srv"}) //nolint:staticcheck // servers of the earlier revisions still ask for roots
 	session, err := client.Connect(t.Context(), &mcp.IOTransport{Reader: stream, Writer: stream}, &mcp.ClientSessionOptions{ProtocolVersion: "2025-11-25"})
 	require.NoError(t, err)
 	defer session.Close()

@@ -125,9 +125,9 @@ func (s *Session) broadcast() {
 	s.changed.Broadcast()
 }
 
-// await waits until a condition holds, which it asks under s.mu, and reports whether it does. It
-// gives up when the client is done, or after the limit unless that is zero.
-func (s *Session) await(limit time.Duration, holds func() bool) bool {
+// await waits until a condition holds, which it asks under s.mu. It gives up when the client is
+// done, or after the limit unless that is zero.
+func (s *Session) await(limit time.Duration, holds func() bool) {
 	ctx := s.inputCtx
 	if limit > 0 {
 		var cancel context.CancelFunc
@@ -140,7 +140,6 @@ func (s *Session) await(limit time.Duration, holds func() bool) bool {
 	for !holds() && ctx.Err() == nil {
 		s.changed.Wait()
 	}
-	return holds()
 }
 
 // advance needs s.mu held.
@@ -215,7 +214,7 @@ func (s *Session) Run() (*engine.Exit, error) {
 			return nil, err
 		case s.inputCtx.Err() != nil || errors.Is(err, engine.ErrStopped) || errors.Is(err, engine.ErrClosed):
 			wait.Within(linger, inBackground(func() { s.failQueue("the server was stopped") }))
-			return nil, nil //nolint:nilerr // a stop is no failure
+			return nil, nil // a stop is no failure
 		default:
 			startErr = err
 			s.mu.Lock()

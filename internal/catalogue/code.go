@@ -40,15 +40,7 @@ var (
 	verbs       = strings.Fields("run exec mcp")
 )
 
-// Code finds the server's code from the script, module, package or folder that its command names.
-func (s Server) Code() (Code, error) {
-	dir, executable, err := s.resolve()
-	if err != nil {
-		return Code{}, err
-	}
-	return s.code(dir, executable), nil
-}
-
+// code finds the server's code from the script, module, package or folder that its command names.
 func (s Server) code(dir, executable string) Code {
 	home, _ := os.UserHomeDir() // then no folder is the home folder
 	f := finder{Server: s, dir: dir, home: realPath(cmp.Or(s.getenv("HOME"), home))}

@@ -98,7 +98,9 @@ func TestTheCodeIsFoundFromTheCommand(t *testing.T) {
 		"bin/native ROOT/js":                                       "",
 	} {
 		words := strings.Split(strings.ReplaceAll(line, "ROOT", root), " ")
-		code, err := Server{Command: filepath.Join(root, words[0]), Args: words[1:], Dir: root + "/work", Env: []string{"HOME=" + root + "/home"}}.Code()
+		server := Server{Command: filepath.Join(root, words[0]), Args: words[1:], Dir: root + "/work", Env: []string{"HOME=" + root + "/home"}}
+		dir, executable, err := server.resolve()
+		code := server.code(dir, executable)
 		require.NoError(t, err)
 		switch folder, flat := strings.CutSuffix(want, " flat"); {
 		case want == "":

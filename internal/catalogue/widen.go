@@ -75,9 +75,9 @@ func (f *Facts) weigh(d *disk, here parts, fresh stored) {
 		if i < 0 || other.Entries[i].doubt(d) != "" || slices.ContainsFunc(differ, func(part string) bool { return !widenable(part) }) {
 			continue
 		}
-		same, comparable := fresh.sameAnswers(other.Entries[i])
+		same, telling := fresh.sameAnswers(other.Entries[i])
 		for _, part := range differ {
-			if comparable {
+			if telling {
 				f.note(part, same, here[part], other.Parts[part])
 			}
 		}
@@ -85,14 +85,14 @@ func (f *Facts) weigh(d *disk, here parts, fresh stored) {
 }
 
 // sameAnswers compares what both have an answer to. That tells nothing unless it includes the tools.
-func (s stored) sameAnswers(other stored) (same, comparable bool) {
+func (s stored) sameAnswers(other stored) (same, telling bool) {
 	same = true
 	for method, answer := range s.Answers {
 		if theirs, ok := other.Answers[method]; ok {
-			same, comparable = same && answer.Changes[0] == theirs.Changes[0], comparable || method == Tools.Method
+			same, telling = same && answer.Changes[0] == theirs.Changes[0], telling || method == Tools.Method
 		}
 	}
-	return same, comparable
+	return same, telling
 }
 
 func (f *Facts) note(part string, same bool, values ...string) {

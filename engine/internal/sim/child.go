@@ -113,7 +113,11 @@ func (c *child) start(parent *Host) {
 }
 
 func (c *child) Release() {
-	if !c.owner.slowly(func() { close(c.released); c.catchUp() }) || c.keeper == nil {
+	alive := c.owner.slowly(func() {
+		close(c.released)
+		c.catchUp()
+	})
+	if !alive || c.keeper == nil {
 		return
 	}
 	await(c.keeper.self.gone, c.owner.self.gone, 2*time.Second)

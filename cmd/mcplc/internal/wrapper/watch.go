@@ -152,7 +152,10 @@ func (w *Watcher) run(ctx context.Context, busy func() bool, changed func(file s
 				latest = time.After(longestBurst)
 			}
 			continue
-		case <-w.notify.Errors: // events were lost, and a scan finds what they were about
+		case err := <-w.notify.Errors:
+			if !errors.Is(err, fsnotify.ErrEventOverflow) { // a scan finds what lost events were about
+				warn("--watch may miss changes: " + err.Error())
+			}
 		case <-quiet:
 		case <-latest:
 		}
