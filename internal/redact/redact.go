@@ -63,7 +63,7 @@ func (r *Redactor) Event(e events.Event) events.Event {
 	}
 	if e.Package != nil {
 		e.Package = new(*e.Package)
-		texts = append(texts, &e.Package.Program)
+		texts = append(texts, &e.Package.Name, &e.Package.Version, &e.Package.Program, &e.Package.LastWorked)
 	}
 	if e.Usage != nil {
 		e.Usage = new(*e.Usage)
