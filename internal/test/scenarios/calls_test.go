@@ -172,9 +172,11 @@ func (c *caller) play(dice *rand.Rand) {
 
 // kill may lose the calls of the last moment, and no others.
 func (c *caller) kill(dice *rand.Rand) {
+	began := time.Now()
+	c.call("echo") // a process that has just been restarted has no usage to record
 	c.awaitLines()
 	if dice.IntN(2) == 0 {
-		logtest.Await(c.t, c.dir, func(e events.Event) bool { return e.Kind == events.UsageSeen && time.Since(e.Time) < time.Second })
+		logtest.Await(c.t, c.dir, func(e events.Event) bool { return e.Kind == events.UsageSeen && e.Time.After(began) })
 	}
 	safe := len(c.made)
 	for range 200 {
