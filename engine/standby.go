@@ -72,7 +72,7 @@ type Standby struct {
 	// up, and record the dormant event, while it holds.
 	current *Server
 	next    events.InstanceID
-	latest  *Server // the latest instance on record, also one that did not start
+	latest  *Server // as current, but also one that is on record and did not start
 	mended  string  // see TryAgain
 	record  *events.Event
 }
@@ -209,7 +209,7 @@ func (b *Standby) takeUpEnd(ctx context.Context) error {
 	}
 	b.eng.mu.Lock()
 	defer b.eng.mu.Unlock()
-	b.current = nil
+	b.current, b.latest = nil, nil
 	return nil
 }
 
@@ -413,6 +413,8 @@ func (b *Standby) Release() {
 	b.stop()
 	b.eng.mu.Lock()
 	id := b.next
+	b.latest = nil
+	b.eng.standbys = slices.DeleteFunc(b.eng.standbys, func(other *Standby) bool { return other == b })
 	b.eng.mu.Unlock()
 	if id == "" {
 		return
