@@ -94,6 +94,8 @@ func (q question) read(output string, offline bool) (a answer, added additions, 
 		a.Program, a.Unusable = "", "npx would run more than a program"
 	case !keepsPath || realPath(getenv(env, "npm_node_execpath")) != q.node:
 		a.Unusable = "its node chooses a Node by rules of its own"
+	case realPath(getenv(env, "PWD")) != q.dir:
+		a.Unusable = "npx would run it in another directory, as it does below the top of a workspace"
 	}
 	return a, added, nil
 }

@@ -141,8 +141,7 @@ func (l *Launch) Settled(replied bool) {
 // LostFile takes the stderr of a process that has ended without a reply. It reports whether that
 // missed a file of npx's copy, which the next start will then have installed again.
 func (l *Launch) LostFile(stderr string) bool {
-	says := func(words string) bool { return strings.Contains(stderr, words) }
-	if !slices.ContainsFunc([]string{"MODULE_NOT_FOUND", "Cannot find", "ENOENT"}, says) || !says(l.answer.Copy) {
+	if !missesFileIn(l.answer.Copy, stderr) {
 		return false
 	}
 	mark := l.notes.damagedMark(l.answer)
@@ -150,4 +149,16 @@ func (l *Launch) LostFile(stderr string) bool {
 		touch(mark)
 	}
 	return exists(mark) // another session's repair may be under way
+}
+
+// missesFileIn reports whether Node's error is about a file in a folder. Every stack trace names the
+// folder, so that alone is enough only for a module. A repair loses what a server keeps in its copy.
+func missesFileIn(folder, stderr string) bool {
+	says := func(words string) bool { return strings.Contains(stderr, words) }
+	if slices.ContainsFunc([]string{"MODULE_NOT_FOUND", "Cannot find module", "Cannot find package"}, says) {
+		return says(folder)
+	}
+	return slices.ContainsFunc(strings.Split(stderr, "\n"), func(line string) bool {
+		return strings.Contains(line, "ENOENT") && strings.Contains(line, folder)
+	})
 }

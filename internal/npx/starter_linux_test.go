@@ -301,6 +301,8 @@ func TestACopyIsInstalledAgainOnce(t *testing.T) {
 	lost := "Error: Cannot find module '" + w.home + "/cache/_npx/1/node_modules/a/part'"
 	assert.False(t, l.LostFile("Error: Cannot find module '/elsewhere/b'"))
 	assert.False(t, l.LostFile("Error: no token\n at "+l.Package.Program))
+	assert.False(t, l.LostFile("Error: ENOENT: no such file or directory, open '/home/me/key.json'\n at "+l.Package.Program))
+	assert.False(t, l.LostFile("Error: Cannot find a browser\n at "+l.Package.Program))
 	require.True(t, l.LostFile(lost))
 	l = w.prepare()
 	assert.Equal(t, 2, w.lines("cache/installs"))
@@ -313,6 +315,26 @@ func TestACopyIsInstalledAgainOnce(t *testing.T) {
 	_, err := w.starter.Prepare(t.Context(), w.server)
 	require.Error(t, err)
 	assert.FileExists(t, l.Package.Program, "what cannot be replaced stays")
+}
+
+func TestNodeHasSeveralWordsForALostFile(t *testing.T) {
+	for name, stderr := range map[string]string{
+		"require": "Error: Cannot find module 'b'\nRequire stack:\n- FILE",
+		"import":  "Error [ERR_MODULE_NOT_FOUND]: Cannot find package 'b' imported from FILE",
+		"open":    "Error: ENOENT: no such file or directory, open 'FILE.wasm'",
+	} {
+		t.Run(name, func(t *testing.T) {
+			l := newWorld(t).prepare()
+			assert.True(t, l.LostFile(strings.Replace(stderr, "FILE", l.Package.Program, 1)))
+		})
+	}
+}
+
+func TestAServerThatNpxWouldRunElsewhereStaysWithIt(t *testing.T) {
+	w := newWorld(t)
+	w.write("npm/bin/npx-cli.js", strings.Replace(fakeNpx, "\nPATH=", "\ncd ..\nPATH=", 1))
+	_, err := w.starter.Prepare(t.Context(), w.server)
+	require.ErrorContains(t, err, "another directory")
 }
 
 // open returns an engine, and a spec that this test's executable serves as helper and as server for.
