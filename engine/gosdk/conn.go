@@ -186,6 +186,7 @@ func (c *conn) send(ctx context.Context, msg jsonrpc.Message, waitedSince time.T
 	written := make(chan error, 1)
 	go func() {
 		c.frames.WaitedSince(waitedSince)
+		c.frames.Expect(idOf(msg), ctx.Done())
 		_, err := c.config.Server.Stdin().Write(append(line, '\n'))
 		<-c.writing
 		switch {
@@ -208,6 +209,16 @@ func (c *conn) send(ctx context.Context, msg jsonrpc.Message, waitedSince time.T
 func isCall(msg jsonrpc.Message) bool {
 	req, ok := msg.(*jsonrpc.Request)
 	return ok && req.IsCall()
+}
+
+// idOf returns the id of a call, or "".
+func idOf(msg jsonrpc.Message) frames.ID {
+	req, ok := msg.(*jsonrpc.Request)
+	if !ok || !req.IsCall() {
+		return ""
+	}
+	token, _ := json.Marshal(req.ID.Raw()) // it is a number or a string
+	return frames.ParseID(token)
 }
 
 // deliver hands a message to the SDK, unless it has stopped reading.

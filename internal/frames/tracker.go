@@ -25,6 +25,7 @@ type Tracker struct {
 	sent, received direction
 	ready          chan struct{}
 	waitedSince    time.Time // see WaitedSince; under the lock of sent
+	expected       expected  // see Expect; under that lock too
 
 	mu      sync.Mutex
 	replied bool
@@ -249,6 +250,9 @@ func (t *Tracker) fromClient(f Frame) {
 		t.keepOlder(t.calls.add(request{Frame: f, since: now, made: cmp.Or(t.waitedSince, now), size: t.sent.message.size}))
 		t.used = t.used || f.Call()
 		t.work.set(job{method: f.Method, tool: f.Tool}, false)
+		if f.ID == t.expected.id && wait.Closed(t.expected.givenUp) {
+			t.finish(f.ID, usage.Call{Outcome: usage.Cancelled})
+		}
 	case f.Method == MethodInitialized:
 		t.roots.initialized = now
 	}
@@ -320,6 +324,19 @@ func (t *Tracker) fromServer(f Frame) {
 		t.calls = slices.DeleteFunc(t.calls, func(c request) bool { return c.Method == MethodDiscover })
 	}
 	t.wakeIfQuiet()
+}
+
+type expected struct {
+	id      ID
+	givenUp <-chan struct{}
+}
+
+// Expect announces the call that is written next, for a writer that goes on without its caller. If
+// that has given up by then, its [Tracker.Cancel] may have come too early, and is made up for.
+func (t *Tracker) Expect(id ID, givenUp <-chan struct{}) {
+	t.sent.Lock()
+	defer t.sent.Unlock()
+	t.expected = expected{id, givenUp}
 }
 
 // Cancel forgets a call that nobody waits for any more.

@@ -121,3 +121,18 @@ func TestConcurrentUse(t *testing.T) {
 	wg.Wait()
 	assert.Empty(t, tr.InFlight())
 }
+
+func TestACancellationMayOvertakeItsCall(t *testing.T) {
+	tr, givenUp := NewTracker(), make(chan struct{})
+	tr.Expect("1", givenUp)
+	tr.Sent(line(`"id":1,"method":"tools/call","params":{"name":"awaited"}`))
+	require.Len(t, tr.InFlight(), 1)
+
+	tr.Expect("2", givenUp)
+	close(givenUp)
+	tr.Cancel("2")
+	tr.Sent(line(`"id":2,"method":"tools/call","params":{"name":"given up"}`))
+	tr.Sent(line(`"id":3,"method":"tools/call","params":{"name":"another's"}`))
+	require.Len(t, tr.InFlight(), 2)
+	assert.Equal(t, "another's", tr.InFlight()[1].Tool)
+}
