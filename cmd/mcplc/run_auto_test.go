@@ -39,6 +39,27 @@ func TestAReconnectIsServedTheEntryIfTheServerFails(t *testing.T) {
 	require.Equal(t, 2, p.starts())
 }
 
+func TestAReconnectAnswersAClientThatHasClosedStdin(t *testing.T) {
+	p := newProject(t)
+	p.visit("--auto")
+	p.write("login", "inbox")
+	c := p.connect("--auto")
+	c.begin("tools/list", "{}")
+	c.hangUp()
+	require.Len(t, c.finish().Result.Tools, 4)
+	c.exits(0)
+
+	w := p.start(p.command("mcplc", p.words("--auto")...))
+	c = &talk{runWrapper: w, lines: bufio.NewReader(w.stdout)}
+	c.begin("initialize", `{"protocolVersion":"2025-06-18","clientInfo":{"name":"editor","version":"1"},"capabilities":{}}`)
+	c.send(initializedLine)
+	c.begin("tools/list", "{}")
+	c.hangUp()
+	require.Equal(t, 1, c.next().ID)
+	require.Len(t, c.finish().Result.Tools, 4)
+	c.exits(0)
+}
+
 func TestFiftySessionsInARowStartTheServerAFewTimes(t *testing.T) {
 	p := newProject(t)
 	for range 50 {

@@ -43,7 +43,7 @@ type behind struct {
 	considered bool
 	// While checking is set, the requests that the entry could answer are deferred for the server.
 	checking bool
-	deferred []question
+	deferred []deferred
 	// began is when the latest start began. Outdated says why that is to be replaced, if so.
 	began    time.Time
 	outdated string
@@ -54,9 +54,15 @@ type behind struct {
 	called   bool
 }
 
+// deferred is a request that waits for a check, with the answer that the entry had for it.
+type deferred struct {
+	question
+	known catalogue.Answer
+}
+
 // awaits reports whether a request of a method is deferred.
 func (b *behind) awaits(method string) bool {
-	return slices.ContainsFunc(b.deferred, func(q question) bool { return q.Method == method })
+	return slices.ContainsFunc(b.deferred, func(q deferred) bool { return q.Method == method })
 }
 
 // visit takes up the client's habit, for the rules that go by it.
@@ -127,10 +133,13 @@ func (s *Session) favourite() bool {
 // check is over, the entry answers the rest.
 func (s *Session) takeDeferred() (replies []byte) {
 	b := &s.behind
-	b.deferred = slices.DeleteFunc(b.deferred, func(q question) bool {
-		answer, heard := q.view.entry().Answers[q.Method], false
+	b.deferred = slices.DeleteFunc(b.deferred, func(q deferred) bool {
+		answer, heard := q.known, false
 		if q.view.learner != nil {
 			answer, heard = q.view.learner.Latest(q.Method)
+		}
+		if answer.Result == nil && answer.Error == nil { // the server's could not be kept
+			answer = q.known
 		}
 		done := heard && !q.List() || !b.checking // a list may still change
 		if done {

@@ -55,6 +55,18 @@ func TestAReconnectWaitsForItsServerButNotForLong(t *testing.T) {
 	}
 }
 
+func TestAReconnectIsServedTheEntryIfTheServerRefusesAList(t *testing.T) {
+	s, loggedOut := newSite(t), scripted()
+	loggedOut.answers["tools/list"] = `"error":{"code":-32000,"message":"log in first"}`
+	s.learn(scripted().run)
+	reconnect(s, 0, loggedOut.run, func(w *world) {
+		w.ask("initialize", `"protocolVersion":"2025-11-25","clientInfo":{"name":"editor","version":"1"},"capabilities":{}`)
+		list := w.send("tools/list")
+		w.notify("notifications/initialized", "{}")
+		require.JSONEq(w.t, tools(read, write), w.reply(list))
+	})
+}
+
 func TestAServerThatSetsOffItsOwnReplacementComesToRest(t *testing.T) {
 	s := newSite(t)
 	s.config.Auto = RuleRetry

@@ -381,7 +381,9 @@ func (s *Session) readClient() {
 		s.copyClient(stdin)
 	}
 	close(s.eof)
-	s.await(answerLimit, func() bool { return len(s.queue.pieces) == 0 && (s.link == nil || s.link.phase != learning) })
+	s.await(answerLimit, func() bool {
+		return len(s.queue.pieces)+len(s.behind.deferred) == 0 && (s.link == nil || s.link.phase != learning)
+	})
 	s.cancelInput()
 }
 

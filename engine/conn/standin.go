@@ -100,9 +100,9 @@ func (s *Session) answerFromEntry(v *view, f frames.Frame, answer catalogue.Answ
 	if f.Method == frames.MethodListTools {
 		s.count("")
 	}
-	deferred := s.defers(f, answer)
-	if deferred {
-		s.behind.deferred = append(s.behind.deferred, question{f, v})
+	waits := s.defers(f, answer)
+	if waits {
+		s.behind.deferred = append(s.behind.deferred, deferred{question{f, v}, answer})
 		return nil
 	}
 	return s.replyWith(f, answer)

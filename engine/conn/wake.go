@@ -143,9 +143,9 @@ func (s *Session) awaitReply(ctx context.Context, l *link, q *frames.Question) {
 func (s *Session) hear(l *link, q *frames.Question, reply []byte) {
 	s.mu.Lock()
 	s.noteReply(l, q.ID(), reply)
-	deferred := s.takeDeferred()
+	replies := s.takeDeferred()
 	s.mu.Unlock()
-	s.say(deferred)
+	s.say(replies)
 }
 
 func succeeds(reply []byte) bool {
