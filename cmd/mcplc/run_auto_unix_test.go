@@ -3,6 +3,7 @@
 package main
 
 import (
+	"bufio"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -11,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/internal/statedir"
 )
 
 // folderWith returns a new folder with one shell script.
@@ -76,4 +78,18 @@ func TestTheShellsPathIsTheFallback(t *testing.T) {
 			require.Error(t, run("--auto", "--lazy=false", "--without=path").cmd.Wait())
 		})
 	}
+}
+
+func TestTheShellsPathRepeatsNoCall(t *testing.T) {
+	p := newProject(t)
+	script := "#!/bin/sh\nread -r call; echo \"$call\" >> '" + p.folder + "/calls'; exit 1\n"
+	require.NoError(t, os.MkdirAll(p.dir, 0o700))
+	require.NoError(t, statedir.NoteShellPath(p.dir, folderWith(t, "runtime", script)))
+	cmd := p.command("mcplc", "run", "--auto", "--lazy=false", "--without=retry", "--", "runtime")
+	cmd.Env = append(cmd.Env, "PATH="+folderWith(t, "runtime", script))
+	w := p.start(cmd)
+	c := &talk{runWrapper: w, lines: bufio.NewReader(w.stdout)}
+	require.NotEmpty(t, c.call("send").failure()) // the modern era needs no handshake before it
+	c.exits(1)
+	require.Equal(t, 1, p.starts())
 }

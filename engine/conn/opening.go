@@ -49,6 +49,10 @@ func (o *opening) keep(l *link, p piece) {
 	}
 }
 
+func (o *opening) hasCall() bool {
+	return slices.ContainsFunc(o.pieces, func(p piece) bool { return slices.ContainsFunc(p.frames, frames.Frame.Call) })
+}
+
 // requeue has a server's opening wait for the next, if its exit calls for another try.
 func (s *Session) requeue(l *link) bool {
 	var other *shellPath
@@ -67,6 +71,9 @@ func (s *Session) requeue(l *link) bool {
 		return false
 	}
 	if other != nil {
+		if o.hasCall() { // it may have been run
+			return false
+		}
 		s.path.Store(other)
 		s.source.TryAgain("it had failed with the client's PATH")
 	}
