@@ -12,6 +12,9 @@ import (
 // noiseWindow is how much of a line is looked at to tell noise from a message.
 const noiseWindow = 64 << 10
 
+// byteOrderMark is what some runtimes write before their first line.
+const byteOrderMark = "\uFEFF"
+
 // rpcMembers are all that a JSON-RPC message has.
 var rpcMembers = []string{"jsonrpc", "id", "method", "params", "result", "error"}
 
@@ -51,6 +54,10 @@ func (f *noiseFilter) fill() {
 		f.err = err
 	}
 	if first {
+		if rest, marked := bytes.CutPrefix(piece, []byte(byteOrderMark)); marked {
+			f.divert([]byte(byteOrderMark), "a byte order mark")
+			piece = rest
+		}
 		f.noise = !isMessage(piece, !long && !errors.Is(err, io.EOF))
 	}
 	switch {
@@ -71,7 +78,7 @@ func isMessage(line []byte, whole bool) bool {
 		return true
 	}
 	if !whole {
-		start := bytes.TrimLeft(line, "\uFEFF \t\r[{")
+		start := bytes.TrimLeft(line, " \t\r[{")
 		return len(start) < len(line) && slices.ContainsFunc(rpcMembers, func(name string) bool { return bytes.HasPrefix(start, []byte(`"`+name+`"`)) })
 	}
 	found := false
@@ -82,5 +89,11 @@ func isMessage(line []byte, whole bool) bool {
 // lacksOnlyVersion reports whether a line is a reply with no "jsonrpc", which some clients accept.
 func lacksOnlyVersion(line []byte) bool {
 	var members map[string]json.RawMessage
-	return json.Unmarshal(line, &members) == nil && len(members) == 2 && members["id"] != nil && (members["result"] != nil || members["error"] != nil)
+	if json.Unmarshal(line, &members) != nil || members["id"] == nil || len(members) < 2 {
+		return false
+	}
+	for _, name := range []string{"id", "result", "error"} { // JSON-RPC 1.0 has all three
+		delete(members, name)
+	}
+	return len(members) == 0
 }
