@@ -194,8 +194,15 @@ func (s *Session) starting() {
 // Replace gives the client a new process, for a reason such as a change to the server's code. Calls in
 // flight finish first, and the client hears of lists that have changed. Any cooldown is lifted.
 // After three replacements with no call in between, the new process only stays until it has told
-// its lists, so that a server which sets off its own replacement cannot loop.
-func (s *Session) Replace(why string) {
+// its lists. From then on a reason that arose while the server was [Session.Busy] is passed over,
+// so that a server which sets off its own replacement cannot loop.
+func (s *Session) Replace(why string, whileBusy bool) {
+	s.mu.Lock()
+	looping := whileBusy && s.behind.uncalled > maxUncalled
+	s.mu.Unlock()
+	if looping {
+		return
+	}
 	s.source.LiftCooldown()
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -212,10 +219,13 @@ func (l *link) replace(why string) {
 	_ = l.server.StopWith(context.Background(), engine.StopRequest{Cause: events.CauseRestart, Reason: why, Drain: replaceDrain}) // serve reports survivors
 }
 
-// Busy reports whether a server is starting or answering, or was within the last second.
+// Busy reports whether a server is starting, answering or making way for another, or was within the last second.
 func (s *Session) Busy() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	l := s.link
+	if l != nil && l.resting() && (l.ended.IsZero() || time.Since(l.ended) < time.Second) {
+		return true
+	}
 	return s.behind.launching || l.running() && (l.phase != open || len(l.InFlight()) > 0 || time.Since(l.LastActivity()) < time.Second)
 }

@@ -75,11 +75,34 @@ func TestAServerThatSetsOffItsOwnReplacementComesToRest(t *testing.T) {
 		w.call("read")
 		for range 10 {
 			if w.puppet != nil {
-				w.stage.Session.Replace("it wrote a file")
+				w.stage.Session.Replace("it wrote a file", false)
 			}
 			w.pass(2 * time.Second)
 		}
 		require.Equal(w.t, 2+maxUncalled, w.starts)
 		require.JSONEq(w.t, ran, w.call("read"))
+	})
+}
+
+func TestAServerThatWritesAtEachStartComesToRest(t *testing.T) {
+	s := newSite(t)
+	s.config.Auto = RuleRetry
+	s.session(scripted().run, func(w *world) {
+		w.open()
+		w.call("read")
+		session := w.stage.Session
+		for range 10 {
+			busy := session.Busy() // also just after its end, since it may write on its way out
+			require.True(w.t, busy)
+			session.Replace("it wrote a file", busy)
+			w.pass(tick)
+		}
+		require.Equal(w.t, 2+maxUncalled, w.starts)
+
+		w.pass(2 * time.Second)
+		session.Replace("a person has saved", session.Busy())
+		session.starting() // as a standby does, and a stage does not
+		w.pass(tick)
+		require.Equal(w.t, 3+maxUncalled, w.starts)
 	})
 }

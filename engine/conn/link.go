@@ -56,6 +56,7 @@ type link struct {
 	toolCalls []frames.ID
 	// failure says why requests get an error, once the server has ended.
 	failure string
+	ended   time.Time
 }
 
 func (l *link) stop(cause events.Cause, reason string) {
@@ -229,6 +230,7 @@ func (s *Session) failPending(l *link) (lines []byte, wasSetUp bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.noteLoss(l)
+	l.ended = time.Now()
 	l.failure = s.unanswered(l.exit, !l.Greeted() || l.failed())
 	pending := l.Pending()
 	for _, f := range pending {

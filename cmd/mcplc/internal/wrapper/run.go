@@ -103,7 +103,8 @@ func (w *wrapper) watch(ctx context.Context) (stop func()) {
 		return func() {}
 	}
 	ctx, stop = context.WithCancel(ctx)
-	go w.Watcher.run(ctx, w.session.Busy, func(file string) { w.session.Replace(file + " has changed") }, w.Warn)
+	replace := func(e edit) { w.session.Replace(e.file+" has changed", e.whileBusy) }
+	go w.Watcher.run(ctx, w.session.Busy, replace, w.Warn)
 	return stop
 }
 

@@ -49,6 +49,12 @@ type history struct {
 	whileBusy int  // the latest changes in a row while it was
 }
 
+// edit is a change that is not known to be the server's own.
+type edit struct {
+	file      string
+	whileBusy bool
+}
+
 // NewWatcher begins to watch files and folders. It fails for one that is missing or too large.
 func NewWatcher(paths []string) (_ *Watcher, err error) {
 	w := &Watcher{history: map[string]history{}}
@@ -131,7 +137,7 @@ func nearestFolder(dir string) string {
 
 // run calls changed after each burst of changes that are not the server's own, until ctx ends.
 // Busy reports whether the server is at work.
-func (w *Watcher) run(ctx context.Context, busy func() bool, changed func(file string), warn func(string)) {
+func (w *Watcher) run(ctx context.Context, busy func() bool, changed func(edit), warn func(string)) {
 	defer w.notify.Close()
 	w.warn = warn
 	var quiet, latest <-chan time.Time
@@ -159,12 +165,12 @@ func (w *Watcher) run(ctx context.Context, busy func() bool, changed func(file s
 		case <-quiet:
 		case <-latest:
 		}
-		file, err := w.firstEdit(duringWork)
+		first, err := w.firstEdit(duringWork)
 		quiet, latest, duringWork = nil, nil, map[string]bool{}
 		if err != nil {
 			warn("--watch may miss changes: " + err.Error())
-		} else if file != "" {
-			changed(file)
+		} else if first.file != "" {
+			changed(first)
 		}
 	}
 }
@@ -179,13 +185,13 @@ func (w *Watcher) matters(event fsnotify.Event) bool {
 	return filepath.Ext(name) == "" && event.Has(fsnotify.Create|fsnotify.Remove|fsnotify.Rename)
 }
 
-// firstEdit compares the code with the last scan, and returns a file that somebody other than the
-// server has changed, or "".
-func (w *Watcher) firstEdit(duringWork map[string]bool) (file string, err error) {
+// firstEdit compares the code with the last scan, and returns an edit if there is one, best one
+// from while the server was not at work.
+func (w *Watcher) firstEdit(duringWork map[string]bool) (first edit, err error) {
 	before := w.stamps
 	now, err := w.scan()
 	if err != nil {
-		return "", err
+		return edit{}, err
 	}
 	w.stamps = now
 	all := maps.Clone(before)
@@ -195,13 +201,14 @@ func (w *Watcher) firstEdit(duringWork map[string]bool) (file string, err error)
 			continue
 		}
 		_, existed := before[path]
-		own := w.noteChange(path, existed, wasDuringWork(duringWork, path))
-		if file == "" && !own {
-			file = path
+		busy := wasDuringWork(duringWork, path)
+		own := w.noteChange(path, existed, busy)
+		if !own && (first.file == "" || first.whileBusy && !busy) {
+			first = edit{path, busy}
 		}
 	}
 	maps.DeleteFunc(w.history, func(path string, _ history) bool { _, exists := now[path]; return !exists })
-	return file, nil
+	return first, nil
 }
 
 // wasDuringWork goes by the event of a path, or else by that of the new folder which it came with.
