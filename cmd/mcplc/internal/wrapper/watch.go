@@ -34,6 +34,7 @@ type Watcher struct {
 	files    []string
 	projects []catalogue.Project
 	stamps   map[string]stamp
+	folders  map[string]bool
 	history  map[string]history
 	warn     func(string)
 }
@@ -122,6 +123,7 @@ func (w *Watcher) scan() (stamps map[string]stamp, err error) {
 			return nil, err
 		}
 	}
+	w.folders = folders
 	return stamps, nil
 }
 
@@ -175,14 +177,18 @@ func (w *Watcher) run(ctx context.Context, busy func() bool, changed func(edit),
 	}
 }
 
-// matters passes over what a server or an editor writes beside the code. What is not known to be
-// such a file may be a folder.
+// matters passes over what a server or an editor writes beside the code.
 func (w *Watcher) matters(event fsnotify.Event) bool {
 	name := filepath.Base(event.Name)
 	if slices.Contains(w.files, event.Name) || catalogue.IsSource(name) {
 		return true
 	}
-	return filepath.Ext(name) == "" && event.Has(fsnotify.Create|fsnotify.Remove|fsnotify.Rename)
+	if event.Has(fsnotify.Create) {
+		info, err := os.Stat(event.Name)
+		return err == nil && info.IsDir()
+	}
+	wasFolder := w.folders[event.Name] || filepath.Ext(name) == "" // or perhaps a link to one
+	return wasFolder && event.Has(fsnotify.Remove|fsnotify.Rename)
 }
 
 // firstEdit compares the code with the last scan, and returns an edit if there is one, best one
@@ -207,7 +213,10 @@ func (w *Watcher) firstEdit(duringWork map[string]bool) (first edit, err error) 
 			first = edit{path, busy}
 		}
 	}
-	maps.DeleteFunc(w.history, func(path string, _ history) bool { _, exists := now[path]; return !exists })
+	maps.DeleteFunc(w.history, func(path string, h history) bool {
+		_, exists := now[path]
+		return !exists && !h.edited // a build may remove a file, and write it while the server starts
+	})
 	return first, nil
 }
 
