@@ -93,3 +93,14 @@ func TestTheShellsPathRepeatsNoCall(t *testing.T) {
 	c.exits(1)
 	require.Equal(t, 1, p.starts())
 }
+
+func TestACrashAfterAReplyIsNoReasonForTheShellsPath(t *testing.T) {
+	p := newProject(t)
+	require.NoError(t, os.MkdirAll(p.dir, 0o700))
+	require.NoError(t, statedir.NoteShellPath(p.dir, folderWith(t, "project-server", "#!/bin/sh\nexit 1\n")))
+	c := p.connect("--auto", "--max-cooldown=10ms")
+	c.call("crash")
+	c.work()
+	c.leave()
+	require.Empty(t, p.mends(events.MendPath))
+}
