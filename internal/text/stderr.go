@@ -269,8 +269,8 @@ func namesError(words string) bool {
 	return slices.ContainsFunc(marks, func(mark string) bool { return strings.Contains(words, mark) })
 }
 
-// framesTrace reports whether a runtime prints this line around any trace.
+// framesTrace reports whether a runtime or its launcher prints this line around any trace.
 func framesTrace(words string) bool {
-	starts := []string{"Node.js v", "Traceback (most recent", "The above exception was", "During handling of the above"}
+	starts := []string{"Node.js v", "npm notice", "Traceback (most recent", "The above exception was", "During handling of the above"}
 	return slices.ContainsFunc(starts, func(start string) bool { return strings.HasPrefix(words, start) })
 }

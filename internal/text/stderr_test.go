@@ -47,6 +47,7 @@ func TestLastLinesNameTheCause(t *testing.T) {
 }
 
 func TestLastLinesAfterATrace(t *testing.T) {
+	assert.Equal(t, "no key", LastLines("no key\n"+strings.Repeat("npm notice New major version of npm available!\n", 4)))
 	stderr := trace(t, "node-syntax")
 	assert.Equal(t, causes["node-syntax"]+" | npm error | npm error", LastLines(stderr+strings.Repeat("npm error\n", 8)))
 	assert.Equal(t, "served | served | no key", LastLines(stderr+strings.Repeat("served\n", 30)+"no key"))
