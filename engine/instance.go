@@ -99,6 +99,7 @@ func (l *loop) awaitInput() {
 		l.send(lifecycle.Tick{})
 	case <-l.ready:
 		l.ready = nil
+		l.noteUse() // or a slow handshake would seem to wait until the next sample
 		l.send(lifecycle.Replied{})
 		l.judging.Go(l.settleNpx)
 	case status := <-l.exited:
