@@ -297,6 +297,7 @@ func (s *Session) awaitLearners() { wait.Within(linger, inBackground(s.learners.
 func (s *Session) serve(l *link) error {
 	ctx, cancel := context.WithCancel(context.Background())
 	defer cancel()
+	go s.tellOfPath(l, s.path.Load()) // before this server's failure can change that
 	var exitErr error
 	exited := inBackground(func() { l.exit, exitErr = l.server.Wait(ctx) })
 	drained := inBackground(func() {
@@ -304,7 +305,6 @@ func (s *Session) serve(l *link) error {
 		<-exited
 		s.closeLink(l)
 	})
-	go s.tellOfPath(l)
 	go s.passOnHangUp(ctx, l)
 	go s.passOnStops(ctx, l)
 

@@ -136,8 +136,7 @@ func (s *Session) untriedPath(l *link) *shellPath {
 
 // tellOfPath tells of a server that runs with the shell's PATH. Once that works, the failure with
 // the client's is no reason to make the next session wait.
-func (s *Session) tellOfPath(l *link) {
-	other := s.path.Load()
+func (s *Session) tellOfPath(l *link, other *shellPath) {
 	if other == nil {
 		return
 	}
