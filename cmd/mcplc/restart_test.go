@@ -115,7 +115,7 @@ func TestRestartLeavesAPlainWrapperAlone(t *testing.T) {
 	t.Parallel()
 	s := newRunSite(t)
 	w := s.run(patiently(), fixture.Polite).greeted()
-	require.Contains(t, s.mcplc(1, "restart", "--all"), "with --lazy, --idle or --restart")
+	require.Contains(t, s.mcplc(1, "restart", "--all"), "with --auto, --lazy, --idle or --restart")
 	require.Equal(t, "still here", w.echo("still here"))
 	require.Empty(t, s.events(events.StopRequested))
 	w.hangUp().exits(0)
