@@ -59,6 +59,7 @@ type Learner struct {
 	// fetchedAt is the count of announced changes when the last fetch began.
 	fetchedAt int
 	complete  bool // the last fetch got every list, and before any call
+	believed  bool // what Settle has found
 	// watch is nil without a catalogue. Looked gets the outcome of its first look, and nextLook
 	// is nil after its last.
 	watch    *Watch
@@ -162,7 +163,8 @@ func (n *Learner) Settle(woken bool) (changed []string) {
 		n.fetch()
 	}
 	n.finishLook()
-	if !n.believable() {
+	n.believed = n.believable()
+	if !n.believed {
 		return nil
 	}
 	n.mu.Lock()
@@ -187,7 +189,7 @@ func (n *Learner) Changing() bool {
 // Follow stores the entry, and again whenever there is more to know, until the server stops or
 // is sure to be eager. It calls maySleep, if that is set, once the catalogue can stand in.
 func (n *Learner) Follow(maySleep func()) {
-	if !n.believable() {
+	if !n.believed { // the client may have left since, and the server with it
 		return
 	}
 	rootsAsked, lateFetches := n.Conn.RootsAsked(), 0
