@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/internal/stderrlog"
 	"github.com/mcplc/mcplc/internal/usage"
 )
 
@@ -178,4 +179,11 @@ func testHostileTools(t *testing.T, b *browser) {
 	assert.True(t, value[bool](b, `!window.pwned && !document.querySelector("img")`))
 	assert.Less(t, len(b.text("details")), 3000)
 	assert.Less(t, value[int](b, `$("items").textContent.length`), 8000)
+}
+
+func (in *instance) stderr(t *testing.T, dir, text string) {
+	t.Helper()
+	w := in.files(stderrlog.In(dir))
+	w.Add([]byte(text))
+	w.Close(time.Minute)
 }

@@ -56,13 +56,6 @@ func (in *instance) files(d stderrlog.Dir) *stderrlog.Writer {
 	return d.NewWriter(in.id, stderrlog.Note{Scope: in.scope, Server: in.server, Run: in.run}, redact.New(nil, nil), func(events.InstanceID) bool { return true })
 }
 
-func (in *instance) stderr(t *testing.T, dir, text string) {
-	t.Helper()
-	w := in.files(stderrlog.In(dir))
-	w.Add([]byte(text))
-	w.Close(time.Minute)
-}
-
 func (in *instance) lines(dir string, calls []usage.Call) {
 	w := in.files(stderrlog.CallsIn(dir))
 	for i := range calls {
