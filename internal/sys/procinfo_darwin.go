@@ -44,11 +44,12 @@ func DescriptorsOf(pid int) ([]Descriptor, error) {
 	for size := 256 * listEntrySize; ; size *= 4 {
 		list := make([]byte, size)
 		n, err := ProcInfo(callPIDInfo, pid, flavorListFDs, 0, list)
-		if errors.Is(err, unix.ESRCH) {
+		switch {
+		case errors.Is(err, unix.ESRCH):
 			return nil, nil
-		} else if err != nil {
+		case err != nil:
 			return nil, err
-		} else if n == size {
+		case n == size:
 			continue
 		}
 		var all []Descriptor
