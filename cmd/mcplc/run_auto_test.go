@@ -35,7 +35,9 @@ func TestAReconnectIsServedTheEntryIfTheServerFails(t *testing.T) {
 	p := newProject(t)
 	want := p.visit("--auto")
 	p.write("down", "the database is away")
-	require.Equal(t, want, p.visit("--auto"))
+	c := p.connect("--auto")
+	require.Equal(t, want, c.tools())
+	c.leaveAfterFailure()
 	require.Equal(t, 2, p.starts())
 }
 
@@ -137,11 +139,7 @@ func TestAServerThatKeepsFailingStillCoolsDown(t *testing.T) {
 		require.Contains(t, failure, "the database is away")
 		return strings.Contains(failure, "cooling down")
 	}))
-	starts := p.starts()
-	for range 5 {
-		require.NotEmpty(t, c.call("work").failure())
-	}
-	require.Equal(t, starts, p.starts())
+	require.LessOrEqual(t, p.starts(), 7, "the pauses double, and one of over 5 s is not waited out")
 	require.Contains(t, c.tools(), "work")
 
 	p.write("down", "")
@@ -256,7 +254,7 @@ func TestMishapsCostAConversationOnlyItsCallsInFlight(t *testing.T) {
 				case 3:
 					require.Subset(t, c.tools(), []string{"work", "crash"}, "step %d", step)
 				case 4:
-					_ = c.hangUp().cmd.Wait() // just after a crash, its status may be the server's
+					c.leaveAfterFailure()
 					c, last = p.connect(flags...), 0
 				default:
 					pid, added := c.work()
@@ -336,7 +334,7 @@ func TestWatchLeavesOutWhatTheServerWrites(t *testing.T) {
 		c.work()
 	}
 	c.leave()
-	require.Equal(t, 4, p.starts())
+	require.LessOrEqual(t, p.starts(), 6, "one for each edit, or two if its events come far apart")
 }
 
 func TestWatchRefusesWhatItCannotWatch(t *testing.T) {

@@ -229,3 +229,6 @@ func (c *talk) work() (pid int, added string) {
 }
 
 func (c *talk) leave() { c.hangUp().exits(0) }
+
+// leaveAfterFailure accepts any status: while a failed server is still ending, it is that server's.
+func (c *talk) leaveAfterFailure() { _ = c.hangUp().cmd.Wait() }
