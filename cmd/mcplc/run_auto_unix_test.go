@@ -46,7 +46,7 @@ func TestTheShellsPathIsTheFallback(t *testing.T) {
 			require.NoError(t, os.Symlink(installed, passing))
 			p.write("mcp.json", `{"mcpServers":{"project":{"command":"runtime"}}}`)
 			wrap := p.command(mcplc, "wrap", "--auto", filepath.Join(p.folder, "mcp.json"))
-			wrap.Env = append(wrap.Env, "PATH="+gone+":"+passing+":/usr/bin:/bin")
+			wrap.Env = append(wrap.Env, "PATH="+gone+":"+passing+":/usr/bin:/bin", "HOME="+t.TempDir(), "XDG_CONFIG_HOME=")
 			out, err := wrap.CombinedOutput()
 			require.NoError(t, err, string(out))
 			require.NoError(t, os.Remove(passing))
