@@ -19,6 +19,7 @@ func TestAReleaseReadsALogWithUsage(t *testing.T) {
 	dir := filepath.Join(home, "state")
 	released, current := version{t, program, home, dir}, version{t, rig.CLI(t), home, dir}
 	w := current.run("new", fixture.Polite, "--grace=1m")
+	logtest.Await(t, dir, func(e events.Event) bool { return e.Kind == events.Ready }) // or the call would ride on that
 	w.requireAnswers(t)
 	logtest.Await(t, dir, func(e events.Event) bool { return e.Kind == events.UsageSeen })
 	require.Len(t, released.ps().Active, 1)

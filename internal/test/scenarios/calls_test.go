@@ -176,7 +176,7 @@ func (c *caller) kill(dice *rand.Rand) {
 	c.call("echo") // a process that has just been restarted has no usage to record
 	c.awaitLines()
 	if dice.IntN(2) == 0 {
-		logtest.Await(c.t, c.dir, func(e events.Event) bool { return e.Kind == events.UsageSeen && e.Time.After(began) })
+		logtest.Await(c.t, c.dir, func(e events.Event) bool { return e.Usage != nil && len(e.Usage.Tools) > 0 && e.Time.After(began) })
 	}
 	safe := len(c.made)
 	for range 200 {
