@@ -2,8 +2,8 @@ module github.com/mcplc/mcplc
 
 // Each version here is the oldest that is known to pass, so that adding mcplc raises little in another
 // program. Raise one only for a reason, and note it. .ci/newest builds with the newest.
-// Go 1.26 is needed for errors.AsType and new with an expression.
-go 1.26.0
+// bbolt and the MCP SDK need Go 1.25.
+go 1.25.0
 
 require (
 	github.com/agnivade/levenshtein v1.0.1

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/internal/ptr"
 	"github.com/mcplc/mcplc/internal/redact"
 	"github.com/mcplc/mcplc/platform"
 )
@@ -67,7 +68,7 @@ func (e *Engine) adopt(ctx context.Context, child platform.Info, spec Spec, by *
 	args := e.sys.table().Program(child.PID).Args
 	s.redactor, s.born = redact.New(os.Environ(), args), time.Now()
 	err = s.open(ctx, func() error { return nil }, events.Event{
-		Kind: events.Adopted, Command: abridge(s.redactor.Args(args)), Cleanup: new(s.cleanup),
+		Kind: events.Adopted, Command: abridge(s.redactor.Args(args)), Cleanup: ptr.To(s.cleanup),
 		PID: child.PID, PGID: child.PGID, Leader: &leader, Containment: events.ContainedByNothing, Reason: word,
 	})
 	if err != nil {

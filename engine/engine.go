@@ -49,6 +49,7 @@ import (
 	"golang.org/x/sync/singleflight"
 
 	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/internal/ptr"
 	"github.com/mcplc/mcplc/internal/redact"
 	"github.com/mcplc/mcplc/internal/statedir"
 	"github.com/mcplc/mcplc/internal/text"
@@ -210,7 +211,7 @@ func (e *Engine) describeRun() events.Event {
 	now := time.Now()
 	started := events.Event{
 		Kind: events.RunStarted, Time: now, Run: events.RunID(e.sys.newID()), PID: lineage[0].PID,
-		Place: new(e.sys.place()), Owner: new(lineage[0].Process()),
+		Place: ptr.To(e.sys.place()), Owner: ptr.To(lineage[0].Process()),
 		Command: abridge(e.redactor.Args(os.Args)), Dir: dir,
 		Zone: now.Format("MST -07:00"), Version: version.String(), Module: version.Host(),
 		Client: e.opts.Client, ClientPID: e.opts.ClientPID,

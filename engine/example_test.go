@@ -43,7 +43,8 @@ func ExampleEngine_Spawn() {
 		IdleTimeout:  10 * time.Minute,
 		Replace:      true,
 	})
-	if cooldown, ok := errors.AsType[*engine.CooldownError](err); ok {
+	var cooldown *engine.CooldownError
+	if errors.As(err, &cooldown) {
 		log.Printf("try again in %s: %s", cooldown.Left, cooldown.Reason)
 		return
 	} else if err != nil {

@@ -11,6 +11,7 @@ import (
 	"github.com/mcplc/mcplc/engine/internal/private"
 	"github.com/mcplc/mcplc/events"
 	"github.com/mcplc/mcplc/internal/npx"
+	"github.com/mcplc/mcplc/internal/ptr"
 	"github.com/mcplc/mcplc/internal/text"
 	"github.com/mcplc/mcplc/internal/usage"
 	"github.com/mcplc/mcplc/internal/wait"
@@ -88,7 +89,7 @@ func (s *Server) packageStarted() *events.Package {
 	if s.direct == nil {
 		return nil
 	}
-	return new(s.direct.Package)
+	return ptr.To(s.direct.Package)
 }
 
 // settleNpx tells, once, how a start without npx has gone.

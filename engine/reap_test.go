@@ -11,6 +11,7 @@ import (
 
 	"github.com/mcplc/mcplc/engine"
 	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/internal/ptr"
 	"github.com/mcplc/mcplc/internal/test/fixture"
 	"github.com/mcplc/mcplc/internal/test/fixture/owner"
 	"github.com/mcplc/mcplc/internal/test/logtest"
@@ -58,9 +59,9 @@ func TestReapTakesOnlyWhatItIsAskedTo(t *testing.T) {
 	require.Equal(t, []int{1, 1, 1, 1, 1, 1}, living(trees...))
 	require.Empty(t, r.events(events.RunCrashed))
 
-	reap(engine.ReapOptions{Filter: engine.Filter{Scope: new("a"), Server: "x"}}, 1)
+	reap(engine.ReapOptions{Filter: engine.Filter{Scope: ptr.To("a"), Server: "x"}}, 1)
 	require.Equal(t, []int{0, 1, 1, 1, 1, 1}, living(trees...))
-	reap(engine.ReapOptions{Filter: engine.Filter{Scope: new("")}}, 1)
+	reap(engine.ReapOptions{Filter: engine.Filter{Scope: ptr.To("")}}, 1)
 	require.Equal(t, []int{0, 1, 0, 1, 1, 1}, living(trees...))
 	require.Equal(t, events.SIGTERM, reap(engine.ReapOptions{}, 2)[0].Signal)
 	require.Equal(t, []int{0, 0, 0, 0, 1, 1}, living(trees...))

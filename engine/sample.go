@@ -8,6 +8,7 @@ import (
 
 	"github.com/mcplc/mcplc/engine/internal/lifecycle"
 	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/internal/ptr"
 	"github.com/mcplc/mcplc/internal/stderrlog"
 	"github.com/mcplc/mcplc/internal/wait"
 	"github.com/mcplc/mcplc/platform"
@@ -161,7 +162,7 @@ func (s *Server) sample(ctx context.Context, seen func(platform.Members)) {
 			s.recordUsage(ifDue)
 		}
 		seen(members)
-		s.sampled.Store(new(members.Roster()))
+		s.sampled.Store(ptr.To(members.Roster()))
 		if now := roster.update(members, time.Now()); now != nil {
 			s.record(events.Event{Kind: events.DescendantsSeen, Processes: now})
 		}

@@ -14,6 +14,7 @@ import (
 	"github.com/mcplc/mcplc/engine/internal/lifecycle"
 	"github.com/mcplc/mcplc/events"
 	"github.com/mcplc/mcplc/internal/frames"
+	"github.com/mcplc/mcplc/internal/ptr"
 	"github.com/mcplc/mcplc/internal/redact"
 	"github.com/mcplc/mcplc/internal/wait"
 	"github.com/mcplc/mcplc/platform"
@@ -221,7 +222,7 @@ func (l *launch) attempt(ctx context.Context) (err error) {
 	}
 	spawned := events.Event{
 		Kind: events.Spawned, Time: l.born, PID: l.leader.PID, PGID: l.leader.PGID,
-		Leader: new(l.leader.Process()), Containment: l.leader.Containment,
+		Leader: ptr.To(l.leader.Process()), Containment: l.leader.Containment,
 	}
 	if l.leader.NoKeeper != nil {
 		spawned.Reason = "no keeper: " + l.leader.NoKeeper.Error()
@@ -291,7 +292,7 @@ func (l *launch) start(ctx context.Context) (err error) {
 
 func (l *launch) intentEvent() events.Event {
 	return events.Event{
-		Kind: events.SpawnRequested, Fingerprint: l.fingerprint, Reason: l.why, Cleanup: new(l.cleanup), Dir: l.dir,
+		Kind: events.SpawnRequested, Fingerprint: l.fingerprint, Reason: l.why, Cleanup: ptr.To(l.cleanup), Dir: l.dir,
 		Restartable: l.spec.Restartable, Command: abridge(l.redactor.Args(slices.Concat([]string{l.spec.Command}, l.spec.Args))),
 		Package: l.packageStarted(),
 	}

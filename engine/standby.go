@@ -14,6 +14,7 @@ import (
 	"github.com/mcplc/mcplc/engine/internal/lifecycle"
 	"github.com/mcplc/mcplc/events"
 	"github.com/mcplc/mcplc/internal/npx"
+	"github.com/mcplc/mcplc/internal/ptr"
 	"github.com/mcplc/mcplc/internal/redact"
 	"github.com/mcplc/mcplc/internal/text"
 	"github.com/mcplc/mcplc/internal/wait"
@@ -327,7 +328,8 @@ func cooldownOf(err error) *CooldownError {
 	if errors.Is(err, ErrStart) || errors.Is(err, ErrBadDir) {
 		return nil
 	}
-	cooldown, _ := errors.AsType[*CooldownError](err)
+	var cooldown *CooldownError
+	errors.As(err, &cooldown)
 	return cooldown
 }
 
@@ -467,7 +469,7 @@ func (b *Standby) sleep(previous events.InstanceID) func(store.Emit, events.Caus
 		emit(dormant)
 		e.mu.Lock()
 		defer e.mu.Unlock()
-		b.record = new(dormant)
+		b.record = ptr.To(dormant)
 	}
 }
 

@@ -10,6 +10,7 @@ import (
 
 	"github.com/mcplc/mcplc/engine"
 	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/internal/ptr"
 	"github.com/mcplc/mcplc/internal/test/fixture"
 )
 
@@ -26,7 +27,7 @@ func TestAPoliteServerNeedsNoSignal(t *testing.T) {
 		require.Empty(t, s.Alive())
 		exit, err := s.Wait(t.Context())
 		require.NoError(t, err)
-		require.Equal(t, new(0), exit.Code)
+		require.Equal(t, ptr.To(0), exit.Code)
 		require.Equal(t, events.CauseRequested, exit.Cause)
 		require.ElementsMatch(t, []events.Kind{
 			events.SpawnRequested, events.Spawned, events.Ready, events.StopRequested, events.Exited, events.Reaped,
@@ -61,7 +62,7 @@ func TestAQuickClientDoesNotTurnACrashIntoAStop(t *testing.T) {
 
 	exit, err := s.Wait(t.Context())
 	require.NoError(t, err)
-	require.Equal(t, new(1), exit.Code)
+	require.Equal(t, ptr.To(1), exit.Code)
 	require.Contains(t, exit.Stderr, "out of cheese")
 	require.Equal(t, "crash", exit.Unanswered[0].Tool)
 	require.Len(t, r.events(events.CooldownStarted), 1)

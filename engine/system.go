@@ -165,11 +165,13 @@ func startError(command string, err error) error {
 
 // rootCause strips the wrappers that would repeat the path.
 func rootCause(err error) error {
-	if e, ok := errors.AsType[*exec.Error](err); ok {
-		err = e.Err
+	var lookup *exec.Error
+	if errors.As(err, &lookup) {
+		err = lookup.Err
 	}
-	if e, ok := errors.AsType[*fs.PathError](err); ok {
-		err = e.Err
+	var path *fs.PathError
+	if errors.As(err, &path) {
+		err = path.Err
 	}
 	return err
 }

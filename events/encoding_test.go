@@ -10,6 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mcplc/mcplc/internal/codec"
+	"github.com/mcplc/mcplc/internal/ptr"
 )
 
 // fill gives every field below v a value of its own, so that two fields that share
@@ -48,7 +49,7 @@ func fullEvent() (e Event) {
 }
 
 func TestEveryFieldSurvivesEncoding(t *testing.T) {
-	sparse := Event{Seq: 1, Time: time.Unix(5, 0).UTC(), Kind: Exited, ExitCode: new(0)}
+	sparse := Event{Seq: 1, Time: time.Unix(5, 0).UTC(), Kind: Exited, ExitCode: ptr.To(0)}
 	for _, want := range []Event{fullEvent(), sparse} {
 		data, err := Encode(&want)
 		require.NoError(t, err)
@@ -86,7 +87,7 @@ func TestUnknownKindsAndFieldsAreSkipped(t *testing.T) {
 }
 
 func TestJSONIsOneFlatObject(t *testing.T) {
-	data, err := json.Marshal(Event{Seq: 4, Time: time.Unix(0, 0).UTC(), Kind: Exited, Run: "r", PID: 9, ExitCode: new(0)})
+	data, err := json.Marshal(Event{Seq: 4, Time: time.Unix(0, 0).UTC(), Kind: Exited, Run: "r", PID: 9, ExitCode: ptr.To(0)})
 	require.NoError(t, err)
 	require.JSONEq(t, `{"seq":4,"time":"1970-01-01T00:00:00Z","kind":"exited","run":"r","pid":9,"exit_code":0}`, string(data))
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
+	"github.com/mcplc/mcplc/internal/ptr"
 	"github.com/mcplc/mcplc/internal/test/fixture"
 	"github.com/mcplc/mcplc/platform"
 )
@@ -41,7 +42,7 @@ func TestBatchArgumentsArriveIntact(t *testing.T) {
 				t.Skip(err)
 			}
 			require.NoError(t, err)
-			assert.Equal(t, platform.Status{Code: new(7)}, <-j.Exited)
+			assert.Equal(t, platform.Status{Code: ptr.To(7)}, <-j.Exited)
 			j.Stdout.Finish()
 			got, err := io.ReadAll(j.Stdout)
 			require.NoError(t, err)

@@ -14,6 +14,7 @@ import (
 	"golang.org/x/sys/windows"
 
 	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/internal/ptr"
 	"github.com/mcplc/mcplc/internal/test/fixture"
 	"github.com/mcplc/mcplc/platform"
 )
@@ -100,7 +101,7 @@ func TestClosingTheJobEndsTheTreeAndInventsNoStatus(t *testing.T) {
 func TestAPoliteExitLeavesNoOrphanInTheJob(t *testing.T) {
 	j, _ := startShape(t, fixture.Polite, fixture.Status(259)) // the code that also means "still running"
 	require.NoError(t, j.Stdin.Close())
-	assert.Equal(t, platform.Status{Code: new(259)}, <-j.Exited)
+	assert.Equal(t, platform.Status{Code: ptr.To(259)}, <-j.Exited)
 	closing, steps := j.end(t)
 	assert.Equal(t, events.Reaped, closing.Kind)
 	assert.Empty(t, steps)

@@ -25,7 +25,8 @@ func TestTheManualHasEveryKindAndField(t *testing.T) {
 		case reflect.Pointer, reflect.Slice:
 			check(typ.Elem())
 		case reflect.Struct:
-			for field := range typ.Fields() {
+			for i := range typ.NumField() {
+				field := typ.Field(i)
 				if name, _, _ := strings.Cut(field.Tag.Get("json"), ","); name != "" {
 					assert.True(t, strings.Contains(fields, "`"+name+"`"), name)
 					check(field.Type)

@@ -123,7 +123,7 @@ func readReplicas[T any](paths []string, read func(path string) (*T, error)) ([]
 			continue
 		}
 		err = fmt.Errorf("%s: %w", names[i], err)
-		if _, missed := errors.AsType[analysis.NotFoundError](err); missed && !errors.Is(err, store.ErrDamaged) {
+		if errors.As(err, new(analysis.NotFoundError)) && !errors.Is(err, store.ErrDamaged) {
 			misses = append(misses, err)
 		} else {
 			failures = append(failures, err)

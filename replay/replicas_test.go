@@ -12,6 +12,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/internal/ptr"
 	"github.com/mcplc/mcplc/internal/test/logtest"
 	"github.com/mcplc/mcplc/internal/usage"
 )
@@ -50,7 +51,7 @@ func TestReplicasAreExplainedTogether(t *testing.T) {
 	assert.Contains(t, text, "\n  On late: bob/search ")
 	assert.Regexp(t, `SERVER +REPLICA .*\nann/notes +early +1 +1 .*\nbob/search +late .*\nann/notes +late +1 +0 `, text)
 
-	for _, q := range []Query{{Subject: "search"}, {Scope: new("bob")}} {
+	for _, q := range []Query{{Subject: "search"}, {Scope: ptr.To("bob")}} {
 		x, err = ExplainReplicas(t.Context(), paths, q)
 		require.NoError(t, err, "one replica knows it")
 		assert.NotContains(t, textOf(t, x), "early")

@@ -22,7 +22,8 @@ func (l *Log) InterceptCommits(around func(commit func() error) error) {
 
 // Missing returns the first and last event of each gap that an error tells of.
 func Missing(err error) (gaps [][2]uint64) {
-	if damage, ok := errors.AsType[*damageError](err); ok {
+	var damage *damageError
+	if errors.As(err, &damage) {
 		for _, g := range damage.missing {
 			gaps = append(gaps, [2]uint64{g.first, g.last})
 		}

@@ -145,7 +145,8 @@ func (h *history) salvage(p *part, hint segment.Span, cause error) (err error) {
 }
 
 func (h *history) addCause(name string, cause error) {
-	if damage, ok := errors.AsType[pages.Damage](cause); ok {
+	var damage pages.Damage
+	if errors.As(cause, &damage) {
 		cause = damage
 	}
 	if line := fmt.Sprintf("%s: %v", name, cause); !slices.Contains(h.damage.causes, line) {

@@ -22,7 +22,8 @@ func (l *Log) repair(f *segment.File, cause error) error {
 	}
 	p := h.current
 	if p.salvaged == nil {
-		if damage, ok := errors.AsType[*damageError](cause); ok {
+		var damage *damageError
+		if errors.As(cause, &damage) {
 			cause = pages.Damage(strings.TrimPrefix(strings.Join(damage.causes, "; "), p.name+": "))
 		}
 		if err := h.salvage(p, p.Span, cause); err != nil {

@@ -42,5 +42,5 @@ jobs:
           persist-credentials: false
       - uses: actions/setup-go@v6
         with:
-          go-version-file: go.mod
+          go-version: stable # the releases need a later Go than go.mod does
       - run: .ci/compat

@@ -102,7 +102,8 @@ func writePage(ctx context.Context, path string, x *replay.Explanation) error {
 	if err == nil {
 		return nil
 	}
-	if failure, ok := errors.AsType[*fs.PathError](err); ok {
+	var failure *fs.PathError
+	if errors.As(err, &failure) {
 		err = failure.Err // its path is that of the temporary file
 	}
 	return fmt.Errorf("cannot write the page to %s: %w", path, err)

@@ -17,6 +17,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/internal/ptr"
 	"github.com/mcplc/mcplc/internal/test/fixture"
 )
 
@@ -118,7 +119,7 @@ func TestGuardLeavesNothingOfACrashedHost(t *testing.T) {
 		g.send("exit 3\n")
 		g.exits(3)
 		assert.Empty(t, s.tree.Alive())
-		assert.Equal(t, new(3), s.events(events.Exited)[0].ExitCode)
+		assert.Equal(t, ptr.To(3), s.events(events.Exited)[0].ExitCode)
 		assert.Empty(t, s.events(events.CooldownStarted))
 	})
 }

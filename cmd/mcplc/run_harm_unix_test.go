@@ -14,6 +14,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/internal/ptr"
 	"github.com/mcplc/mcplc/internal/test/fixture"
 )
 
@@ -48,7 +49,7 @@ func TestRunIsAsPatientAsTheClient(t *testing.T) {
 		assert.NotContains(t, w.stderr.String(), "mcplc:")
 	}
 	idle.await(1, events.Reaped)
-	assert.Equal(t, new(7), idle.events(events.Exited)[0].ExitCode)
+	assert.Equal(t, ptr.To(7), idle.events(events.Exited)[0].ExitCode)
 	sleeper.hangUp().exits(0)
 }
 

@@ -18,6 +18,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/internal/ptr"
 	"github.com/mcplc/mcplc/internal/test/fixture"
 )
 
@@ -67,7 +68,7 @@ func TestRunAsAContainersFirstProcess(t *testing.T) {
 	w.signal(syscall.SIGTERM)
 	w.exits(9)
 	assert.Equal(t, events.CauseClientClosed, s.events(events.StopRequested)[0].Cause)
-	assert.Equal(t, new(9), s.events(events.Exited)[0].ExitCode)
+	assert.Equal(t, ptr.To(9), s.events(events.Exited)[0].ExitCode)
 }
 
 func TestRunLooksPastALauncherForItsClient(t *testing.T) {

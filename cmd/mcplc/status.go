@@ -55,7 +55,8 @@ func exitAs(status int, err error) error {
 // failure unless it says otherwise, and cobra's own complaints are wrong calls.
 func markFailures(cmd *cobra.Command) {
 	cmd.SetFlagErrorFunc(func(cmd *cobra.Command, err error) error {
-		if bad, ok := errors.AsType[*pflag.InvalidValueError](err); ok && bad.GetFlag().Value.Type() == "duration" {
+		var bad *pflag.InvalidValueError
+		if errors.As(err, &bad) && bad.GetFlag().Value.Type() == "duration" {
 			err = fmt.Errorf("invalid argument %q for \"--%s\"; give a time with its unit, such as 30s or 10m", bad.GetValue(), bad.GetFlag().Name)
 		} else {
 			err = fmt.Errorf("%w; see '%s --help'", err, cmd.CommandPath())
@@ -68,7 +69,7 @@ func markFailures(cmd *cobra.Command) {
 	if run := cmd.RunE; run != nil {
 		cmd.RunE = func(cmd *cobra.Command, args []string) error {
 			err := run(cmd, args)
-			if _, marked := errors.AsType[*statusError](err); err != nil && !marked {
+			if err != nil && !errors.As(err, new(*statusError)) {
 				return &statusError{statusFailure, err}
 			}
 			return err
@@ -84,8 +85,8 @@ func exitStatus(err error, stderr io.Writer) int {
 	if err == nil {
 		return 0
 	}
-	marked, ok := errors.AsType[*statusError](err)
-	if !ok {
+	var marked *statusError
+	if !errors.As(err, &marked) {
 		complaint := strings.Join(strings.Fields(err.Error()), " ")
 		marked = &statusError{statusUsage, fmt.Errorf("%s; see 'mcplc --help'", complaint)}
 	}

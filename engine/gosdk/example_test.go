@@ -42,7 +42,8 @@ func ExamplePool_Session() {
 		Name: "time", Scope: chat, Command: "uvx", Args: []string{"mcp-server-time"},
 		IdleTimeout: 10 * time.Minute,
 	})
-	if cooldown, ok := errors.AsType[*engine.CooldownError](err); ok {
+	var cooldown *engine.CooldownError
+	if errors.As(err, &cooldown) {
 		log.Printf("try again in %s: %s", cooldown.Left, cooldown.Reason)
 		return
 	} else if err != nil {
@@ -51,7 +52,8 @@ func ExamplePool_Session() {
 	}
 
 	result, err := session.CallTool(ctx, &mcp.CallToolParams{Name: "get_current_time", Arguments: map[string]string{"timezone": "UTC"}})
-	if ended, ok := errors.AsType[*gosdk.ExitError](err); ok {
+	var ended *gosdk.ExitError
+	if errors.As(err, &ended) {
 		log.Printf("the server ended during the call; its stderr:\n%s", ended.Exit.Stderr)
 		return
 	}

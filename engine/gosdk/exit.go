@@ -48,8 +48,8 @@ func (e *ExitError) Unwrap() error { return mcp.ErrConnectionClosed }
 
 // callsForRetry reports whether a start has failed for a reason that the next will not meet.
 func callsForRetry(err error) bool {
-	ended, ok := errors.AsType[*ExitError](err)
-	return ok && ended.Exit.Retry
+	var ended *ExitError
+	return errors.As(err, &ended) && ended.Exit.Retry
 }
 
 var (

@@ -46,8 +46,8 @@ func TestAServerOverItsMemoryLimitFailsItsCallAndComesBack(t *testing.T) {
 	pool, spec := h.pool(gosdk.PoolOptions{}), sdkSpec(legacy)
 	spec.MaxMemory = 150 << 20
 	_, err := try(t.Context(), ask(t, pool, spec), "grow", "")
-	ended, ok := errors.AsType[*gosdk.ExitError](err)
-	require.True(t, ok, err)
+	var ended *gosdk.ExitError
+	require.ErrorAs(t, err, &ended)
 	assert.Equal(t, events.CauseMemory, ended.Exit.Cause)
 	assert.ErrorContains(t, err, "over its memory limit of 150 MiB")
 	assert.Equal(t, "hello", call(t, ask(t, pool, spec), "echo", "hello"))

@@ -171,7 +171,8 @@ func (m *member) connect() (err error) {
 	// The SDK's error keeps only the text of an exit, and knows nothing of stderr.
 	err = c.exitError()
 
-	ended, ok := errors.AsType[*ExitError](err)
+	var ended *ExitError
+	ok := errors.As(err, &ended)
 	if ok && (ended.Exit.Cause == "" || ended.Exit.Cause.Failure()) {
 		m.cache.drop()
 	}

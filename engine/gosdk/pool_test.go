@@ -15,6 +15,7 @@ import (
 	"github.com/mcplc/mcplc/engine"
 	"github.com/mcplc/mcplc/engine/gosdk"
 	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/internal/ptr"
 	"github.com/mcplc/mcplc/internal/test/fixture"
 )
 
@@ -115,7 +116,7 @@ func TestCrashFailsCallsInFlightAndTheNextAskRestarts(t *testing.T) {
 	require.ErrorIs(t, err, mcp.ErrConnectionClosed)
 	var ended *gosdk.ExitError
 	require.ErrorAs(t, err, &ended)
-	assert.Equal(t, new(7), ended.Exit.Code)
+	assert.Equal(t, ptr.To(7), ended.Exit.Code)
 
 	assert.NotEqual(t, pid, call(t, ask(t, pool, spec), "pid", ""))
 	intents := h.logged(events.SpawnRequested)

@@ -18,6 +18,7 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcplc/mcplc/engine"
+	"github.com/mcplc/mcplc/internal/ptr"
 	"github.com/mcplc/mcplc/internal/test/fixture"
 )
 
@@ -196,7 +197,7 @@ func (p *peer) tools() map[string]func(*mcp.CallToolRequest, string) string {
 		},
 		"probes": func(req, string) string { return fmt.Sprint(p.pings.Load(), p.queries.Load()) },
 		"secret": func(req, string) string { return os.Getenv("SECRET") },
-		"root":   func(req, string) string { return *cmp.Or(p.root.Load(), new("none")) },
+		"root":   func(req, string) string { return *cmp.Or(p.root.Load(), ptr.To("none")) },
 		"slow": func(_ req, duration string) string {
 			pause, _ := time.ParseDuration(duration)
 			time.Sleep(pause)

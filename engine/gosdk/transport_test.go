@@ -16,6 +16,7 @@ import (
 	"github.com/mcplc/mcplc/engine"
 	"github.com/mcplc/mcplc/engine/gosdk"
 	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/internal/ptr"
 	"github.com/mcplc/mcplc/internal/test/fixture"
 )
 
@@ -36,7 +37,7 @@ func TestCloseLetsTheServerFinishWriting(t *testing.T) {
 	require.NoError(t, session.Wait())
 	exit, err := server.Wait(t.Context())
 	require.NoError(t, err)
-	assert.Equal(t, new(0), exit.Code)
+	assert.Equal(t, ptr.To(0), exit.Code)
 	assert.Equal(t, events.CauseRequested, exit.Cause)
 	assert.Empty(t, h.logged(events.KillSent))
 }

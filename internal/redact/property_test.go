@@ -133,9 +133,9 @@ func eachString(v reflect.Value, path string, visit func(path string, v reflect.
 		}
 		eachString(v.Index(0), path, visit)
 	case v.Kind() == reflect.Struct:
-		for field, value := range v.Fields() {
-			if field.IsExported() {
-				eachString(value, path+"."+field.Name, visit)
+		for i := range v.NumField() {
+			if field := v.Type().Field(i); field.IsExported() {
+				eachString(v.Field(i), path+"."+field.Name, visit)
 			}
 		}
 	}

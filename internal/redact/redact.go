@@ -17,6 +17,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/internal/ptr"
 	"github.com/mcplc/mcplc/internal/text"
 )
 
@@ -57,16 +58,16 @@ func (r *Redactor) Event(e events.Event) events.Event {
 	}
 	for _, p := range []**events.Process{&e.Leader, &e.Owner} {
 		if *p != nil {
-			*p = new(**p)
+			*p = ptr.To(**p)
 			texts = append(texts, &(*p).Name)
 		}
 	}
 	if e.Package != nil {
-		e.Package = new(*e.Package)
+		e.Package = ptr.To(*e.Package)
 		texts = append(texts, &e.Package.Name, &e.Package.Version, &e.Package.Program, &e.Package.LastWorked)
 	}
 	if e.Usage != nil {
-		e.Usage = new(*e.Usage)
+		e.Usage = ptr.To(*e.Usage)
 		e.Usage.Tools = slices.Clone(e.Usage.Tools)
 		texts = append(texts, &e.Usage.Version)
 		for i := range e.Usage.Tools {

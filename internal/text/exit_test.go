@@ -6,6 +6,7 @@ import (
 	"github.com/stretchr/testify/assert"
 
 	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/internal/ptr"
 )
 
 func TestWords(t *testing.T) {
@@ -14,9 +15,9 @@ func TestWords(t *testing.T) {
 		signal      events.Signal
 		short, long string
 	}{
-		{new(0), "", "status 0", "exited with status 0"},
+		{ptr.To(0), "", "status 0", "exited with status 0"},
 		{nil, events.SIGKILL, "SIGKILL", "was killed by SIGKILL"},
-		{new(137), events.SIGKILL, "SIGKILL", "was killed by SIGKILL"},
+		{ptr.To(137), events.SIGKILL, "SIGKILL", "was killed by SIGKILL"},
 		{nil, "", "status unknown", "ended with a status that nobody saw"},
 	} {
 		assert.Equal(t, c.short, ShortExit(c.code, c.signal))

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/internal/ptr"
 )
 
 var (
@@ -40,13 +41,13 @@ func TestAnExitThatTheClientMayHaveCaused(t *testing.T) {
 	}{
 		"a signal, then the close":   {inputs: []Input{termed, requested, StdinClosed{Exiting: true}}, byClient: true},
 		"the close, then a signal":   {inputs: []Input{StdinClosed{}, termed}, byClient: true},
-		"a signal, then its death":   {inputs: []Input{LeaderExited{Code: new(143)}, died}, byClient: true},
+		"a signal, then its death":   {inputs: []Input{LeaderExited{Code: ptr.To(143)}, died}, byClient: true},
 		"both at once":               {inputs: []Input{hungUp, LeaderChecked{Exiting: true}, termed}, byClient: true},
-		"a handler that exits 0":     {inputs: []Input{Replied{}, LeaderExited{Code: new(0)}, hungUp}, byClient: true},
+		"a handler that exits 0":     {inputs: []Input{Replied{}, LeaderExited{Code: ptr.To(0)}, hungUp}, byClient: true},
 		"a kill, then the close":     {inputs: []Input{killed, hungUp}, byClient: true},
 		"a kill at work":             {inputs: []Input{StdinClosed{}, killed}, unanswered: []events.Request{{}}},
 		"a signal, and it stays":     {inputs: []Input{termed, requested}},
-		"a crash, then the close":    {inputs: []Input{LeaderExited{Code: new(1)}, hungUp}},
+		"a crash, then the close":    {inputs: []Input{LeaderExited{Code: ptr.To(1)}, hungUp}},
 		"a segfault after the close": {inputs: []Input{StdinClosed{}, LeaderExited{Signal: "SIGSEGV"}}},
 	} {
 		in := newInstance(wrapped, append([]Input{Started{epoch}}, c.inputs...)...)

@@ -8,6 +8,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/internal/ptr"
 )
 
 var (
@@ -76,15 +77,15 @@ func TestEveryOutcomeHasItsEnd(t *testing.T) {
 		{because(events.CauseHung), Crashed},
 		{Outcome{Verdict: Verdict{Cause: events.CauseNotReady}}, DiedEarly},
 		{Outcome{Verdict: Verdict{Cause: events.CauseRestart}, Survivors: true}, Survived},
-		{Outcome{Verdict: Verdict{Retry: true}, Code: new(1)}, Overlapped},
-		{Outcome{Code: new(0)}, DiedEarly},
-		{Outcome{Code: new(0), Called: true}, Crashed},
-		{Outcome{Code: new(0), Called: true, Served: true}, Finished},
-		{Outcome{Verdict: Verdict{Cause: events.CauseMemory}, Code: new(0), Called: true, Served: true}, Crashed},
-		{Outcome{Host: true, Code: new(0)}, Finished},
+		{Outcome{Verdict: Verdict{Retry: true}, Code: ptr.To(1)}, Overlapped},
+		{Outcome{Code: ptr.To(0)}, DiedEarly},
+		{Outcome{Code: ptr.To(0), Called: true}, Crashed},
+		{Outcome{Code: ptr.To(0), Called: true, Served: true}, Finished},
+		{Outcome{Verdict: Verdict{Cause: events.CauseMemory}, Code: ptr.To(0), Called: true, Served: true}, Crashed},
+		{Outcome{Host: true, Code: ptr.To(0)}, Finished},
 		{Outcome{Host: true}, Finished},
 		{Outcome{Host: true, Signalled: true}, Crashed},
-		{Outcome{Host: true, Code: new(2)}, Crashed},
+		{Outcome{Host: true, Code: ptr.To(2)}, Crashed},
 	} {
 		assert.Equal(t, c.want, c.outcome.End(false), "row %d", i)
 	}

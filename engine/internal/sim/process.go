@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/internal/ptr"
 	"github.com/mcplc/mcplc/platform"
 )
 
@@ -146,7 +147,7 @@ func (m *Machine) exit(p *process, sig events.Signal) {
 	}
 	p.ended, p.endedAt, p.status = true, m.Uptime(), platform.Status{Signal: sig}
 	if sig == "" {
-		p.status.Code = new(int(p.serial % 3))
+		p.status.Code = ptr.To(int(p.serial % 3))
 	}
 	m.note("%v ends %s", p, sig)
 	close(p.gone)

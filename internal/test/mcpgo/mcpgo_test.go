@@ -11,6 +11,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/mcplc/mcplc/engine"
+	"github.com/mcplc/mcplc/internal/ptr"
 	"github.com/mcplc/mcplc/internal/test/fixture"
 	"github.com/mcplc/mcplc/internal/test/logtest"
 )
@@ -67,7 +68,7 @@ func TestCrashFailsTheCall(t *testing.T) {
 	require.Error(t, err)
 	exit, err := server.Wait(t.Context())
 	require.NoError(t, err)
-	assert.Equal(t, new(1), exit.Code)
+	assert.Equal(t, ptr.To(1), exit.Code)
 	assert.Contains(t, exit.Stderr, "crashing as asked")
 }
 

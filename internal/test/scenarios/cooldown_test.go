@@ -12,6 +12,7 @@ import (
 
 	"github.com/mcplc/mcplc/engine"
 	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/internal/ptr"
 	"github.com/mcplc/mcplc/internal/test/fixture"
 	"github.com/mcplc/mcplc/internal/test/fixture/owner"
 	"github.com/mcplc/mcplc/internal/test/fixture/rig"
@@ -81,7 +82,7 @@ func TestCopiesThatFailTogetherCountOnce(t *testing.T) {
 		require.NoError(t, client.Begin("crash", ""))
 	}
 	for _, srv := range servers {
-		assert.Equal(t, new(1), r.Wait(srv).Code)
+		assert.Equal(t, ptr.To(1), r.Wait(srv).Code)
 		r.Await(srv.ID(), events.Reaped)
 	}
 
@@ -101,7 +102,7 @@ func TestARestartLoopBacksOff(t *testing.T) {
 	for range 4 {
 		srv := spawnAfterCooldown(t, r, eng, spec)
 		r.Greet(srv)
-		assert.Equal(t, new(0), r.Wait(srv).Code)
+		assert.Equal(t, ptr.To(0), r.Wait(srv).Code)
 		r.Await(srv.ID(), events.CooldownStarted)
 	}
 

@@ -11,6 +11,7 @@ import (
 
 	"github.com/mcplc/mcplc/engine"
 	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/internal/ptr"
 	"github.com/mcplc/mcplc/internal/test/fixture"
 	"github.com/mcplc/mcplc/internal/test/fixture/rig"
 )
@@ -59,7 +60,7 @@ func TestWindowsLadderClosesStdinAndThenTerminates(t *testing.T) {
 	spec.Grace = fixture.Patience
 	polite := r.Spawn(eng, spec)
 	require.NoError(t, polite.StopWith(r.Context(), engine.StopRequest{Signal: events.SIGTERM}))
-	assert.Equal(t, new(3), r.Wait(polite).Code, "it got to exit by itself")
+	assert.Equal(t, ptr.To(3), r.Wait(polite).Code, "it got to exit by itself")
 	assert.Empty(t, r.Log().Of(polite.ID()).Only(events.KillSent, events.OrphanDetected))
 
 	spec, tree := r.Spec(fixture.Launcher)

@@ -15,6 +15,7 @@ import (
 
 	"github.com/mcplc/mcplc/engine"
 	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/internal/ptr"
 	"github.com/mcplc/mcplc/internal/test/fixture"
 	"github.com/mcplc/mcplc/internal/test/fixture/rig"
 )
@@ -26,7 +27,7 @@ func TestTheLadderGoesNoFurtherThanItMust(t *testing.T) {
 		sent  []events.Signal
 		exit  engine.Exit
 	}{
-		fixture.Polite:   {time.Hour, nil, engine.Exit{Code: new(0)}},
+		fixture.Polite:   {time.Hour, nil, engine.Exit{Code: ptr.To(0)}},
 		fixture.Deaf:     {time.Second, []events.Signal{events.SIGTERM}, engine.Exit{Signal: events.SIGTERM}},
 		fixture.Stubborn: {rig.Grace, []events.Signal{events.SIGTERM, events.SIGKILL}, engine.Exit{Signal: events.SIGKILL}},
 	} {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/mcplc/mcplc/engine"
 	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/internal/ptr"
 	"github.com/mcplc/mcplc/internal/test/fixture"
 	"github.com/mcplc/mcplc/internal/test/fixture/rig"
 )
@@ -51,9 +52,9 @@ func TestAKillForMemoryIsToldFromAnyOther(t *testing.T) {
 		oom    bool
 	}{
 		"the leader":                {script: "exec tail /dev/zero", oom: true},
-		"a child behind a launcher": {script: "tail /dev/zero; exit $?", code: new(137), oom: true},
+		"a child behind a launcher": {script: "tail /dev/zero; exit $?", code: ptr.To(137), oom: true},
 		"somebody's kill -9":        {script: "kill -9 $$"},
-		"a status of 137":           {script: "exit 137", code: new(137)},
+		"a status of 137":           {script: "exit 137", code: ptr.To(137)},
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -13,6 +13,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/internal/ptr"
 	"github.com/mcplc/mcplc/internal/test/fixture"
 	"github.com/mcplc/mcplc/internal/test/fixture/rig"
 )
@@ -26,7 +27,7 @@ func TestTheLeadersExitIsSeenWhileADescendantHoldsItsPipes(t *testing.T) {
 		srv := r.Spawn(r.Open(), spec)
 
 		exit := r.Wait(srv)
-		assert.Equal(t, new(7), exit.Code)
+		assert.Equal(t, ptr.To(7), exit.Code)
 		assert.Empty(t, exit.Cause)
 		assert.Contains(t, exit.Stderr, "out of cheese")
 		child := tree.Find(fixture.Child)
@@ -39,7 +40,7 @@ func TestTheLeadersExitIsSeenWhileADescendantHoldsItsPipes(t *testing.T) {
 		output, err := io.ReadAll(srv.Stdout())
 		require.NoError(t, err)
 		assert.Equal(t, "last words\n", string(output))
-		assert.Equal(t, new(7), r.Await(srv.ID(), events.Exited).ExitCode)
+		assert.Equal(t, ptr.To(7), r.Await(srv.ID(), events.Exited).ExitCode)
 	})
 }
 

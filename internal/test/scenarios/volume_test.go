@@ -14,6 +14,7 @@ import (
 	"github.com/mcplc/mcplc/engine"
 	"github.com/mcplc/mcplc/engine/metrics"
 	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/internal/ptr"
 	"github.com/mcplc/mcplc/internal/statedir"
 	"github.com/mcplc/mcplc/internal/test/fixture"
 	"github.com/mcplc/mcplc/internal/test/fixture/rig"
@@ -86,7 +87,7 @@ func TestAPodThatMovedIsExplainedAndClosedOnItsOwnersWord(t *testing.T) {
 
 	require.Len(t, openAndClose(t, engine.Options{Dir: dir}).Active, 1)
 	assert.Contains(t, latestTrouble(t, dir, replay.Query{}), "gateway was left on host old-pod with 1 server running")
-	for _, q := range []replay.Query{{}, {Subject: "notes"}, {Scope: new("ann")}} {
+	for _, q := range []replay.Query{{}, {Subject: "notes"}, {Scope: ptr.To("ann")}} {
 		assert.Contains(t, latestTrouble(t, dir, q), "'MCPLC_OWN_DIR=1 mcplc reap'")
 	}
 

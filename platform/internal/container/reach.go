@@ -35,8 +35,9 @@ func unreachable(url string) (socket string) {
 		}
 	}
 	// A full queue counts as a timeout, and a bad address is the client's to judge.
-	_, malformed := errors.AsType[*net.AddrError](err)
-	if failure, ok := errors.AsType[*net.OpError](err); err == nil || malformed || ok && (failure.Timeout() || failure.Temporary()) {
+	var failure *net.OpError
+	failed := errors.As(err, &failure)
+	if err == nil || errors.As(err, new(*net.AddrError)) || failed && (failure.Timeout() || failure.Temporary()) {
 		return ""
 	}
 	return socket
@@ -47,8 +48,8 @@ func unreachable(url string) (socket string) {
 // in between may have made one, and so may one that has come since.
 func (c client) neverReached(failure error) bool {
 	socket := getenv(c.env, noSocket)
-	refusal, ok := errors.AsType[*refusal](failure)
-	if socket == "" || !ok || !strings.Contains(refusal.stderr, socket) {
+	var refusal *refusal
+	if socket == "" || !errors.As(failure, &refusal) || !strings.Contains(refusal.stderr, socket) {
 		return false
 	}
 	switch {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/mcplc/mcplc/events"
 	"github.com/mcplc/mcplc/internal/codec"
+	"github.com/mcplc/mcplc/internal/ptr"
 	"github.com/mcplc/mcplc/internal/sys"
 	"github.com/mcplc/mcplc/internal/wait"
 	"github.com/mcplc/mcplc/platform/internal/proc"
@@ -129,7 +130,8 @@ func (k *keeper) start(files []*os.File) bool {
 		_ = f.Close() // nothing was written
 	}
 	if err != nil {
-		errno, _ := errors.AsType[syscall.Errno](err)
+		var errno syscall.Errno
+		errors.As(err, &errno)
 		k.sendReport(Report{Errno: int(errno), Failure: err.Error()})
 		return false
 	}
@@ -137,7 +139,7 @@ func (k *keeper) start(files []*os.File) bool {
 	containment := containment(boxed)
 	k.note(events.Event{
 		Kind: events.Spawned, Time: k.started, PID: leader.PID, PGID: leader.PGID,
-		Leader: new(leader.Process()), Containment: containment,
+		Leader: ptr.To(leader.Process()), Containment: containment,
 	})
 	k.sendReport(Report{Started: &leader, Containment: containment})
 	return true
@@ -171,7 +173,7 @@ func (k *keeper) collect(kept *tree.Tree) {
 			}
 		}
 		if pid == k.order.Claim.Leader.PID && !wait.Closed(k.exited) && news.Exited == nil {
-			news.Exited = new(proc.StatusOf(status))
+			news.Exited = ptr.To(proc.StatusOf(status))
 			k.note(events.Event{
 				Kind: events.Exited, Time: time.Now(), PID: pid, Duration: time.Since(k.started),
 				ExitCode: news.Exited.Code, Signal: news.Exited.Signal,

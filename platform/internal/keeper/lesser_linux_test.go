@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/internal/ptr"
 	"github.com/mcplc/mcplc/internal/test/fixture"
 	"github.com/mcplc/mcplc/internal/test/fixture/owner"
 	"github.com/mcplc/mcplc/internal/test/fixture/rig"
@@ -47,7 +48,7 @@ func TestAsOnAUnixWithOnlyPids(t *testing.T) {
 		r.Options.NoKeeper = noKeeper
 		spec, tree := r.Spec(fixture.Setsid, fixture.ExitAtOnce, fixture.Status(7))
 		srv := r.Spawn(r.Open(), spec)
-		assert.Equal(t, new(7), r.Wait(srv).Code)
+		assert.Equal(t, ptr.To(7), r.Wait(srv).Code)
 		r.Await(srv.ID(), events.Reaped)
 		assert.Len(t, tree.All(), 2)
 		assert.Empty(t, tree.Alive(), "a child whose parent was gone before any sample")

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/internal/ptr"
 	"github.com/mcplc/mcplc/platform/internal/tree"
 )
 
@@ -44,7 +45,7 @@ func StatusOf(ws unix.WaitStatus) Status {
 	if ws.Signaled() {
 		return killedBy(ws.Signal())
 	}
-	return Status{Code: new(ws.ExitStatus())}
+	return Status{Code: ptr.To(ws.ExitStatus())}
 }
 
 func killedBy(sig unix.Signal) Status {

@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/windows"
 
 	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/internal/ptr"
 	"github.com/mcplc/mcplc/platform/internal/tree"
 )
 
@@ -147,7 +148,7 @@ func (s *Started) Wait() Status {
 	case code == 0 && s.closed.Load(): // what a job kills as it closes reports success
 		return Status{}
 	}
-	return Status{Code: new(int(code))}
+	return Status{Code: ptr.To(int(code))}
 }
 
 // Close gives up the job. That ends what is left in it, unless it was released.

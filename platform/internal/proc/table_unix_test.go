@@ -15,6 +15,7 @@ import (
 	"github.com/stretchr/testify/require"
 
 	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/internal/ptr"
 	"github.com/mcplc/mcplc/platform/internal/portable"
 	"github.com/mcplc/mcplc/platform/internal/tree"
 )
@@ -94,7 +95,7 @@ func TestTableFollowsAProcessThroughItsLife(t *testing.T) {
 		p, err = tree.Reread(table, p.Identity)
 		require.NoError(t, err)
 		assert.True(t, p.Ended)
-		assert.Equal(t, Status{Code: new(7)}, ChildStatus(p.Identity))
+		assert.Equal(t, Status{Code: ptr.To(7)}, ChildStatus(p.Identity))
 		Collect(p.Identity)
 		_, err = tree.Reread(table, p.Identity)
 		require.ErrorIs(t, err, tree.ErrGone)

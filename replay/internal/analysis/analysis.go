@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/internal/ptr"
 	"github.com/mcplc/mcplc/internal/text"
 	"github.com/mcplc/mcplc/replay/internal/story"
 	"github.com/mcplc/mcplc/replay/internal/words"
@@ -117,7 +118,7 @@ func (an *Analyzer) Event(e *events.Event) {
 	case e.Kind == events.Dormant:
 		an.names[key] = true
 		if inScope && an.overlaps(e.Time, nil) && (an.q.names(key) || an.beginsWithSubject(string(e.Instance))) {
-			an.dormant, an.woken = new(*e), false
+			an.dormant, an.woken = ptr.To(*e), false
 		}
 	case an.dormant == nil:
 	case e.Kind == events.StopRequested && e.Instance == an.dormant.Instance,

@@ -35,8 +35,7 @@ func Damagef(format string, args ...any) error { return Damage(fmt.Sprintf(forma
 
 // IsDamage reports whether err is or wraps a [Damage].
 func IsDamage(err error) bool {
-	_, ok := errors.AsType[Damage](err)
-	return ok
+	return errors.As(err, new(Damage))
 }
 
 // Stamp is the content of both meta pages. Every commit changes it, and no page

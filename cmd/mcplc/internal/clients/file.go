@@ -32,7 +32,8 @@ type File struct {
 func Load(path string) (*File, error) {
 	data, err := read(path)
 	if err != nil {
-		if inner, ok := errors.AsType[*fs.PathError](err); ok {
+		var inner *fs.PathError
+		if errors.As(err, &inner) {
 			err = inner.Err
 		}
 		return nil, fmt.Errorf("%s: %w", path, err)

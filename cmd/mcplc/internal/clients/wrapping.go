@@ -3,6 +3,8 @@ package clients
 import (
 	"slices"
 	"strings"
+
+	"github.com/mcplc/mcplc/internal/ptr"
 )
 
 // Wrapping says what to put in front of each server.
@@ -37,7 +39,7 @@ func splitMode(flags []string) (m mode, others []string) {
 		case "--auto":
 			m.auto = value != "false"
 		case "--lazy":
-			m.lazy = new(value != "false")
+			m.lazy = ptr.To(value != "false")
 		case "--without":
 			m.without = append(m.without, flag...)
 		default:

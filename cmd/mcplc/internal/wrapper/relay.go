@@ -9,6 +9,7 @@ import (
 
 	"github.com/mcplc/mcplc/engine"
 	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/internal/ptr"
 	"github.com/mcplc/mcplc/internal/wait"
 )
 
@@ -154,7 +155,7 @@ func (r *relay) status(exit *engine.Exit) int {
 	defer r.mu.Unlock()
 	switch {
 	case exit == nil:
-		return ExitStatus(new(0), r.signal)
+		return ExitStatus(ptr.To(0), r.signal)
 	case exit.Signalled && r.signal == "" && (exit.Cause == events.CauseClientClosed || exit.Cause == events.CauseClientDied):
 		return 0
 	}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/mcplc/mcplc/engine"
 	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/internal/ptr"
 )
 
 // scene is a relay whose session the test plays.
@@ -71,7 +72,7 @@ func play(t *testing.T, script func(*testing.T, *scene)) {
 var died = []engine.StopRequest{{Cause: events.CauseClientDied}}
 
 func terminated(cause events.Cause) *engine.Exit {
-	return &engine.Exit{Code: new(143), Cause: cause, Signalled: true}
+	return &engine.Exit{Code: ptr.To(143), Cause: cause, Signalled: true}
 }
 
 func TestSignalsArePassedOnAndKeepTheServersStatus(t *testing.T) {
@@ -93,7 +94,7 @@ func TestASignalBeforeAnyServerIsTheStatus(t *testing.T) {
 }
 
 func TestAfterAHangUpOnlyTheServersOwnStatusIsPassedOn(t *testing.T) {
-	for want, exit := range map[int]*engine.Exit{0: terminated(events.CauseClientClosed), 3: {Code: new(3), Cause: events.CauseClientClosed}} {
+	for want, exit := range map[int]*engine.Exit{0: terminated(events.CauseClientClosed), 3: {Code: ptr.To(3), Cause: events.CauseClientClosed}} {
 		play(t, func(t *testing.T, s *scene) { assert.Equal(t, want, s.finish(exit)) })
 	}
 }
@@ -120,6 +121,6 @@ func TestSilenceAfterALaunchersEndIsTheClientsDeath(t *testing.T) {
 		s.departures <- LauncherEnded
 		time.Sleep(signOfLife)
 		require.Equal(t, died, s.stops())
-		assert.Zero(t, s.finish(&engine.Exit{Code: new(0), Cause: events.CauseClientDied}))
+		assert.Zero(t, s.finish(&engine.Exit{Code: ptr.To(0), Cause: events.CauseClientDied}))
 	})
 }

@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"slices"
 	"strings"
+
+	"github.com/mcplc/mcplc/internal/ptr"
 )
 
 // jsonReader reads JSON with comments and trailing commas. It checks all of the text but
@@ -68,7 +70,7 @@ func (r *jsonReader) array(keep Keep, depth int) (items []*Node, err error) {
 	err = r.elements(']', func() error {
 		item, err := r.value(keep, depth+1)
 		if keep == KeepAll {
-			items = append(items, new(item))
+			items = append(items, ptr.To(item))
 		}
 		return err
 	})
@@ -90,7 +92,7 @@ func (r *jsonReader) object(keep Keep, depth int) (members []Member, err error) 
 		}
 		child, err := r.value(keepChild, depth+1)
 		if keep == KeepAll || child.Members != nil || keepChild == KeepAll && child.Kind != Map {
-			members = append(members, Member{key.name, new(child), key.start, key.start, true})
+			members = append(members, Member{key.name, ptr.To(child), key.start, key.start, true})
 		}
 		return err
 	})

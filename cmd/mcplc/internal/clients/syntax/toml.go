@@ -45,8 +45,8 @@ func parseTOML(text string) (*Node, error) {
 	}
 	// The decoder gives the parser's errors a place, and checks what the parser does not.
 	if err := toml.Unmarshal(data, new(map[string]any)); err != nil {
-		fault, ok := errors.AsType[*toml.DecodeError](err)
-		if !ok {
+		var fault *toml.DecodeError
+		if !errors.As(err, &fault) {
 			return nil, err
 		}
 		line, column := fault.Position()
