@@ -114,7 +114,7 @@ func (c *Catalogue) review(facts *Facts) {
 	}
 	facts.Written, facts.Own = written(c.seen.sources, now.sources, facts.Written)
 	c.own = facts.Own
-	if len(c.seen.packages) == 0 { // npx installs during the first start
+	if len(c.seen.packages) == 0 { // a runner such as npx installs during the first start
 		c.seen.packages = now.packages
 	}
 }

@@ -111,14 +111,16 @@ func (f *finder) runnerWords(runner string, words []string) {
 			if !slices.Contains([]string{"-r", "--require", "--import", "--loader", "source", "."}, flag) {
 				return
 			}
-		case slices.Contains(valueFlags, flag):
+		case takesValue(runner, flag):
 		case isRunner(name) && (filepath.Base(word) == word || stamp(f.abs(word)) != ""):
 			runner, inProject = name, inProject || slices.Contains(projectTools, name)
 			if path, err := platform.Resolve(word, f.dir); err == nil {
 				f.prefixes = append(f.prefixes, filepath.Dir(filepath.Dir(f.abs(path))))
 			}
-		case runner == "uv" && word == "tool", slices.Contains(projectTools, runner) && slices.Contains([]string{"dlx", "x"}, word):
+		case runner == "uv" && word == "tool":
 			runner, inProject = "uvx", false
+		case slices.Contains(projectTools, runner) && slices.Contains([]string{"dlx", "x"}, word):
+			runner, inProject = "npx", false
 		case slices.Contains(shells, runner) || runner == "env":
 			if path, err := platform.Resolve(word, f.dir); err == nil && word != "." {
 				path = realPath(f.abs(path))
@@ -130,7 +132,7 @@ func (f *finder) runnerWords(runner string, words []string) {
 			f.file(f.abs(word))
 			return
 		case slices.Contains(fetchers, runner) && word != "run":
-			f.fetched(word)
+			f.fetched(runner, word, words[:i])
 			return
 		case strings.HasPrefix(word, "npm:"), strings.HasPrefix(word, "jsr:"), runner == "go" && strings.Contains(word, "@"):
 			return
@@ -251,8 +253,20 @@ func (f *finder) pythonPackage(site, name string) {
 	f.found.Packages = append(f.found.Packages, path+strings.Join(versions, " ")+stamp(path)+stamp(filepath.Join(path, "__init__.py")))
 }
 
-// fetched takes in a package that npx would find in the project or in its own cache.
-func (f *finder) fetched(spec string) {
+// fetched takes in the package that follows a fetcher and its flags.
+func (f *finder) fetched(runner, spec string, flags []string) {
+	switch runner {
+	case "uvx":
+		f.uvPackage(requirementName(spec), flags)
+	case "pipx":
+		f.pipxPackage(requirementName(spec))
+	default:
+		f.npxPackage(spec)
+	}
+}
+
+// npxPackage takes in a package that npx would find in the project or in its own cache.
+func (f *finder) npxPackage(spec string) {
 	name := spec
 	if at := strings.LastIndexByte(spec, '@'); at > 0 {
 		name = spec[:at]
@@ -310,7 +324,7 @@ func (f *finder) module(name string) bool {
 		}
 	}
 	for _, prefix := range append(f.prefixes, filepath.Join(f.dir, ".venv"), filepath.Join(f.home, ".local"), "/usr/local") {
-		for _, site := range append(matches(prefix, "lib/python*/*-packages"), filepath.Join(prefix, "Lib", "site-packages")) {
+		for _, site := range sitesOf(prefix) {
 			if in(site) || slices.ContainsFunc(editable(site, name), in) {
 				return true
 			}

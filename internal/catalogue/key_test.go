@@ -228,3 +228,35 @@ func TestCodeThatCannotBeSeenIsNeverAnsweredFor(t *testing.T) {
 		require.Equal(t, want != "", isEager)
 	}
 }
+
+func TestAnotherVersionOfAPackageThatUvOrPipxRunsIsAMiss(t *testing.T) {
+	needUnix(t)
+	const site = "/lib/python3.13/site-packages/tiny_server-V.dist-info/RECORD"
+	for _, c := range []struct{ line, variable, path string }{
+		{"uvx tiny-server", "", ".cache/uv/wheels-v6/pypi/tiny-server/V-py3-none-any.http"},
+		{"uvx -p 3.13 -f . Tiny_Server@latest", "", ".cache/uv/wheels-v6/index/7b61/tiny-server/V-py3-none-any.rev"},
+		{"uvx --from=tiny.server[all]>=1 serve", "XDG_CACHE_HOME=ROOT/x", "x/uv/wheels-v1/pypi/tiny-server/tiny_server-V-py3-none-any.http"},
+		{"uv tool run tiny-server", "UV_CACHE_DIR=ROOT/x", "x/sdists-v9/pypi/tiny-server/V/revision.http"},
+		{"uvx --cache-dir ROOT/x tiny-server", "", "x/wheels-v6/pypi/tiny-server/V-py3-none-any.http"},
+		{"uvx tiny-server", "", ".local/share/uv/tools/tiny-server" + site},
+		{"uvx tiny-server", "UV_TOOL_DIR=ROOT/x", "x/tiny-server" + site},
+		{"pipx run tiny-server", "", ".cache/pipx/45b6" + site},
+		{"pipx run --pip-args=--pre --spec tiny-server serve", "PIPX_HOME=ROOT/x", "x/.cache/45b6" + site},
+	} {
+		dir, server := learned(t)
+		root := tree(t, "uv", "", "uvx", "", "pipx", "")
+		words := strings.Fields(strings.ReplaceAll(c.line, "ROOT", root))
+		server.Command, server.Args = filepath.Join(root, words[0]), words[1:]
+		server.Env = []string{"HOME=" + root, strings.ReplaceAll(c.variable, "ROOT", root)}
+		fetch := func(pairs ...string) { put(t, filepath.Join(root, strings.NewReplacer(pairs...).Replace(c.path)), "") }
+
+		first := open(t, dir, server)
+		fetch("V", "1.0")
+		require.NoError(t, first.Store(editor, listed))
+		fetch("V", "1.0", ".http", ".lock")
+		fetch("V", "2.0", "tiny", "other")
+		assert.Empty(t, missOf(t, dir, server), c.line)
+		fetch("V", "2.0")
+		assert.Contains(t, missOf(t, dir, server), partCode, c.line)
+	}
+}
