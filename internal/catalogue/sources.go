@@ -64,18 +64,19 @@ func projectOf(dir, home string) Project {
 // Walk visits the project's source files, in no order. It follows links, and leaves out hidden
 // files and the folders of dependencies. It fails if the project is too large or cannot be read.
 func (p Project) Walk(visit func(path string, info fs.FileInfo)) error {
-	return p.WalkFolders(func(string) {}, visit)
+	return p.WalkFolders(func(string) {}, func(string) {}, visit)
 }
 
-// WalkFolders is [Project.Walk], and also tells enter of each folder whose files it looks at.
-func (p Project) WalkFolders(enter func(dir string), visit func(path string, info fs.FileInfo)) error {
-	w := walk{Project: p, enter: enter, visit: visit, entered: map[string]bool{}}
+// WalkFolders is [Project.Walk], and also tells enter of each folder whose files it looks at, and
+// link of each link that has a source file's name, even if it leads to nothing.
+func (p Project) WalkFolders(enter, link func(path string), visit func(path string, info fs.FileInfo)) error {
+	w := walk{Project: p, enter: enter, link: link, visit: visit, entered: map[string]bool{}}
 	return w.folder(realPath(p.Dir), true)
 }
 
 type walk struct {
 	Project
-	enter           func(string)
+	enter, link     func(string)
 	visit           func(string, fs.FileInfo)
 	entered         map[string]bool
 	sources, walked int
@@ -125,6 +126,9 @@ func (w *walk) entry(dir string, entry fs.DirEntry) error {
 		return nil
 	}
 	path := filepath.Join(dir, name)
+	if entry.Type() == fs.ModeSymlink && IsSource(name) {
+		w.link(path)
+	}
 	info, err := os.Stat(path)
 	switch {
 	case err != nil: // it is gone, or a link to nothing

@@ -25,6 +25,8 @@ const (
 	// A file is the server's own work once it has changed so many times in a row while the server
 	// was starting or answering, unless a person has been seen to edit it.
 	ownAfter = 2
+	// maxLinks ends a chain of links that is a loop.
+	maxLinks = 40
 )
 
 // Watcher notices changes to a server's code.
@@ -35,8 +37,10 @@ type Watcher struct {
 	projects []catalogue.Project
 	stamps   map[string]stamp
 	folders  map[string]bool
-	history  map[string]history
-	warn     func(string)
+	// linked has the sources that are links, by each path that they lead through or to.
+	linked  map[string][]string
+	history map[string]history
+	warn    func(string)
 }
 
 type stamp struct {
@@ -103,6 +107,13 @@ func (w *Watcher) add(path string) error {
 func (w *Watcher) scan() (stamps map[string]stamp, err error) {
 	stamps, folders := map[string]stamp{}, map[string]bool{}
 	note := func(path string, info fs.FileInfo) { stamps[path] = stamp{info.Size(), info.ModTime()} }
+	linked := map[string][]string{}
+	follow := func(link string) {
+		for _, target := range targetsOf(link) {
+			linked[target] = append(linked[target], link)
+			folders[nearestFolder(filepath.Dir(target))] = true
+		}
+	}
 	for _, path := range w.files {
 		folders[nearestFolder(filepath.Dir(path))] = true
 		if info, err := os.Stat(path); err == nil {
@@ -111,7 +122,7 @@ func (w *Watcher) scan() (stamps map[string]stamp, err error) {
 	}
 	for _, project := range w.projects {
 		folders[nearestFolder(project.Dir)] = true
-		if err := project.WalkFolders(func(dir string) { folders[dir] = true }, note); err != nil {
+		if err := project.WalkFolders(func(dir string) { folders[dir] = true }, follow, note); err != nil {
 			return nil, err
 		}
 	}
@@ -123,8 +134,27 @@ func (w *Watcher) scan() (stamps map[string]stamp, err error) {
 			return nil, err
 		}
 	}
-	w.folders = folders
+	w.folders, w.linked = folders, linked
 	return stamps, nil
+}
+
+// targetsOf returns the paths that a link leads through and to, as events name them.
+func targetsOf(path string) (targets []string) {
+	for range maxLinks {
+		target, err := os.Readlink(path)
+		if err != nil {
+			break
+		}
+		if !filepath.IsAbs(target) {
+			target = filepath.Join(filepath.Dir(path), target)
+		}
+		path = filepath.Clean(target)
+		if dir, err := filepath.EvalSymlinks(filepath.Dir(path)); err == nil {
+			path = filepath.Join(dir, filepath.Base(path))
+		}
+		targets = append(targets, path)
+	}
+	return targets
 }
 
 // nearestFolder returns the folder, or the nearest above it while a build has removed it.
@@ -180,7 +210,7 @@ func (w *Watcher) run(ctx context.Context, busy func() bool, changed func(edit),
 // matters passes over what a server or an editor writes beside the code.
 func (w *Watcher) matters(event fsnotify.Event) bool {
 	name := filepath.Base(event.Name)
-	if slices.Contains(w.files, event.Name) || catalogue.IsSource(name) {
+	if slices.Contains(w.files, event.Name) || w.linked[event.Name] != nil || catalogue.IsSource(name) {
 		return true
 	}
 	if event.Has(fsnotify.Create) {
@@ -200,6 +230,13 @@ func (w *Watcher) firstEdit(duringWork map[string]bool) (first edit, err error) 
 		return edit{}, err
 	}
 	w.stamps = now
+	for target, links := range w.linked {
+		for _, link := range links {
+			if wasDuringWork(duringWork, target) {
+				duringWork[link] = true
+			}
+		}
+	}
 	all := maps.Clone(before)
 	maps.Copy(all, now)
 	for _, path := range slices.Sorted(maps.Keys(all)) {

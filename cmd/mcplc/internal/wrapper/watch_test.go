@@ -44,3 +44,32 @@ func TestAFolderWithADotInItsNameIsWatched(t *testing.T) {
 	require.True(t, w.matters(fsnotify.Event{Name: folder, Op: fsnotify.Rename}))
 	require.False(t, w.matters(fsnotify.Event{Name: file + ".swp", Op: fsnotify.Remove}))
 }
+
+func TestASourceThatIsALinkIsWatchedWhereItLeads(t *testing.T) {
+	w, file := watched(t)
+	outside, err := filepath.EvalSymlinks(t.TempDir())
+	require.NoError(t, err)
+	link, between, target := filepath.Join(filepath.Dir(file), "tools.js"), filepath.Join(outside, "current"), filepath.Join(outside, "built", "tools")
+	if err := os.Symlink(between, link); err != nil {
+		t.Skip("it needs links:", err)
+	}
+	require.NoError(t, os.Symlink(filepath.Join("built", "tools"), between))
+	first, err := w.firstEdit(nil)
+	require.NoError(t, err)
+	require.Zero(t, first, "it leads to nothing yet")
+	require.Contains(t, w.notify.WatchList(), outside)
+
+	require.NoError(t, os.Mkdir(filepath.Dir(target), 0o700))
+	require.NoError(t, os.WriteFile(target, []byte("1"), 0o600))
+	first, err = w.firstEdit(nil)
+	require.NoError(t, err)
+	require.Equal(t, edit{link, false}, first)
+	require.Contains(t, w.notify.WatchList(), filepath.Dir(target))
+	require.True(t, w.matters(fsnotify.Event{Name: target, Op: fsnotify.Write}))
+	require.True(t, w.matters(fsnotify.Event{Name: between, Op: fsnotify.Create}))
+
+	require.NoError(t, os.WriteFile(target, []byte("22"), 0o600))
+	first, err = w.firstEdit(map[string]bool{target: true})
+	require.NoError(t, err)
+	require.Equal(t, edit{link, true}, first)
+}
