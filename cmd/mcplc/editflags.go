@@ -129,16 +129,19 @@ func (e *editFlags) apply(cmd *cobra.Command, changes []*clients.Change, hint st
 
 // confirm names the servers that are to change, if there are any, and asks. The diffs are shown on request.
 func (e *editFlags) confirm(cmd *cobra.Command, edited []clients.Report) error {
+	if !e.ask {
+		return nil
+	}
 	shown := cmd.OutOrStdout()
 	if cmd.Flag("json").Changed {
 		shown = cmd.ErrOrStderr()
 	}
 	count := printPlan(shown, edited)
+	printWarnings(cmd, edited) // last, where they are read before the answer
 	if count == 0 {
 		return nil
 	}
 	e.listed = true
-	printWarnings(cmd, edited) // last, where they are read before the answer
 	what := "this file"
 	if count > 1 {
 		what = fmt.Sprintf("these %d files", count)

@@ -27,6 +27,8 @@ type Result struct {
 
 	edits   []syntax.Edit
 	wrapper []string // what the edits are to leave before the server's command
+	// surprises are warnings that come of the wrapping's flags.
+	surprises []string
 }
 
 // Change is a new text for a file, which nothing has written yet.
@@ -67,6 +69,9 @@ func (f *File) Wrap(w Wrapping) *Change {
 		}
 		if r.Reason == nil && r.edits != nil {
 			r.Reason = checkNotSplit(s, r.wrapper[0])
+		}
+		if s.NoWrap == nil {
+			r.surprises = w.surprises(*r)
 		}
 	})
 }

@@ -19,13 +19,15 @@ func (c *Change) Warnings() (warnings []string) {
 	affected := map[string][]string{}
 	localPath := false
 	for _, r := range c.Results {
+		own := r.surprises
 		if r.Outcome == Wrapped && r.Server.client.effects != nil {
-			for _, effect := range r.Server.client.effects(r.Server) {
-				if affected[effect] == nil {
-					effects = append(effects, effect)
-				}
-				affected[effect] = append(affected[effect], r.Server.Label())
+			own = slices.Concat(own, r.Server.client.effects(r.Server))
+		}
+		for _, effect := range own {
+			if affected[effect] == nil {
+				effects = append(effects, effect)
 			}
+			affected[effect] = append(affected[effect], r.Server.Label())
 		}
 		if r.Outcome == Updated {
 			if dropped := droppedFlags(r.Server.wrapper, r.wrapper); dropped != nil {

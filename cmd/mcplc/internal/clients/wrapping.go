@@ -5,6 +5,7 @@ import (
 	"strings"
 
 	"github.com/mcplc/mcplc/internal/ptr"
+	"github.com/mcplc/mcplc/internal/statedir"
 )
 
 // Wrapping says what to put in front of each server.
@@ -116,10 +117,10 @@ func (w Wrapping) wrapper(s *Server, usuallyAuto bool) []string {
 	if s.Wrapped && len(w.Flags) == 0 {
 		words = slices.Concat([]string{binary}, before[1:], others)
 	}
-	hasDir := slices.ContainsFunc(words, func(word string) bool { return flagName(word) == "--dir" })
-	dirAdded := w.StateDir != "" && !hasDir && s.hasOwnHome()
+	dir := w.dirFor(s)
+	dirAdded := dir != "" && !hasDir(words)
 	if dirAdded {
-		words = append(words, "--dir="+w.StateDir)
+		words = append(words, "--dir="+dir)
 	}
 	now := old.changed(w).words()
 	if s.Wrapped && len(w.Flags) == 0 && !dirAdded && slices.Equal(now, old.words()) {
@@ -138,13 +139,56 @@ func nameFlag(name string) []string {
 	return []string{"--name", name}
 }
 
-// hasOwnHome reports whether the entry's variables move the default state directory.
-func (s *Server) hasOwnHome() bool {
-	var names []string
+func hasDir(words []string) bool {
+	return slices.ContainsFunc(words, func(word string) bool { return flagName(word) == "--dir" })
+}
+
+// variable returns one that the entry sets, as it is written.
+func (s *Server) variable(name string) (value string, set bool) {
 	for _, m := range s.env() {
-		names = append(names, m.Key)
+		if m.Key == name {
+			return m.Value.Scalar(), true
+		}
 	}
-	return (slices.Contains(names, "HOME") || slices.Contains(names, "USERPROFILE")) && !slices.Contains(names, "MCPLC_DIR")
+	return "", false
+}
+
+// dirFor returns the state directory for an entry whose own home folder would move that, or "".
+func (w Wrapping) dirFor(s *Server) string {
+	_, home := s.variable("HOME")
+	_, profile := s.variable("USERPROFILE")
+	own, _ := s.variable("MCPLC_DIR")
+	switch {
+	case !home && !profile:
+		return ""
+	case own == "":
+		return w.StateDir
+	case statedir.FromHome(own):
+		dir, _ := statedir.Resolve(own) // with no home folder there is none to name
+		return dir
+	}
+	return ""
+}
+
+// logsElsewhere reports whether the entry's MCPLC_DIR is known not to be the person's state directory.
+func (w Wrapping) logsElsewhere(s *Server) bool {
+	own, _ := s.variable("MCPLC_DIR")
+	if own == "" || hasDir(w.Flags) || strings.ContainsAny(own, "${") {
+		return false
+	}
+	dir, err := statedir.Resolve(own)
+	return err == nil && dir != w.StateDir
+}
+
+// surprises returns where an entry will not do what the person may expect of this wrapping.
+func (w Wrapping) surprises(r Result) (surprises []string) {
+	if len(w.Without) > 0 && !hasAuto(r.wrapper) {
+		surprises = append(surprises, "--without turns off rules of --auto, which it does not have; add --auto")
+	}
+	if r.Outcome == Wrapped && w.logsElsewhere(r.Server) {
+		surprises = append(surprises, "its MCPLC_DIR makes it log where your commands do not look; give them that folder as --dir, or remove the variable and wrap again")
+	}
+	return surprises
 }
 
 // droppedFlags returns the flags of an old wrapper that a new one lacks, apart from the mode,
