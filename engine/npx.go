@@ -3,7 +3,6 @@ package engine
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"slices"
 	"strings"
@@ -86,7 +85,7 @@ func (l *launch) leaveOutNpx() {
 
 // packageStarted returns what runs in place of npx, or nil.
 func (s *Server) packageStarted() *events.Package {
-	if s.direct == nil {
+	if s.direct == nil || s.direct.Failed {
 		return nil
 	}
 	return ptr.To(s.direct.Package)
@@ -101,6 +100,8 @@ func (s *Server) settleNpx() {
 
 // maxAnswer bounds what is kept of npx's stdout.
 const maxAnswer = 8 << 20
+
+const outOfTime = "npx has had its ten minutes"
 
 // helperEngine is a helper's [npx.Engine]. It opens the log only if its job has something to run.
 type helperEngine struct {
@@ -143,7 +144,7 @@ func (h *helperEngine) Run(ctx context.Context, command []string, why string, ma
 		return "", err
 	}
 	defer context.AfterFunc(ctx, func() {
-		_ = server.StopWith(context.Background(), StopRequest{Cause: events.CauseLifetime, Signal: events.SIGTERM, Reason: "npx has had its ten minutes"})
+		_ = server.StopWith(context.Background(), StopRequest{Cause: events.CauseLifetime, Signal: events.SIGTERM, Reason: outOfTime})
 	})()
 	_ = server.Stdin().Close()
 	var output strings.Builder
@@ -152,12 +153,23 @@ func (h *helperEngine) Run(ctx context.Context, command []string, why string, ma
 	exit, err := server.Wait(context.Background())
 	<-server.Done()
 	if err == nil && (exit.Code == nil || *exit.Code != 0) {
-		err = errors.New("npx " + exit.describe())
-		if said := text.LastLines(exit.Stderr); said != "" {
-			err = fmt.Errorf("%w: %s", err, said)
-		}
+		err = npxFailure(exit)
 	}
 	return output.String(), err
+}
+
+func npxFailure(exit Exit) error {
+	if exit.Cause == events.CauseLifetime {
+		return errors.New(outOfTime)
+	}
+	message := "npx " + exit.describe()
+	if said := text.LastLines(exit.Stderr); said != "" {
+		message += ": " + said
+	}
+	if exit.Code == nil {
+		return errors.New(message)
+	}
+	return &npx.Failure{Message: message, Stderr: exit.Stderr, Status: *exit.Code}
 }
 
 func (h *helperEngine) Running(ctx context.Context) (running bool) {

@@ -31,7 +31,11 @@ type order struct {
 }
 
 // outcome is a helper's only message.
-type outcome struct{ Error string }
+type outcome struct {
+	Error string
+	// Final is the failure behind the error, if that is final.
+	Final *Failure
+}
 
 // Do has a job done. It is handed over even if the context has ended, which ends only the wait.
 func (h Helper) Do(ctx context.Context, job Job) error {
@@ -56,6 +60,8 @@ func (h Helper) Do(ctx context.Context, job Job) error {
 		return context.Cause(ctx)
 	case err != nil:
 		return errors.New("the helper that asks npx ended without answering")
+	case result.Final != nil:
+		return result.Final
 	case result.Error != "":
 		return errors.New(result.Error)
 	}
@@ -77,7 +83,11 @@ func Serve(do func(Helper, Job) error) {
 	if err != nil {
 		result.Error = err.Error()
 	}
-	data, _ := codec.Marshal(result) // it is a string
+	var failure *Failure
+	if errors.As(err, &failure) && failure.Final {
+		result.Final = failure
+	}
+	data, _ := codec.Marshal(result) // these are plain values
 	_, _ = socket.Write(data)        // the owner may have left
 	syscall.Exit(0)                  // not os.Exit, whose hooks belong to the host's tests
 }

@@ -38,6 +38,7 @@ type Job struct {
 type Engine interface {
 	// Run runs a command as an instance on record, in the server's directory and environment, and
 	// returns its stdout. Why is for the log. With mayFail, a failure is no trouble and no error.
+	// Without it, an exit with another status than 0 is a [*Failure].
 	Run(ctx context.Context, command []string, why string, mayFail bool) (string, error)
 	// Running reports whether a process of the server is on record.
 	Running(context.Context) bool
@@ -95,6 +96,10 @@ func (w worker) install(ctx context.Context) error {
 		return nil
 	}
 	a, err := w.resolve(ctx)
+	var failure *Failure
+	if errors.As(err, &failure) {
+		failure.Final = failure.fromRegistry()
+	}
 	if err != nil || a.File != "" && !exists(w.damagedMark(a)) {
 		return err
 	}

@@ -35,6 +35,8 @@ type Launch struct {
 	// Command takes the place of the server's, and Env is added to its environment.
 	Command, Env []string
 	Package      events.Package
+	// Failed is set if there is no package, and Command only repeats how npx failed to install it.
+	Failed bool
 
 	starter *Starter
 	notes   notes
@@ -66,7 +68,11 @@ func (s *Starter) Prepare(ctx context.Context, server Server) (*Launch, error) {
 		a, added, ok = n.current()
 	}
 	if !ok {
-		if err := s.do(ctx, n, Resolve); err != nil {
+		err := s.do(ctx, n, Resolve)
+		var failure *Failure
+		if errors.As(err, &failure) && failure.Final {
+			return failure.launch(), nil
+		} else if err != nil {
 			return nil, err
 		}
 		a, added, ok = n.current()
@@ -126,6 +132,9 @@ func (l *Launch) workedFile() string {
 // Settled takes in that the process has replied, or has ended without a reply. Only then is a look
 // at the registry out of its way.
 func (l *Launch) Settled(replied bool) {
+	if l.Failed {
+		return
+	}
 	if replied {
 		_ = os.Remove(l.notes.repairedMark(l.answer)) // as a rule there is none
 		path := l.workedFile()
@@ -141,7 +150,7 @@ func (l *Launch) Settled(replied bool) {
 // LostFile takes the stderr of a process that has ended without a reply. It reports whether that
 // missed a file of npx's copy, which the next start will then have installed again.
 func (l *Launch) LostFile(stderr string) bool {
-	if !missesFileIn(l.answer.Copy, stderr) {
+	if l.Failed || !missesFileIn(l.answer.Copy, stderr) {
 		return false
 	}
 	mark := l.notes.damagedMark(l.answer)

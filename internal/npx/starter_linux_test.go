@@ -389,6 +389,50 @@ func TestAServerRunsThroughNpxIfThatGivesNoAnswer(t *testing.T) {
 	assert.NoError(t, session.Ping(t.Context(), nil))
 }
 
+func TestAnInstallThatTheRegistryRefusesIsTriedOnce(t *testing.T) {
+	for said, tries := range map[string]int{
+		"npm error code E404\nnpm error 404 100% 'not' found\n": 1,
+		"npm ERR! code ECONNREFUSED\n":                          1,
+		"npm error code 1\nnpm error npm error code E404\n":     2, // an install script, which our shell may have upset
+	} {
+		t.Run(strings.Fields(said)[3], func(t *testing.T) {
+			w := newWorld(t)
+			w.write("said", said)
+			w.write("npm/bin/npx-cli.js", "#!/bin/sh\ncase $* in *--offline*) exit 1 ;; esac\necho >>~/asked\ncat ~/said >&2\nexit 7\n")
+			eng, spec := w.open()
+			pool := gosdk.NewPool(eng, mcp.NewClient(&mcp.Implementation{Name: "test"}, nil), &gosdk.PoolOptions{SkipNpx: true})
+			_, err := pool.Session(t.Context(), spec)
+			var exit *gosdk.ExitError
+			require.ErrorAs(t, err, &exit)
+			assert.Equal(t, 7, *exit.Exit.Code)
+			assert.Contains(t, exit.Exit.Stderr, strings.TrimSpace(said))
+			assert.Equal(t, tries, w.lines("asked"))
+		})
+	}
+}
+
+// deadlines is an engine that only notes by when each command has to end.
+type deadlines struct {
+	npx.Engine
+	seen []time.Time
+}
+
+func (d *deadlines) Run(ctx context.Context, _ []string, _ string, _ bool) (string, error) {
+	deadline, _ := ctx.Deadline()
+	d.seen = append(d.seen, deadline)
+	return "", nil
+}
+
+func TestAnInstallHasTenMinutesInAll(t *testing.T) {
+	w := newWorld(t)
+	var eng deadlines
+	before := time.Now()
+	require.Error(t, npx.Job{Task: npx.Resolve, StateDir: w.home + "/state", Server: w.server}.Do(t.Context(), &eng))
+	require.Len(t, eng.seen, 2)
+	assert.WithinRange(t, eng.seen[0], before.Add(10*time.Minute), time.Now().Add(10*time.Minute))
+	assert.Equal(t, eng.seen[0], eng.seen[1])
+}
+
 func TestOnlyACopyInNpxsCacheIsEverRemoved(t *testing.T) {
 	w := newWorld(t)
 	w.write("npm/bin/npx-cli.js", strings.Replace(fakeNpx, "$cache/_npx/1", "$PWD", 1))

@@ -195,6 +195,23 @@ func TestAFirstInstallOutlastsItsClients(t *testing.T) {
 	})
 }
 
+func TestAMisspeltPackageIsAskedForOnce(t *testing.T) {
+	withEachNpm(t, func(t *testing.T, m *npxMachine) {
+		fail := func(command ...string) (requests int) {
+			before := m.registry.Requests("porbe")
+			cmd := exec.Command(command[0], command[1:]...)
+			cmd.Dir, cmd.Env = m.dir, m.environ()
+			_, err := cmd.StdinPipe()
+			require.NoError(t, err)
+			out, _ := cmd.CombinedOutput() // it fails
+			assert.Equal(t, 1, cmd.ProcessState.ExitCode())
+			assert.Contains(t, string(out), "npm error code E404\n")
+			return m.registry.Requests("porbe") - before
+		}
+		assert.Equal(t, fail(m.npx, "-y", "porbe"), fail(m.auto("npx", "-y", "porbe")...))
+	})
+}
+
 func TestADamagedCopyIsInstalledAgainAndABadReleaseIsNamed(t *testing.T) {
 	withEachNpm(t, func(t *testing.T, m *npxMachine) {
 		m.publish("1.0.0", "", "")
