@@ -50,7 +50,8 @@ func TestASourceThatIsALinkIsWatchedWhereItLeads(t *testing.T) {
 	outside, err := filepath.EvalSymlinks(t.TempDir())
 	require.NoError(t, err)
 	link, between, target := filepath.Join(filepath.Dir(file), "tools.js"), filepath.Join(outside, "current"), filepath.Join(outside, "built", "tools")
-	if err := os.Symlink(between, link); err != nil {
+	_ = os.Symlink(between, link) // Wine reports success, and makes none
+	if _, err := os.Readlink(link); err != nil {
 		t.Skip("it needs links:", err)
 	}
 	require.NoError(t, os.Symlink(filepath.Join("built", "tools"), between))
