@@ -7,7 +7,7 @@ import (
 )
 
 // This file reads a server's stderr for the cause of a failure. It knows the stack traces of
-// Node, Java, Python and Go, since they crowd out the line that says what went wrong.
+// Node, Java, Python and Go, and npm's reports, since they crowd out the line that says what went wrong.
 
 // LastLines returns what the end of stderr says, as one line without colour codes. A stack
 // trace is reduced to its error, with the file and line where that arose.
@@ -21,6 +21,7 @@ func summarise(stderr string, maxLines int) string {
 	const maxAfter = 20 // an error that this many lines follow was survived, not reported by a launcher
 	lines := readStderr(Unstyled(stderr))
 	markErrors(lines)
+	skipNpmAdvice(lines)
 	var said []string
 	lastError := -1
 	for _, line := range lines {
@@ -262,6 +263,23 @@ func markErrorAbove(lines []stderrLine, place string) {
 	}
 	lines[at].plain, _, _ = strings.Cut(strings.Join(message, " "), " Require stack:")
 	lines[at].isError, lines[at].place = true, place
+}
+
+// skipNpmAdvice leaves one line of npm's report of a failure: the first after its codes. Advice
+// and the name of npm's own log follow that.
+func skipNpmAdvice(lines []stderrLine) {
+	heads := []string{"code ", "errno ", "syscall ", "path ", "command failed"}
+	told := false
+	for i, line := range lines {
+		if !strings.HasPrefix(line.plain, "npm error") && !strings.HasPrefix(line.plain, "npm ERR!") {
+			told = told && line.plain == ""
+			continue
+		}
+		_, message, _ := strings.Cut(strings.TrimPrefix(line.plain, "npm "), " ")
+		isHead := slices.ContainsFunc(heads, func(head string) bool { return strings.HasPrefix(message, head) })
+		lines[i].skip = told || isHead || message == ""
+		told = told || !lines[i].skip
+	}
 }
 
 func namesError(words string) bool {

@@ -10,7 +10,7 @@ import (
 	"github.com/stretchr/testify/require"
 )
 
-// The files are the output of Node 20, Python 3.11, Go and Java.
+// The files are the output of Node 20, npm 11, Python 3.11, Go and Java.
 var causes = map[string]string{
 	"node-missing":     "Error: Cannot find module 'left-padd' (/srv/missing.js:1:1)",
 	"node-missing-esm": "Error [ERR_MODULE_NOT_FOUND]: Cannot find package 'left-padd' imported from /srv/missing.mjs",
@@ -19,6 +19,8 @@ var causes = map[string]string{
 	"node-properties":  "Error: ENOENT: no such file or directory, open '/etc/notes.json' (/srv/enoent.js:1:15)",
 	"node-cause": "Fatal error in main(): Error: no config (/srv/cause.js:1:100) | " +
 		"[cause]: Error: ENOENT: no such file or directory, open '/etc/notes.json' (/srv/cause.js:1:19)",
+	"npm-missing":    "npm error 404 Not Found - GET https://registry.example/some-sever",
+	"npm-offline":    "npm error FetchError: request to http://127.0.0.1:9/some-server failed, reason: connect ECONNREFUSED 127.0.0.1:9",
 	"python-missing": "ModuleNotFoundError: No module named 'httpxx' (/srv/missing.py:1)",
 	"python-syntax":  "SyntaxError: '(' was never closed (/srv/syntax.py:1)",
 	"python-chain":   "KeyError: 'TOKEN' (/srv/chain.py:4) | RuntimeError: no token (/srv/chain.py:6)",
@@ -49,7 +51,9 @@ func TestLastLinesNameTheCause(t *testing.T) {
 func TestLastLinesAfterATrace(t *testing.T) {
 	assert.Equal(t, "no key", LastLines("no key\n"+strings.Repeat("npm notice New major version of npm available!\n", 4)))
 	stderr := trace(t, "node-syntax")
-	assert.Equal(t, causes["node-syntax"]+" | npm error | npm error", LastLines(stderr+strings.Repeat("npm error\n", 8)))
+	assert.Equal(t, causes["node-syntax"]+" | failed | failed", LastLines(stderr+strings.Repeat("failed\n", 8)))
+	assert.Equal(t, causes["node-syntax"]+" | npm ERR! command sh -c node syntax.js",
+		LastLines(stderr+"npm ERR! code 1\nnpm ERR! path /srv\nnpm ERR! command failed\nnpm ERR! command sh -c node syntax.js\n\nnpm ERR! A complete log\n"))
 	assert.Equal(t, "served | served | no key", LastLines(stderr+strings.Repeat("served\n", 30)+"no key"))
 }
 
