@@ -40,9 +40,12 @@ groups:
           summary: "{{ $labels.server }} went over its memory limit; see 'mcplc explain'"
 
       - alert: McplcGatewayCrash
-        expr: mcplc_owner_crashes_total{owner="gateway"} > min_over_time(mcplc_owner_crashes_total[10m])
+        expr: |
+          max without (owner) (
+            mcplc_owner_crashes_total{owner=~"gateway|guard"} > min_over_time(mcplc_owner_crashes_total[10m])
+          )
         annotations:
-          summary: "a gateway died; see 'mcplc explain'"
+          summary: "a gateway or its guard died; see 'mcplc explain'"
 
       - alert: McplcRefusals
         expr: |
@@ -52,3 +55,8 @@ groups:
             and ignoring (scope, server) mcplc_log_damaged offset 10m)
         annotations:
           summary: "a limit refused to start {{ $labels.server }}; see 'mcplc ps'"
+
+      - alert: McplcLogBehind
+        expr: mcplc_log_behind == 1
+        annotations:
+          summary: "the log cannot be written, so the other metrics stand still; see whether its volume is full"

@@ -13,7 +13,9 @@ import (
 
 	"github.com/stretchr/testify/require"
 
+	"github.com/mcplc/mcplc/engine/metrics"
 	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/internal/statedir"
 )
 
 // The parts of a file for 'promtool test rules'.
@@ -63,7 +65,7 @@ func scenario(name, alert string, minutes int, before, after map[string]float64)
 	} else {
 		firing(minutes, sampleWanted{`{alertname="` + alert + `"}`, 1})
 	}
-	if alert != "McplcCallHangs" {
+	if alert != "McplcCallHangs" && alert != "McplcLogBehind" { // these last as long as their cause
 		firing(minutes + 15)
 	}
 	return test
@@ -79,23 +81,37 @@ func TestEachAlertFiresOnTheFirstOccurrence(t *testing.T) {
 	rules, err := filepath.Abs("../../docs/alerts.yml")
 	require.NoError(t, err)
 	file := ruleTests{RuleFiles: []string{rules}}
-	for alert, happen := range map[string]func(){
-		"McplcCrashLoop": func() {
+	for _, c := range []struct {
+		alert  string
+		happen func()
+	}{
+		{"McplcCrashLoop", func() {
 			h.begin("", "db")(exit(1), reaped)
 			h.begin("", "db")(exit(1), reaped)
 			h.begin("", "db")(killed, reaped)
-		},
-		"McplcHang":         func() { h.begin("", "db")(ready, stop(events.CauseHung), exit(0), reaped) },
-		"McplcMemoryStop":   func() { h.begin("", "db")(ready, stop(events.CauseMemory), exit(0), reaped) },
-		"McplcGatewayCrash": func() { h.add(events.Event{Kind: events.RunCrashed, Actor: events.ActorKeeper}) },
-		"McplcRefusals":     func() { h.add(events.Event{Kind: events.SpawnRefused, Server: "db"}) },
+		}},
+		{"McplcHang", func() { h.begin("", "db")(ready, stop(events.CauseHung), exit(0), reaped) }},
+		{"McplcMemoryStop", func() { h.begin("", "db")(ready, stop(events.CauseMemory), exit(0), reaped) }},
+		{"McplcGatewayCrash", func() { h.add(crash) }},
+		{"McplcGatewayCrash", func() {
+			h.guard()
+			h.add(crash)
+		}},
+		{"McplcGatewayCrash", func() { // a guard and its gateway are one alert
+			h.guard()
+			h.add(crash)
+			h.startRun("")
+			h.add(crash)
+		}},
+		{"McplcRefusals", func() { h.add(events.Event{Kind: events.SpawnRefused, Server: "db"}) }},
 	} {
+		alert := c.alert
 		h.dir = filepath.Join(t.TempDir(), "state")
 		h.startRun("")
 		unknown := h.scrape()
 		h.begin("", "db")(ready, stop(events.CauseIdle), exit(0), reaped)
 		known := h.scrape()
-		happen()
+		c.happen()
 		after := h.scrape()
 		file.Tests = append(file.Tests,
 			scenario(alert+" of a known server", alert, 15, known, after),
@@ -109,6 +125,13 @@ func TestEachAlertFiresOnTheFirstOccurrence(t *testing.T) {
 	hanging := maps.Clone(calm)
 	hanging[oldest] = 301
 	file.Tests = append(file.Tests, scenario("a call that hangs", "McplcCallHangs", 15, calm, hanging))
+	mark := statedir.BehindMark{Dir: h.dir}
+	mark.Set(true)
+	behind := scrape(t, &metrics.Handler{Dir: h.dir})
+	mark.Set(false)
+	file.Tests = append(file.Tests,
+		scenario("a log that cannot be written", "McplcLogBehind", 15, calm, behind),
+		scenario("a log that a new exporter finds behind", "McplcLogBehind", 15, nil, behind))
 
 	data, err := json.Marshal(file)
 	require.NoError(t, err)

@@ -73,12 +73,32 @@ func TestOwnersThatCrashAndRefusalsAreCounted(t *testing.T) {
 	h.add(events.Event{Kind: events.SpawnRefused, Server: "db"})
 	for _, client := range []string{"", "claude", "claude"} {
 		h.startRun(client)
-		h.add(events.Event{Kind: events.RunCrashed, Actor: events.ActorKeeper})
+		h.add(crash)
 	}
 	samples := h.scrape()
 	assert.Equal(t, []int{1, 2, 1}, []int{
 		sum(samples, `owner_crashes_total{owner="gateway"`), sum(samples, `owner_crashes_total{owner="wrapper"`), sum(samples, `refusals_total{scope="",server="db"`),
 	})
+}
+
+// When a container is killed, the guard dies together with its gateway.
+func TestAGuardIsNoSecondGateway(t *testing.T) {
+	h := newHistory(t)
+	h.guard()
+	h.scrape()
+	h.add(crash)
+	h.startRun("")
+	h.add(crash)
+	samples := h.scrape()
+	assert.Equal(t, 1, sum(samples, `owner_crashes_total{owner="guard"`))
+	assert.Equal(t, 1, sum(samples, `owner_crashes_total{owner="gateway"`))
+}
+
+var crash = events.Event{Kind: events.RunCrashed, Actor: events.ActorKeeper}
+
+// guard makes the present run a guard.
+func (h *history) guard() {
+	h.add(events.Event{Kind: events.SpawnRequested, Instance: "host", Server: "host", Cleanup: &events.Cleanup{Host: true}})
 }
 
 func TestATreeThatCannotBeSeenHasNoMemoryRatherThanNone(t *testing.T) {

@@ -27,14 +27,19 @@ type totals struct {
 	Scoped   int                            `json:"scoped"` // how many of Servers have a scope of their own
 	Open     map[events.InstanceID]instance `json:"open"`
 	Wrappers map[events.RunID]bool          `json:"wrappers"` // the open runs that have a client
+	Guards   map[events.RunID]bool          `json:"guards"`   // the open runs that have had a host
 	// Tools is how many tools have a label of their own.
 	Tools          int    `json:"tools"`
 	GatewayCrashes uint64 `json:"gateway_crashes"`
 	WrapperCrashes uint64 `json:"wrapper_crashes"`
+	GuardCrashes   uint64 `json:"guard_crashes"`
 }
 
 func newTotals() *totals {
-	return &totals{Servers: map[labels]counts{}, Open: map[events.InstanceID]instance{}, Wrappers: map[events.RunID]bool{}}
+	return &totals{
+		Servers: map[labels]counts{}, Open: map[events.InstanceID]instance{},
+		Wrappers: map[events.RunID]bool{}, Guards: map[events.RunID]bool{},
+	}
 }
 
 // mark names an event. Its time tells it from another that a replaced log gave the same number.
@@ -190,12 +195,16 @@ func (t *totals) resume(checkpoint projector.View) {
 		known := t.Open[in.ID]
 		known.Wrapped, known.Stopped, known.Exited = t.Wrappers[in.Run], in.Cause != "", in.Exited
 		t.Open[in.ID] = known
+		if in.Cleanup.Host {
+			t.Guards[in.Run] = true
+		}
 	}
 }
 
 // keepOnly forgets the runs and instances whose end was in events that are gone.
 func (t *totals) keepOnly(runs map[events.RunID]bool, instances map[events.InstanceID]bool) {
 	maps.DeleteFunc(t.Wrappers, func(id events.RunID, _ bool) bool { return !runs[id] })
+	maps.DeleteFunc(t.Guards, func(id events.RunID, _ bool) bool { return !runs[id] })
 	maps.DeleteFunc(t.Open, func(id events.InstanceID, _ instance) bool { return !instances[id] })
 }
 
@@ -212,6 +221,10 @@ func (t *totals) apply(e *events.Event) {
 		t.Wrappers[e.Run] = true
 	case e.Kind == events.RunEnded:
 		delete(t.Wrappers, e.Run)
+		delete(t.Guards, e.Run)
+	case e.Kind == events.RunCrashed && t.Guards[e.Run]:
+		t.GuardCrashes++
+		delete(t.Guards, e.Run)
 	case e.Kind == events.RunCrashed && t.Wrappers[e.Run]:
 		t.WrapperCrashes++
 		delete(t.Wrappers, e.Run)
@@ -242,6 +255,9 @@ func (t *totals) update(e *events.Event, change func(*counts)) {
 }
 
 func (t *totals) applyToInstance(e *events.Event) {
+	if e.Kind == events.SpawnRequested && e.Cleanup != nil && e.Cleanup.Host {
+		t.Guards[e.Run] = true
+	}
 	in, open := t.Open[e.Instance]
 	if !open && (e.Kind == events.SpawnRequested || e.Kind == events.Adopted) {
 		in.Wrapped, open = t.Wrappers[e.Run], true
