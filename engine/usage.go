@@ -134,7 +134,7 @@ func (s *Server) withoutServers(members platform.Members) platform.Members {
 	return slices.DeleteFunc(slices.Clone(members), func(m platform.Member) bool { return theirs[m.Identity] })
 }
 
-// measureKnown reads the members of the last sample once more, as a stop begins.
+// measureKnown reads the members of the last sample once more, between two samples.
 func (s *Server) measureKnown() {
 	known := []events.Process{s.leader.Process()}
 	if sampled := s.sampled.Load(); sampled != nil {
@@ -149,8 +149,17 @@ func (s *Server) measureKnown() {
 	s.measure(members)
 }
 
-// takeUsage returns the server's usage since it was last taken, if choose takes it.
+// takeUsage is takeSampled for an event that comes between two samples. It measures first: an
+// idle server adds no event after it is ready, and the last sample may be from the middle of its start.
 func (s *Server) takeUsage(choose func(*usage.Meter) *events.Usage) *events.Usage {
+	if !s.exiting() {
+		s.measureKnown()
+	}
+	return s.takeSampled(choose)
+}
+
+// takeSampled returns the server's usage since it was last taken, if choose takes it.
+func (s *Server) takeSampled(choose func(*usage.Meter) *events.Usage) *events.Usage {
 	u := s.usage.take(choose)
 	if u != nil {
 		u.Version = s.frames.ServerVersion()
@@ -160,7 +169,7 @@ func (s *Server) takeUsage(choose func(*usage.Meter) *events.Usage) *events.Usag
 
 // recordUsage gives the server's usage an event of its own, if choose takes it.
 func (s *Server) recordUsage(choose func(*usage.Meter) *events.Usage) {
-	if u := s.takeUsage(choose); u != nil {
+	if u := s.takeSampled(choose); u != nil {
 		s.record(events.Event{Kind: events.UsageSeen, Usage: u})
 	}
 }

@@ -206,10 +206,24 @@ func TestExplainTellsOfCallsAndMemory(t *testing.T) {
 	s := newScript("claude")
 	s.spawn("starts large").greet("", 10*mib).after(time.Second).holds(500*mib, 0).after(time.Hour).holds(510*mib, 0).stop(events.CauseIdle).end(0)
 	s.spawn("gives it back").greet("", 50*mib).after(time.Minute).holds(500*mib, 0).after(time.Hour).holds(60*mib, 0).stop(events.CauseIdle).end(0)
+	calledAtOnce := s.spawn("sampled in mid-start").greet("", 60*mib).calls(1, "query", time.Millisecond, usage.OK)
+	calledAtOnce.after(time.Second).holds(200*mib, 0).after(time.Hour).holds(200*mib, 0).stop(events.CauseIdle).end(0)
 	s.spawn("large").greet("", mib).stop(events.CauseMemory).end(0)
 	x, text = explain(t, s.write(t), "")
 	assert.Equal(t, []PatternKind{"over_memory_limit"}, kinds(x))
 	assert.Contains(t, text, "raise --max-memory")
+}
+
+func TestExplainNamesTheToolsThatFailedMost(t *testing.T) {
+	t.Parallel()
+	s := newScript("")
+	in := s.spawn("db").greet("", mib)
+	for i := range 8 {
+		in.calls(1, fmt.Sprint("rare", i), time.Second, usage.ToolError)
+	}
+	in.calls(50, "query", time.Second, usage.ToolError).end(1)
+	_, text := explain(t, s.write(t), "db")
+	assert.Contains(t, text, "Calls that failed: 50 of 50 to query, 1 of 1 to rare0,")
 }
 
 func TestExplainFindsFailuresThatBeganWithAVersion(t *testing.T) {

@@ -138,6 +138,18 @@ func (all *Tools) Add(more []events.ToolUsage) {
 	}
 }
 
+// WorstFirst returns the tools with the most failures first, and then those with the most calls.
+func (all Tools) WorstFirst() []*Tool {
+	sorted := make([]*Tool, len(all))
+	for i := range all {
+		sorted[i] = (*Tool)(&all[i])
+	}
+	slices.SortStableFunc(sorted, func(a, b *Tool) int {
+		return cmp.Or(cmp.Compare(b.Failures(), a.Failures()), cmp.Compare(b.Calls(), a.Calls()))
+	})
+	return sorted
+}
+
 // Together returns the totals of all the tools as one.
 func (all Tools) Together() *Tool {
 	sum := new(Tool)

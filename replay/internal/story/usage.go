@@ -28,22 +28,37 @@ func (inst *Instance) Growth() (from, to events.MemoryPoint, grew bool) {
 	if len(curve) < 2 {
 		return from, to, false
 	}
-	settled := inst.Start.Add(settling)
-	if ready := inst.First(events.Ready); ready != nil {
-		settled = ready.Time.Add(settling)
+	firstAfter := func(at events.UnixMilli) int {
+		return slices.IndexFunc(curve, func(p events.MemoryPoint) bool { return p.At > at })
 	}
-	if inst.Usage.FirstAt != 0 && int64(inst.Usage.FirstAt) < settled.UnixMilli() { // what a call takes is no part of the start
-		settled = time.UnixMilli(int64(inst.Usage.FirstAt))
+	started := inst.startedUp()
+	settled := started + events.UnixMilli(settling.Milliseconds())
+	// The samples up to then may be from the middle of its start, so one that soon follows is preferred.
+	if next := firstAfter(started); next >= 0 && curve[next].At <= settled {
+		started = curve[next].At
 	}
-	if ready := inst.First(events.Ready); ready != nil {
-		settled = later(settled, ready.Time)
+	if inst.Usage.FirstAt != 0 { // what a call takes is no part of the start
+		settled = min(settled, inst.Usage.FirstAt)
 	}
-	after := slices.IndexFunc(curve, func(p events.MemoryPoint) bool { return int64(p.At) > settled.UnixMilli() })
+	after := firstAfter(max(settled, started))
 	if after < 0 {
 		return from, to, false
 	}
 	from, to = curve[max(0, after-1)], curve[len(curve)-1]
 	return from, to, to.Bytes >= from.Bytes+max(from.Bytes, minGrowth)
+}
+
+// startedUp returns when the instance was ready, or was measured for that event, or else began.
+func (inst *Instance) startedUp() events.UnixMilli {
+	ready := inst.First(events.Ready)
+	if ready == nil {
+		return events.UnixMilli(inst.Start.UnixMilli())
+	}
+	at := events.UnixMilli(ready.Time.UnixMilli())
+	if u := ready.Usage; u != nil && len(u.Memory) > 0 {
+		at = max(at, u.Memory[len(u.Memory)-1].At)
+	}
+	return at
 }
 
 // GrowthWords says by how much the memory grew, or nothing.
@@ -117,12 +132,7 @@ func (w *writer) usage(inst *Instance) {
 }
 
 func (w *writer) failedCalls(tools usage.Tools) {
-	var failed []*usage.Tool
-	for i := range tools {
-		if t := (*usage.Tool)(&tools[i]); t.Failures() > 0 {
-			failed = append(failed, t)
-		}
-	}
+	failed := slices.DeleteFunc(tools.WorstFirst(), func(t *usage.Tool) bool { return t.Failures() == 0 })
 	if len(failed) > 0 {
 		w.say("Calls that failed: %s.", words.List(failed, func(t *usage.Tool) string { return fmt.Sprintf("%d of %d to %s", t.Failures(), t.Calls(), t.Name()) }))
 	}
