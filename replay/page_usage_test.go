@@ -19,6 +19,7 @@ import (
 // usageTests are the questions of somebody on call. They share the browser of TestPageInChromium.
 var usageTests = []pageTest{
 	{"memory and calls are drawn along a bar", testUsageDrawn},
+	{"the call before a crash is the red one", testLastCallFails},
 	{"the table sorts by memory and by use", testSorting},
 	{"the filter sees above a long trace, or says that it did not", testLongTrace},
 	{"the filter knows the page's own words", testOwnWords},
@@ -64,6 +65,16 @@ func testUsageDrawn(t *testing.T, b *browser) {
 	assert.Regexp(t, `(?s)ready after 300ms.*waited 5s for the first call, 4.8s of that for the wake.*search\s+12\s+3\s`, b.text("details"))
 }
 
+func testLastCallFails(t *testing.T, b *browser) {
+	s := newScript("")
+	in := s.spawn("db").greet("", mib).after(time.Minute)
+	in.count(7, "query", 10*time.Second, usage.OK)
+	in.calls(1, "query", time.Second, usage.Unanswered).after(time.Minute).end(1)
+	b.show(s, time.UTC)
+	assert.True(t, b.shows("calls", b.spot("db", "it.bursts[0][0]")))
+	assert.True(t, b.shows("bad", b.spot("db", "it.bursts[0][1]")))
+}
+
 func testSorting(t *testing.T, b *browser) {
 	b.show(workday(), time.UTC)
 	for column, want := range map[string][]string{"Calls": {"github", "browser", "unused"}, "Peak memory": {"browser", "unused", "github"}} {
@@ -100,6 +111,9 @@ func testOwnWords(t *testing.T, b *browser) {
 		b.filter(word)
 		assert.Equal(t, want+" instances", b.text("count"), word)
 	}
+	b.show(workday(), time.UTC)
+	b.filter("first call waits")
+	assert.Equal(t, "2 of 3 instances", b.text("count"))
 }
 
 func testHangMark(t *testing.T, b *browser) {
@@ -178,7 +192,10 @@ func testHostileTools(t *testing.T, b *browser) {
 	assert.Contains(t, b.text("details"), `</script><img src=x onerror=pwned=1>\x1b[2J`)
 	assert.True(t, value[bool](b, `!window.pwned && !document.querySelector("img")`))
 	assert.Less(t, len(b.text("details")), 3000)
+	assert.Equal(t, 1, value[int](b, `items.find((it) => it.tools).tools.filter(([name]) => name === "(other)").length`))
 	assert.Less(t, value[int](b, `$("items").textContent.length`), 8000)
+	b.filter("tool150")
+	assert.Len(t, value[[]string](b, "state.matches.map((it) => it.id)"), 1, "a tool that the table has no room for")
 }
 
 func (in *instance) stderr(t *testing.T, dir, text string) {

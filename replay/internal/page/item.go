@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"math"
-	"slices"
 	"time"
 
 	"github.com/mcplc/mcplc/events"
@@ -63,6 +62,7 @@ type item struct {
 	Memory [][2]int64  `json:"memory,omitempty"` // a time and the bytes then
 	Bursts [][4]int64  `json:"bursts,omitempty"` // from, to, calls and failures
 	Tools  [][5]string `json:"tools,omitempty"`  // name, calls, failures, median and slowest
+	Others []string    `json:"others,omitempty"` // the names that Tools has no room for, for the filter
 
 	Headline  string   `json:"headline"`
 	Sentences []string `json:"says"`
@@ -133,18 +133,20 @@ func (it *item) addUsage(u *usage.Sum) {
 		it.Asked, it.Answered = instant(u.FirstAt), instant(u.FirstAt)+instant(u.FirstCall.Milliseconds())
 	}
 	var tools []*usage.Tool
-	for i := range u.Tools {
-		tools = append(tools, (*usage.Tool)(&u.Tools[i]))
-	}
-	slices.SortStableFunc(tools, func(a, b *usage.Tool) int {
-		return cmp.Or(cmp.Compare(b.Failures(), a.Failures()), cmp.Compare(b.Calls(), a.Calls()))
-	})
-	if len(tools) > maxTools {
-		rest := &usage.Tool{Method: usage.Other}
-		for _, t := range tools[maxTools-1:] {
+	rest := &usage.Tool{Method: usage.Other}
+	for _, t := range u.Tools.WorstFirst() {
+		switch {
+		case t.Method == usage.Other:
 			rest.Add((*events.ToolUsage)(t))
+		case len(tools) == maxTools:
+			rest.Add((*events.ToolUsage)(t))
+			it.Others = append(it.Others, text.Plain(t.Name()))
+		default:
+			tools = append(tools, t)
 		}
-		tools = append(tools[:maxTools-1], rest)
+	}
+	if rest.Calls() > 0 {
+		tools = append(tools, rest)
 	}
 	for _, t := range tools {
 		it.Tools = append(it.Tools, [...]string{text.Plain(t.Name()), fmt.Sprint(t.Calls()), fmt.Sprint(t.Failures()), text.Latency(t.Median()), text.Latency(t.Slowest)})

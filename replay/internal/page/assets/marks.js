@@ -99,12 +99,13 @@ function drawMemory(g, points, y) {
 
 // drawCalls draws the calls of a time as ticks within a bar. The log has their number and
 // not each one's moment, so the ticks are spread evenly, with the failures' share in red.
+// That share is counted from the end, since a failure is most often the last call.
 function drawCalls(g, from, to, y, calls, failures) {
   const ticks = clamp(Math.floor((to - from) / 4), 1, calls), step = (to - from) / Math.max(1, ticks - 1);
-  const failed = (i) => Math.ceil((i * failures) / calls);
+  const failed = (i) => Math.ceil(((ticks - i) * failures) / calls);
   const first = step ? Math.max(0, Math.floor(-from / step)) : 0;
   for (let i = first; i < ticks && from + i * step <= g.canvas.clientWidth; i++) {
-    box(g, failed(i + 1) > failed(i) ? colours.bad : colours.calls, Math.round(from + i * step) - 1, y - 3, 2, 6);
+    box(g, failed(i) > failed(i + 1) ? colours.bad : colours.calls, Math.round(from + i * step) - 1, y - 3, 2, 6);
   }
 }
 
@@ -187,7 +188,8 @@ const markTimes = {
 
 // labelsOf returns the legend's words for what an item shows, but for those that every item has.
 const labelsOf = (it) => [
-  ...spansOf(it).filter(([name]) => ["orphaned", "cooldown", "dormant"].includes(name)).map(([name]) => spans[name].label),
+  ...spansOf(it).filter(([name]) => ["orphaned", "cooldown", "dormant", "asked"].includes(name)).map(([name]) => spans[name].label),
+  ...usageLooks.filter((look) => look.has(it)).map((look) => look.label),
   ...Object.keys(markTimes).filter((name) => markTimes[name](it)).map((name) => (name === "hang" ? "hang " : "") + marks[name].label),
 ];
 

@@ -69,7 +69,7 @@ function pack(lane) {
 function hasWords(it) {
   it.text ??= [
     serverName(it), it.id, it.run, it.headline, it.outcome, it.cause, badge(it), ...labelsOf(it), ...it.says,
-    ...(it.tools || []).map(([name]) => name), ...(it.stderr || []), ...it.events.flatMap((e) => [e.k, e.d]),
+    ...(it.tools || []).map(([name]) => name), ...(it.others || []), ...(it.stderr || []), ...it.events.flatMap((e) => [e.k, e.d]),
   ].join("\n").toLowerCase();
   return state.words.every((word) => it.text.includes(word));
 }
