@@ -24,11 +24,12 @@ import (
 	"github.com/mcplc/mcplc/replay"
 )
 
-// caller is a wrapper's client that keeps its own account of its calls.
+// caller is the client of a wrapper or a [poolGateway] that keeps its own account of its calls.
 type caller struct {
 	t            *testing.T
 	program, dir string
 	server       string
+	pooled       bool
 
 	cmd  *exec.Cmd
 	in   io.WriteCloser
@@ -51,6 +52,9 @@ func (c *caller) mcplc(args ...string) string {
 func (c *caller) start(flags ...string) {
 	command, args := fixture.Command(fixture.Polite)
 	c.cmd = exec.CommandContext(c.t.Context(), c.program, slices.Concat([]string{"run", "--dir", c.dir, "--name", c.server}, flags, []string{"--", command}, args)...)
+	if c.pooled {
+		c.cmd = exec.CommandContext(c.t.Context(), fixture.Executable(), poolArg, c.dir, c.server)
+	}
 	var err error
 	c.in, err = c.cmd.StdinPipe()
 	require.NoError(c.t, err)
@@ -134,11 +138,12 @@ func TestTheClientTheLinesAndTheTotalsAgree(t *testing.T) {
 		seeds = 24
 	}
 	program := rig.CLI(t)
-	for seed := range seeds {
-		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+	for i := range 2 * seeds {
+		seed, holder := i/2, []string{"wrapper", "pool"}[i%2]
+		t.Run(fmt.Sprint(holder, " with seed ", seed), func(t *testing.T) {
 			t.Parallel()
 			dice := rand.New(rand.NewPCG(seed, 1))
-			c := &caller{t: t, program: program, dir: filepath.Join(fixture.LockDir(t), "state"), server: "db"}
+			c := &caller{t: t, program: program, dir: filepath.Join(fixture.LockDir(t), "state"), server: "db", pooled: holder == "pool"}
 			for session := range uint64(2) {
 				c.start([][]string{{"--restart"}, {"--restart", "--lazy"}}[dice.IntN(2)]...)
 				c.play(dice)

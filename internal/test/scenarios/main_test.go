@@ -20,7 +20,12 @@ import (
 	"github.com/mcplc/mcplc/internal/test/fixture/rig"
 )
 
-func TestMain(m *testing.M) { rig.Main(m) }
+func TestMain(m *testing.M) {
+	if len(os.Args) == 4 && os.Args[1] == poolArg {
+		servePool(os.Args[2], os.Args[3])
+	}
+	rig.Main(m)
+}
 
 // withAndWithoutKeeper runs the test on two rigs at once.
 func withAndWithoutKeeper(t *testing.T, test func(t *testing.T, r *rig.Rig)) {
