@@ -1,8 +1,10 @@
 package gosdk_test
 
 import (
+	"context"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 	"time"
 
@@ -12,6 +14,7 @@ import (
 	"github.com/mcplc/mcplc/engine"
 	"github.com/mcplc/mcplc/engine/gosdk"
 	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/internal/test/logtest"
 	"github.com/mcplc/mcplc/internal/usage"
 )
 
@@ -48,4 +51,24 @@ func TestAPoolsCallHasTheWaitForItsSession(t *testing.T) {
 	assert.Greater(t, served.FirstWake, <-held)
 	assert.Greater(t, served.FirstCall, served.FirstWake)
 	assert.EqualValues(t, 3, sums[missing.Name].Tools.Together().ProtocolErrors)
+}
+
+func TestACallThatIsGivenUpBehindAFullPipeIsOnRecord(t *testing.T) {
+	h := newHost(t, longCooldown)
+	session := ask(t, h.pool(gosdk.PoolOptions{}), sdkSpec(legacy))
+	call(t, session, "freeze", "")
+	const givenUp = 8
+	for range givenUp {
+		ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
+		_, err := try(ctx, session, "echo", strings.Repeat("x", 256<<10))
+		cancel()
+		require.ErrorIs(t, err, context.DeadlineExceeded)
+	}
+	require.NoError(t, h.Close())
+
+	var sum usage.Sum
+	for _, e := range logtest.Events(t, h.dir) {
+		sum.Add(e.Usage)
+	}
+	assert.EqualValues(t, givenUp, sum.Tools.Together().Failures())
 }

@@ -129,14 +129,23 @@ func (c *conn) call(ctx context.Context, req *jsonrpc.Request) error {
 		return err
 	}
 	if !errors.Is(err, engine.ErrStopped) { // or else its caller takes it to the next server
-		call := unsentCall(req.Method, cmp.Or(since, made), err)
-		var params struct{ Name string }
-		if req.Method == frames.MethodCallTool && json.Unmarshal(req.Params, &params) == nil {
-			call.Tool = text.Clip(params.Name, 128)
-		}
-		c.frames.Record(call)
+		c.recordUnsent(req, cmp.Or(since, made), err)
 	}
 	return err
+}
+
+// recordUnsent records a message that was never written, if it is a call.
+func (c *conn) recordUnsent(msg jsonrpc.Message, made time.Time, err error) {
+	req, ok := msg.(*jsonrpc.Request)
+	if !ok || !req.IsCall() || !(frames.Frame{Kind: frames.Request, Method: req.Method}).Call() {
+		return
+	}
+	call := unsentCall(req.Method, made, err)
+	var params struct{ Name string }
+	if req.Method == frames.MethodCallTool && json.Unmarshal(req.Params, &params) == nil {
+		call.Tool = text.Clip(params.Name, 128)
+	}
+	c.frames.Record(call)
 }
 
 // unsentCall describes a call that has failed before any server had it.
@@ -171,7 +180,9 @@ func (c *conn) sdkClosing(session *mcp.ClientSession) bool {
 // send writes a message. If ctx ends while the server is not reading, the write
 // goes on without the caller, because half a message would spoil the next.
 func (c *conn) send(ctx context.Context, msg jsonrpc.Message, waitedSince time.Time) error {
+	made := cmp.Or(waitedSince, time.Now())
 	if err := ctx.Err(); err != nil {
+		c.recordUnsent(msg, made, err)
 		return err
 	}
 	line, err := jsonrpc.EncodeMessage(msg)
@@ -181,6 +192,7 @@ func (c *conn) send(ctx context.Context, msg jsonrpc.Message, waitedSince time.T
 	select {
 	case c.writing <- struct{}{}:
 	case <-ctx.Done():
+		c.recordUnsent(msg, made, ctx.Err())
 		return ctx.Err()
 	}
 	written := make(chan error, 1)
