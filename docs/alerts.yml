@@ -42,7 +42,7 @@ groups:
       - alert: McplcGatewayCrash
         expr: |
           max without (owner) (
-            mcplc_owner_crashes_total{owner=~"gateway|guard"} > min_over_time(mcplc_owner_crashes_total[10m])
+            mcplc_owner_crashes_total{owner!="wrapper"} > min_over_time(mcplc_owner_crashes_total[10m])
           )
         annotations:
           summary: "a gateway or its guard died; see 'mcplc explain'"

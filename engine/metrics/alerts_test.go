@@ -93,6 +93,7 @@ func TestEachAlertFiresOnTheFirstOccurrence(t *testing.T) {
 		{"McplcHang", func() { h.begin("", "db")(ready, stop(events.CauseHung), exit(0), reaped) }},
 		{"McplcMemoryStop", func() { h.begin("", "db")(ready, stop(events.CauseMemory), exit(0), reaped) }},
 		{"McplcGatewayCrash", func() { h.add(crash) }},
+		{"McplcGatewayCrash", func() { h.guard()(exit(1), reaped) }},
 		{"McplcGatewayCrash", func() {
 			h.guard()
 			h.add(crash)

@@ -96,9 +96,19 @@ func TestAGuardIsNoSecondGateway(t *testing.T) {
 
 var crash = events.Event{Kind: events.RunCrashed, Actor: events.ActorKeeper}
 
-// guard makes the present run a guard.
-func (h *history) guard() {
-	h.add(events.Event{Kind: events.SpawnRequested, Instance: "host", Server: "host", Cleanup: &events.Cleanup{Host: true}})
+func TestOnlyTheCrashOfAGuardedHostIsAnOwners(t *testing.T) {
+	h := newHistory(t)
+	h.begin("", "db")(exit(1), reaped)
+	h.guard()(exit(0), reaped)
+	h.guard()(stop(events.CauseRequested), exit(1), reaped)
+	h.guard()(exit(1), reaped)
+	h.guard()(killed, reaped)
+	assert.Equal(t, 2, sum(h.scrape(), `owner_crashes_total{owner="host"`))
+}
+
+// guard makes the present run a guard, and begins its host.
+func (h *history) guard() func(...events.Event) {
+	return h.beginWith("", "host", &events.Cleanup{Host: true})
 }
 
 func TestATreeThatCannotBeSeenHasNoMemoryRatherThanNone(t *testing.T) {

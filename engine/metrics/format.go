@@ -169,6 +169,7 @@ func format(t *totals, status engine.Status, h health) []byte {
 	x.begin("owner_crashes_total", "counter", "Owners that were found dead. To kill a wrapper is how some clients close a server.")
 	sample(x, "", label("owner", "gateway"), t.GatewayCrashes)
 	sample(x, "", label("owner", "guard"), t.GuardCrashes)
+	sample(x, "", label("owner", "host"), t.HostCrashes)
 	sample(x, "", label("owner", "wrapper"), t.WrapperCrashes)
 	x.begin("missed_events_total", "counter", "Events that retention or damage took before they were counted.")
 	sample(x, "", "", t.Missed)

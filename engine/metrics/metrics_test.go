@@ -60,6 +60,10 @@ func (h *history) startRun(client string) {
 
 // begin starts an instance, and returns what adds its further events.
 func (h *history) begin(scope, server string) func(...events.Event) {
+	return h.beginWith(scope, server, nil)
+}
+
+func (h *history) beginWith(scope, server string, cleanup *events.Cleanup) func(...events.Event) {
 	id := events.InstanceID(fmt.Sprint("instance", h.n))
 	then := func(all ...events.Event) {
 		for _, e := range all {
@@ -67,7 +71,7 @@ func (h *history) begin(scope, server string) func(...events.Event) {
 			h.add(e)
 		}
 	}
-	then(events.Event{Kind: events.SpawnRequested})
+	then(events.Event{Kind: events.SpawnRequested, Cleanup: cleanup})
 	return then
 }
 

@@ -33,6 +33,7 @@ type totals struct {
 	GatewayCrashes uint64 `json:"gateway_crashes"`
 	WrapperCrashes uint64 `json:"wrapper_crashes"`
 	GuardCrashes   uint64 `json:"guard_crashes"`
+	HostCrashes    uint64 `json:"host_crashes"`
 }
 
 func newTotals() *totals {
@@ -265,7 +266,11 @@ func (t *totals) applyToInstance(e *events.Event) {
 	if e.Restated { // it may have been counted before the log lost it
 		in.count(e, new(counts))
 	} else {
+		failedBefore := in.Failed
 		t.update(e, func(c *counts) { in.count(e, c) })
+		if e.Kind == events.Exited && in.Failed && !failedBefore && t.Guards[e.Run] {
+			t.HostCrashes++
+		}
 	}
 	if e.Kind == events.Reaped || e.Kind == events.SpawnFailed {
 		delete(t.Open, e.Instance)
