@@ -129,9 +129,6 @@ func matrix(t *testing.T) {
 		for _, shape := range fixture.Shapes() {
 			t.Run(name+"/"+string(shape), func(t *testing.T) {
 				t.Parallel()
-				if shape == fixture.Daemon && runtime.GOOS != "linux" && runtime.GOOS != "windows" {
-					t.Skip("this system has nothing that holds a daemon")
-				}
 				r := rig.New(t)
 				r.Bystander()
 				tree := end(t, r, shape)

@@ -7,7 +7,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"slices"
 	"strconv"
 	"strings"
@@ -150,7 +149,7 @@ func TestExplainAGuardedHostsCrash(t *testing.T) {
 func TestGuardKilledTakesItsTreeAlong(t *testing.T) {
 	t.Parallel()
 	s := newRunSite(t)
-	g := s.guard(nil, s.server(fixture.Daemon)...)
+	g := s.guard(nil, s.server(fixture.Hardest())...)
 	require.NoError(t, g.cmd.Process.Kill())
 	s.tree.AwaitGone()
 	_ = g.cmd.Wait()
@@ -175,10 +174,7 @@ func TestGuardLetsWrappersEndTheirOwnTrees(t *testing.T) {
 func TestGuardSparesWhatItOrAWrapperIsToldTo(t *testing.T) {
 	t.Parallel()
 	spare := []string{"--no-cgroup", "--spare=" + filepath.Base(fixture.Executable())}
-	shape := fixture.Daemon
-	if runtime.GOOS == "darwin" || runtime.GOOS == "freebsd" {
-		shape = fixture.Setsid // a daemon may never be seen there
-	}
+	shape := fixture.Hardest()
 	for name, start := range map[string]func(*runSite) *guarded{
 		"guard": func(s *runSite) *guarded { return s.guard(spare, s.server(shape)...) },
 		"wrapper": func(s *runSite) *guarded {

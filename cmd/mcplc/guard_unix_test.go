@@ -177,7 +177,7 @@ func TestGuardInTheBackgroundStopsWithoutTheLogsLock(t *testing.T) {
 func TestGuardAsASessionLeader(t *testing.T) {
 	t.Parallel()
 	s := newRunSite(t)
-	g := s.onTerminal(s.command("mcplc", s.guardWords(nil, s.server(fixture.Daemon)...)...)).expect("up\r\n")
+	g := s.onTerminal(s.command("mcplc", s.guardWords(nil, s.server(fixture.Hardest())...)...)).expect("up\r\n")
 	g.send("\x1a")
 	g.order("nothing")
 	g.signal(syscall.SIGHUP) // as when the terminal closes
@@ -190,7 +190,7 @@ func TestGuardAsASessionLeader(t *testing.T) {
 func TestGuardsKeeperOutlivesAKillOfTheWholeJob(t *testing.T) {
 	t.Parallel()
 	s := newRunSite(t)
-	g := s.terminal("GUARD", s.guardWords(nil, s.server(fixture.Daemon)...)).expect("up\r\n")
+	g := s.terminal("GUARD", s.guardWords(nil, s.server(fixture.Hardest())...)).expect("up\r\n")
 	require.NoError(t, syscall.Kill(-s.guardPID(), syscall.SIGKILL))
 	g.status(137)
 	s.await(1, events.Reaped)
