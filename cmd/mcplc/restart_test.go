@@ -8,6 +8,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
@@ -89,14 +90,23 @@ func TestRestartDrainsAndHoldsNewCallsForTheNextServer(t *testing.T) {
 
 	asker := s.start(s.command("mcplc", "restart", "fixture", "--drain=1h", "--reason=new token", "--json"))
 	s.await(1, events.StopRequested)
-	w.send(`{"jsonrpc":"2.0","id":9,"method":"tools/call","params":{"name":"pid"}}` + "\n")
+	// The drain begins a moment after its record. The server answers in order, so a ping overtakes only a call that is held.
+	replies := bufio.NewScanner(w.stdout)
+	require.True(t, fixture.Eventually(func() bool {
+		w.send(`{"jsonrpc":"2.0","id":9,"method":"tools/call","params":{"name":"pid"}}` + "\n" + `{"jsonrpc":"2.0","id":8,"method":"ping"}` + "\n")
+		require.True(t, replies.Scan())
+		held := strings.Contains(replies.Text(), `"id":8`)
+		if !held {
+			require.True(t, replies.Scan())
+		}
+		return held
+	}))
 	require.Empty(t, s.events(events.Exited))
 	w.send(`{"jsonrpc":"2.0","method":"notifications/cancelled","params":{"requestId":2}}` + "\n")
 
 	var restarts []engine.Restart
 	require.NoError(t, json.NewDecoder(asker.stdout).Decode(&restarts))
 	asker.exits(0)
-	replies := bufio.NewScanner(w.stdout)
 	require.True(t, replies.Scan())
 	require.Contains(t, replies.Text(), `"text":"`+strconv.Itoa(restarts[0].PID)+`"`)
 	require.NotEqual(t, old, strconv.Itoa(restarts[0].PID))
