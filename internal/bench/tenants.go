@@ -50,9 +50,15 @@ func inTurns(n int, work func(i int)) {
 // noisyTenant compares the slowest first call of 199 tenants, beside one that keeps every place
 // busy, with a drain plus their slowest first call without it.
 func noisyTenant() {
-	alone, _ := slowestFirstCall(false)
-	beside, refused := slowestFirstCall(true)
-	bound := noisyCall + alone
+	const rounds = 5
+	var alones, besides []time.Duration
+	var refused int64
+	for range rounds {
+		alone, _ := slowestFirstCall(false)
+		beside, refusals := slowestFirstCall(true)
+		alones, besides, refused = append(alones, alone), append(besides, beside), refused+refusals
+	}
+	beside, bound := median(besides), noisyCall+median(alones)
 	row(fmt.Sprintf("the slowest wait of %d tenants under a cap of %d, one never idle; a drain and a start", tenants, places),
 		fmt.Sprintf("%s, %d refused", short(beside), refused), short(bound), fmt.Sprintf("%.2f×", float64(beside)/float64(bound)),
 		"≤ 1×, none refused", met(beside <= bound && refused == 0))
