@@ -43,7 +43,7 @@ func TestANewShellOrClientVersionHits(t *testing.T) {
 		require.NoError(t, os.Mkdir(arg0, 0o700))
 		server.Command = link + "/bin/node"
 		server.Env = []string{"PATH=" + strings.Join(append([]string{arg0, link + "/bin"}, path...), ":")}
-		for _, name := range strings.Fields("FNM_MULTISHELL_PATH AI_AGENT CLAUDE_CODE_ENTRYPOINT DIRENV_DIFF _P9K_SSH_TTY CHROME_CRASHPAD_PIPE_NAME") {
+		for _, name := range strings.Fields("FNM_MULTISHELL_PATH AI_AGENT CLAUDE_CODE_ENTRYPOINT DIRENV_DIFF _P9K_SSH_TTY CHROME_CRASHPAD_PIPE_NAME npm_config_user_agent") {
 			server.Env = append(server.Env, fmt.Sprint(name, "=", n))
 		}
 		return server
