@@ -21,6 +21,7 @@ greet() {
 listens() { curl --silent http://127.0.0.1:8000/; }
 copies() { pgrep --count --full '^node [^ ]*/mcp-server-everything$' || true; }
 no_copies() { [ "$(copies)" = 0 ]; }
+both_counted() { grep -E '^team-a/everything +2 +2 +2 ' <<<"$(mcplc usage --scope team-a)"; }
 
 await listens
 expect 'Echo: hello' greet
@@ -30,7 +31,7 @@ kill -KILL "$(pgrep --full '^node [^ ]*/supergateway ')"
 await no_copies
 await listens
 expect 'Echo: hello' greet
-expect '^team-a/everything +2 +2 +2 ' mcplc usage --scope team-a
+await both_counted # a call's line reaches the disk a moment after its reply
 expect 'everything +team-a' mcplc stop --scope team-a
 expect 'Echo: hello' greet
 kill -TERM $guard
