@@ -135,9 +135,10 @@ func (s *Server) Stdin() io.WriteCloser { return s.stdin }
 // it a second ago and lives on. An adopted server's is empty.
 func (s *Server) Stdout() io.ReadCloser { return s.stdout }
 
-// Processes lists the live members of the server's tree.
+// Processes lists the live members of the server's tree. On a machine that forks a lot, one that
+// was born a moment ago may be missing.
 func (s *Server) Processes() ([]events.Process, error) {
-	members, err := s.tree.Members()
+	members, err := s.tree.Sample() // a scan would cost as much as the machine has processes
 	return members.Processes(), err
 }
 

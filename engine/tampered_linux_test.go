@@ -133,3 +133,33 @@ func TestCloseNamesSurvivorsThatItCannotRecord(t *testing.T) {
 	defer unlock()
 	require.ErrorIs(t, srv.eng.Close(), ErrSurvivors)
 }
+
+// counted counts the scans of all the machine's processes.
+type counted struct {
+	platform.Table
+	scans *atomic.Int64
+}
+
+func (c counted) Scan() (*platform.Census, error) {
+	c.scans.Add(1)
+	return c.Table.Scan()
+}
+
+// The catalogue asks twice a second after each start.
+func TestProcessesListsTheTreeWithoutAScan(t *testing.T) {
+	t.Parallel()
+	table := counted{platform.Local(), new(atomic.Int64)}
+	tree := fixture.NewTree(t)
+	command, args := tree.Command(fixture.Daemon)
+	srv, err := openOn(t, table).Spawn(t.Context(), Spec{Name: "x", Command: command, Args: args})
+	require.NoError(t, err)
+	require.NoError(t, fixture.NewClient(srv.Stdin(), srv.Stdout()).Initialize())
+
+	before := table.scans.Load()
+	require.True(t, fixture.Eventually(func() bool {
+		processes, err := srv.Processes()
+		require.NoError(t, err)
+		return len(processes) == fixture.Daemon.Size()
+	}))
+	require.Equal(t, before, table.scans.Load())
+}
