@@ -53,7 +53,8 @@ func (e *Engine) adopt(ctx context.Context, child platform.Info, spec Spec, by *
 			s.abandon()
 		}
 	}()
-	if !family.claim(s, child.Identity) {
+	claimed := family.claim(s, child.Identity)
+	if !claimed {
 		return nil, fmt.Errorf("%w: pid %d already belongs to an engine", ErrInvalid, child.PID)
 	}
 	host, err := platform.Reread(e.sys.table(), e.started.Owner.Identity)
@@ -302,7 +303,8 @@ type children struct {
 func (c *children) during(s *Server, start func() events.Identity) {
 	c.births.RLock()
 	defer c.births.RUnlock()
-	if id := start(); id.PID != 0 {
+	id := start()
+	if id.PID != 0 {
 		c.mu.Lock()
 		defer c.mu.Unlock()
 		c.of[s] = append(c.of[s], id)

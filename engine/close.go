@@ -87,7 +87,7 @@ func (e *Engine) retry(ctx context.Context, stuck []*Server) error {
 	if len(stuck) == 0 {
 		return nil
 	}
-	if e.flush(ctx) != nil {
+	if err := e.flush(ctx); err != nil {
 		var errs []error
 		for _, s := range stuck {
 			errs = append(errs, s.err)

@@ -166,7 +166,9 @@ func (e *Engine) ClearCooldowns(ctx context.Context, filter Filter) (lifted []pr
 
 // pruneFailures does once an hour what Open does, for a host that runs for months.
 func (e *Engine) pruneFailures() {
-	if hour := int64(time.Since(e.started.Time) / time.Hour); e.failuresPruned.Swap(hour) != hour {
+	hour := int64(time.Since(e.started.Time) / time.Hour)
+	last := e.failuresPruned.Swap(hour)
+	if last != hour {
 		e.forgetOldFailures()
 	}
 }

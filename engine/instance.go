@@ -203,7 +203,8 @@ func (l *loop) recordExit(x lifecycle.RecordExit) {
 	if l.state.Stop.Cause == "" && x.AskedToEnd == "" && l.stoppedUnrecorded() {
 		x.AskedToEnd = "another process stopped it while the log could not be written"
 	}
-	if refused := l.observe(false); !refused && !x.Replied && wait.Closed(l.frames.Ready()) { // a reply that is read late was written before the end
+	refused := l.observe(false)
+	if !refused && !x.Replied && wait.Closed(l.frames.Ready()) { // a reply that is read late was written before the end
 		l.record(events.Event{Kind: events.Ready, Time: exited.Time, Duration: exited.Duration})
 	}
 	l.frames.EndCalls("the server " + text.DescribeExit(exited.ExitCode, exited.Signal))
@@ -302,7 +303,11 @@ func (l *loop) climb(c lifecycle.Climb) {
 		l.measureKnown()
 	}
 	l.tree.SetPatience(c.Patience)
-	if l.stdin.pipe == nil && l.host == nil || !l.tree.Ask(l.askCtx, c.Signal, l.stdin.closePipe, l.leaderGone, l.recordStep) {
+	ended := false
+	if l.stdin.pipe != nil || l.host != nil {
+		ended = l.tree.Ask(l.askCtx, c.Signal, l.stdin.closePipe, l.leaderGone, l.recordStep)
+	}
+	if !ended {
 		l.send(lifecycle.GraceOver{})
 	}
 	l.stopSampling()
@@ -327,7 +332,8 @@ func (s *Server) endTree(ctx context.Context) events.Event {
 		closing.Actor = events.ActorOwner
 	}
 	if !delegated && closing.Kind == events.ReapFailed {
-		if second, delegated := s.delegateIfBlind(ctx); delegated {
+		second, keeperTried := s.delegateIfBlind(ctx)
+		if keeperTried {
 			closing = second
 		}
 	}
@@ -396,7 +402,8 @@ func (s *Server) releaseAfter(closing events.Event, posted <-chan error) {
 	if closing.Kind == events.ReapFailed {
 		s.err = survivorsError(s.scope, s.name, closing.Reason)
 	}
-	if e.waitDurable(posted) == nil || s.err == nil || s.cleanup.Keeper.PID == 0 {
+	logErr := e.waitDurable(posted)
+	if logErr == nil || s.err == nil || s.cleanup.Keeper.PID == 0 {
 		if closing.Shares() && s.leader.Entrust != nil {
 			s.leader.Entrust(closing.Processes)
 		}
@@ -404,12 +411,17 @@ func (s *Server) releaseAfter(closing events.Event, posted <-chan error) {
 		return
 	}
 	go func() {
-		for e.flush(e.life) != nil {
-			if wait.Within(time.Second, e.life.Done()) {
+		for {
+			err := e.flush(e.life)
+			if err == nil {
+				s.release()
+				return
+			}
+			closed := wait.Within(time.Second, e.life.Done())
+			if closed {
 				return
 			}
 		}
-		s.release()
 	}()
 }
 
@@ -419,7 +431,8 @@ func (s *Server) release() {
 	if s.child == nil {
 		return
 	}
-	if !s.releasing.Swap(true) {
+	begun := s.releasing.Swap(true)
+	if !begun {
 		s.child.Release()
 		close(s.released)
 	}

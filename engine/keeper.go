@@ -19,7 +19,7 @@ import (
 // the host, though it runs the host's executable, and must never reach main.
 func init() {
 	if account, ok := platform.KeeperAccount(); ok {
-		if recordAccount(account) != nil {
+		if err := recordAccount(account); err != nil {
 			syscall.Exit(1) // the next run closes the record
 		}
 		syscall.Exit(0)

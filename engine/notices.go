@@ -95,7 +95,11 @@ func (n *notices) committed(e events.Event) {
 // logFailed warns at most once a minute.
 func (n *notices) logFailed(err error) {
 	now, last := time.Now().Unix(), n.lastFailure.Load()
-	if now-last >= 60 && n.lastFailure.CompareAndSwap(last, now) {
+	if now-last < 60 {
+		return
+	}
+	first := n.lastFailure.CompareAndSwap(last, now)
+	if first {
 		n.say(slog.LevelWarn, "the log is behind and will catch up when it can: "+err.Error())
 	}
 }

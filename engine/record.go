@@ -88,7 +88,8 @@ func (s *Server) record(e events.Event) <-chan error {
 	if e.Signal != "" {
 		s.signalled.Store(true)
 	}
-	if !s.tellOfJobs(e) {
+	told := s.tellOfJobs(e)
+	if !told {
 		s.eng.notices.step(e)
 	}
 	return s.eng.log.Post(func(emit store.Emit) { s.emit(emit, e) })
@@ -128,7 +129,11 @@ func (s *Server) open(ctx context.Context, admit func() error, opening events.Ev
 	if err == nil || refusal != nil {
 		return refusal
 	}
-	if ctx.Err() == nil && s.startsAnyway(err) {
+	anyway := false
+	if ctx.Err() == nil {
+		anyway = s.startsAnyway(err)
+	}
+	if anyway {
 		decidedAt = time.Now()
 		s.eng.log.Post(record)
 		return nil
@@ -179,8 +184,9 @@ func abridge(words []string) []string {
 
 // checkLog lets an idle engine notice that the log was replaced under it.
 func (e *Engine) checkLog() {
-	now, last := time.Now().Unix(), e.lastCheck.Load()
-	if now != last && e.lastCheck.CompareAndSwap(last, now) {
+	now := time.Now().Unix()
+	last := e.lastCheck.Swap(now)
+	if now != last {
 		e.log.Check()
 	}
 }
@@ -324,7 +330,8 @@ func (s *Server) observe(running bool) (refused bool) {
 // recordObserved records an event of the lifecycle after all that led to it. A refusal
 // is a reply, but does not make the server ready.
 func (s *Server) recordObserved(e events.Event) {
-	if refused := s.observe(e.Kind == events.StopRequested || !wait.Closed(s.stopping)); !refused || e.Kind != events.Ready {
+	refused := s.observe(e.Kind == events.StopRequested || !wait.Closed(s.stopping))
+	if !refused || e.Kind != events.Ready {
 		s.record(e)
 		return
 	}

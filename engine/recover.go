@@ -77,8 +77,15 @@ func (e *Engine) reap(ctx, keepWaiting context.Context, opts ReapOptions, unaske
 	var chosen []entry
 	var owners sync.WaitGroup
 	for _, in := range r.entries {
+		if !opts.matches(in.Scope, in.Server) {
+			continue
+		}
+		due := true
+		if unasked {
+			due = in.claimRetry(e.sys)
+		}
 		switch {
-		case !opts.matches(in.Scope, in.Server), unasked && !in.claimRetry(e.sys):
+		case !due:
 		case in.abandoned(), opts.Active && in.Run == e.Run():
 			chosen = append(chosen, in)
 		case in.owner == Live && leaderless(in.Instance) && opts.Server != "" && !opts.DryRun:
@@ -151,7 +158,8 @@ func (e *Engine) recordCrashes(r *listing) (wait func()) {
 		}
 	})
 	return func() {
-		if e.waitDurable(posted) == nil {
+		err := e.waitDurable(posted)
+		if err == nil {
 			for _, id := range dead {
 				e.sys.removeLock(runLock(id))
 			}
@@ -286,7 +294,9 @@ func (r *reaper) recover(ctx, keepWaiting context.Context) (Reaping, error) {
 	}
 	r.retrying = r.State == projector.Stuck
 	defer r.collectChildren()
-	if tree := treeOf(r.eng.sys, r.run, r.Instance); tree.WakeKeeper() {
+	tree := treeOf(r.eng.sys, r.run, r.Instance)
+	kept := tree.WakeKeeper()
+	if kept {
 		if r.Leader.PID == 0 {
 			// It may be about to start the command, so even an ended ctx waits for that.
 			starting, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Second)
@@ -295,8 +305,8 @@ func (r *reaper) recover(ctx, keepWaiting context.Context) (Reaping, error) {
 		}
 		limited, cancel := context.WithTimeout(waiting, ladderLimit(r.Cleanup))
 		defer cancel()
-		// If it is stuck, we take over.
-		if errors.Is(r.awaitKeeper(limited, tree), context.Canceled) && keepWaiting.Err() != nil {
+		err := r.awaitKeeper(limited, tree) // if it is stuck, we take over
+		if errors.Is(err, context.Canceled) && keepWaiting.Err() != nil {
 			return r.result, nil
 		}
 	}
@@ -304,7 +314,7 @@ func (r *reaper) recover(ctx, keepWaiting context.Context) (Reaping, error) {
 	if r.Cleanup.Keeper.PID != 0 && !r.stillOpen(ctx) {
 		return r.result, nil
 	}
-	tree := treeOf(r.eng.sys, r.run, r.Instance)
+	tree = treeOf(r.eng.sys, r.run, r.Instance) // the record may have grown meanwhile
 	closing := tree.End(ctx, r.owner == Dead, r.record)
 	if closing.Kind == events.Reaped {
 		tree.KillKeeper(ctx, r.record)

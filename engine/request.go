@@ -132,7 +132,11 @@ func (r *reaper) stopOthers(ctx context.Context, req StopRequest) (Reaping, erro
 	defer steps.Close()
 	asked := events.Event{Kind: events.StopRequested, Cause: events.CauseRequested, Signal: firstSignal(), Reason: req.Reason, Drain: req.Drain}
 	logErr := r.eng.waitWithin(askLimit, r.post(asked))
-	if logErr == nil && r.eng.sys.ring(r.Run) {
+	heard := false
+	if logErr == nil {
+		heard = r.eng.sys.ring(r.Run)
+	}
+	if heard {
 		r.awaitStop(ctx, steps, req.Drain)
 	}
 	if r.result.Reason != "" {
@@ -174,7 +178,8 @@ func (r *reaper) awaitStop(ctx context.Context, steps *Subscription, drain time.
 		limit += r.Cleanup.Patience
 	}
 	r.poll(ctx, func(waited time.Duration) bool {
-		if r.noteOwner(steps) {
+		acted := r.noteOwner(steps)
+		if acted {
 			limit = max(waited, drain) + rung + ownerLimit
 		}
 		if r.result.Signal == events.SIGKILL {
@@ -187,7 +192,8 @@ func (r *reaper) awaitStop(ctx context.Context, steps *Subscription, drain time.
 // noteOwner adds the owner's steps to the result, and reports whether there were any.
 func (r *reaper) noteOwner(steps *Subscription) (acted bool) {
 	for len(steps.events) > 0 {
-		if step := <-steps.events; step.Actor == events.ActorOwner || step.Actor == events.ActorKeeper {
+		step := <-steps.events
+		if step.Actor == events.ActorOwner || step.Actor == events.ActorKeeper {
 			r.result.note(step)
 			acted = true
 		}
@@ -200,7 +206,8 @@ func (r *reaper) noteOwner(steps *Subscription) (acted bool) {
 func (r *reaper) poll(ctx context.Context, goOn func(waited time.Duration) bool) {
 	began := time.Now()
 	for pause := time.Millisecond; r.stillOpen(ctx) && goOn(time.Since(began)); pause = min(2*pause, pollPause) {
-		if wait.Within(pause, ctx.Done()) {
+		ended := wait.Within(pause, ctx.Done())
+		if ended {
 			return
 		}
 	}

@@ -153,7 +153,11 @@ func (s *Server) occupy() {
 }
 
 func (e *Engine) serveLine() {
-	for e.assignPlaces() {
+	for {
+		waiting := e.assignPlaces()
+		if !waiting {
+			return
+		}
 		select {
 		case <-e.line.changed:
 		case <-time.After(roomPause):

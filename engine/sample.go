@@ -154,7 +154,8 @@ func (s *Server) sample(ctx context.Context, seen func(platform.Members)) {
 			return
 		}
 		s.noteDetached(members)
-		if memory, valid := s.measure(members); valid {
+		memory, valid := s.measure(members)
+		if valid {
 			s.memory.Store(memory)
 		}
 		s.frames.RecordWaiting(noteAfter)
@@ -163,7 +164,8 @@ func (s *Server) sample(ctx context.Context, seen func(platform.Members)) {
 		}
 		seen(members)
 		s.sampled.Store(ptr.To(members.Roster()))
-		if now := roster.update(members, time.Now()); now != nil {
+		now := roster.update(members, time.Now())
+		if now != nil {
 			s.record(events.Event{Kind: events.DescendantsSeen, Processes: now})
 		}
 	})

@@ -235,7 +235,11 @@ func (s *Server) Fail(ctx context.Context, cause error) error {
 		req.Reason = cause.Error()
 	}
 	err := s.StopWith(ctx, req)
-	if s.stopCause != events.CauseShutdown && s.eng.enter() == nil {
+	if s.stopCause == events.CauseShutdown {
+		return err
+	}
+	closed := s.eng.enter()
+	if closed == nil {
 		defer s.eng.calls.Done()
 		s.postFailure(s.safeReason(req.Reason))
 	}

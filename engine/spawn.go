@@ -160,8 +160,14 @@ func (l *launch) launch(ctx context.Context, older []*Server) error {
 	l.redactor = redact.New(l.command.Env, args)
 	var err error
 	l.fingerprint, err = l.eng.fingerprintOf(ctx, args, l.dir, explicit)
-	if err != nil && (ctx.Err() != nil || !l.startsAnyway(err)) {
+	if err != nil && ctx.Err() != nil {
 		return logError(err)
+	}
+	if err != nil {
+		anyway := l.startsAnyway(err)
+		if !anyway {
+			return logError(err)
+		}
 	}
 	l.command.Path, err = l.eng.sys.resolve(l.command.Args[0], l.dir)
 	if err != nil {
@@ -372,7 +378,8 @@ func (e *hiddenError) Unwrap() []error { return []error{e.shown, e.hidden} }
 func (l *launch) startFailed(ctx context.Context, cause error) error {
 	if errors.Is(cause, platform.ErrMaybeStarted) {
 		l.tree = platform.NewTree(l.eng.sys.table(), l.claim(), nil)
-		if closing := l.endTree(context.Background()); closing.Kind == events.ReapFailed {
+		closing := l.endTree(context.Background())
+		if closing.Kind == events.ReapFailed {
 			l.releaseAfter(closing, l.recordClosing(closing))
 			return errors.Join(startError(l.spec.Command, cause), l.err)
 		}
@@ -468,7 +475,8 @@ func (l *launch) attemptInTurn(ctx context.Context) error {
 	if !errors.Is(err, ErrCap) || !l.eng.wraps() {
 		return err
 	}
-	if !l.overlapped() && !wait.Within(stopLag, ctx.Done()) {
+	if !l.overlapped() {
+		wait.Within(stopLag, ctx.Done())
 		_ = l.eng.log.View(ctx, func() {}) // the attempt reports a log that cannot be read
 	}
 	l.awaitCopies(ctx, l.endingCopies())
@@ -486,8 +494,12 @@ func (l *launch) awaitCopies(ctx context.Context, ids []events.InstanceID) {
 					liveness(l.eng.sys, runOf(l.eng.ledgers, in)) == Live
 			}
 		})
-		if !busy || wait.Within(pollPause, ctx.Done()) {
+		if !busy {
 			return // what is left has no leader or no owner, and every start reaps that
+		}
+		ended := wait.Within(pollPause, ctx.Done())
+		if ended {
+			return
 		}
 	}
 }

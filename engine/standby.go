@@ -205,7 +205,8 @@ func (b *Standby) takeUpEnd(ctx context.Context) error {
 	case end != lifecycle.Rested && end != lifecycle.Stopped:
 		b.explainEnd(s)
 	}
-	if record := b.follow(s); record != nil { // it is draining, so its closing comes too late for that
+	record := b.follow(s)
+	if record != nil { // it is draining, so its closing comes too late for that
 		b.eng.log.Post(record)
 	}
 	b.eng.mu.Lock()

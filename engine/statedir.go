@@ -80,7 +80,8 @@ func (d stateDir) lock(ctx context.Context, name string) (func(remove bool), err
 	})
 	if errors.Is(err, os.ErrDeadlineExceeded) {
 		go func() {
-			if late := <-taken; late != nil { // a run's lock that is free would pass for its death
+			late := <-taken
+			if late != nil { // a run's lock that is free would pass for its death
 				_, _ = os.Remove(path), late.Unlock()
 			}
 		}()
@@ -166,8 +167,11 @@ func (d stateDir) tidy(inUse map[string]bool) {
 		name := entry.Name()
 		if strings.HasPrefix(name, boxPrefix) {
 			d.tidyBox(name)
-		} else if run, ok := strings.CutPrefix(name, statedir.BellPrefix); ok && !d.ring(events.RunID(run)) {
-			d.removeLock(name)
+		} else if run, ok := strings.CutPrefix(name, statedir.BellPrefix); ok {
+			heard := d.ring(events.RunID(run))
+			if !heard {
+				d.removeLock(name)
+			}
 		} else if !inUse[name] && (strings.HasPrefix(name, runPrefix) || strings.HasPrefix(name, reapPrefix)) {
 			info, err := entry.Info()
 			if err != nil || time.Since(info.ModTime()) < staleAfter {

@@ -73,7 +73,8 @@ func (p *pendingCooldowns) forget(matches func(projector.Cooldown) bool) {
 // cooldown begins in memory. The reason is empty for what is no failure.
 func (s *Server) awaitFailure(posted <-chan error, reason string, at moment) {
 	e, key := s.eng, s.cooldownKey()
-	if e.waitDurable(posted) == nil || reason == "" || s.fingerprint == "" && !s.unrecorded { // an adopted server has no cooldown
+	logErr := e.waitDurable(posted)
+	if logErr == nil || reason == "" || s.fingerprint == "" && !s.unrecorded { // an adopted server has no cooldown
 		return
 	}
 	var logged projector.Cooldown

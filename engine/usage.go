@@ -169,7 +169,8 @@ func (s *Server) takeSampled(choose func(*usage.Meter) *events.Usage) *events.Us
 
 // recordUsage gives the server's usage an event of its own, if choose takes it.
 func (s *Server) recordUsage(choose func(*usage.Meter) *events.Usage) {
-	if u := s.takeSampled(choose); u != nil {
+	u := s.takeSampled(choose)
+	if u != nil {
 		s.record(events.Event{Kind: events.UsageSeen, Usage: u})
 	}
 }
@@ -222,7 +223,8 @@ func (e *Engine) flushUnserved(u *unserved) {
 }
 
 func (e *Engine) postUnserved(u *unserved, choose func(*usage.Meter) *events.Usage) {
-	if totals := u.take(choose); totals != nil {
+	totals := u.take(choose)
+	if totals != nil {
 		event := u.secrets.Event(u.about.about(events.Event{Kind: events.UsageSeen, Usage: totals}))
 		e.log.Post(func(emit store.Emit) {
 			e.recordRun(emit)

@@ -80,7 +80,8 @@ func (k *keeperLink) receive(ctx context.Context, limit time.Duration) (r keeper
 		close(expired)
 	})
 	err = k.reports.Decode(&r)
-	if !stop() {
+	stopped := stop()
+	if !stopped {
 		<-expired
 	}
 	_ = k.socket.SetDeadline(time.Time{})
@@ -142,7 +143,7 @@ func (k *keeperLink) listen(leader events.Identity, exited chan<- Status, emptie
 	running, holding := true, true
 	for {
 		var r keeper.Report
-		if k.reports.Decode(&r) != nil {
+		if err := k.reports.Decode(&r); err != nil {
 			k.stops.end()
 			break
 		}
@@ -162,7 +163,8 @@ func (k *keeperLink) listen(leader events.Identity, exited chan<- Status, emptie
 	if k.linked.Err() != nil {
 		return
 	}
-	if ended := awaitWithRetry(k.linked, k.id); !ended {
+	ended := awaitWithRetry(k.linked, k.id)
+	if !ended {
 		return
 	}
 	proc.Collect(k.id)
@@ -170,7 +172,8 @@ func (k *keeperLink) listen(leader events.Identity, exited chan<- Status, emptie
 	if !running {
 		return
 	}
-	if ended := awaitWithRetry(k.linked, leader); ended {
+	ended = awaitWithRetry(k.linked, leader)
+	if ended {
 		exited <- Status{}
 	}
 }
@@ -180,7 +183,7 @@ func (k *keeperLink) delegate(grace time.Duration, hurry bool) [][]byte {
 	if hurry {
 		instruction, grace = keeper.Kill, 0
 	}
-	if k.instruct(instruction) != nil {
+	if err := k.instruct(instruction); err != nil {
 		return nil
 	}
 	select {

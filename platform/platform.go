@@ -115,14 +115,16 @@ func CommandLine(pid int) ([]string, error) {
 // awaitWithRetry waits for a process through temporary errors, such as running out of
 // descriptors, and reports whether it ended before ctx did.
 func awaitWithRetry(ctx context.Context, id events.Identity) bool {
-	for Await(ctx, id) != nil {
+	for {
+		if err := Await(ctx, id); err == nil {
+			return true
+		}
 		select {
 		case <-ctx.Done():
 			return false
 		case <-time.After(100 * time.Millisecond):
 		}
 	}
-	return true
 }
 
 // Watch returns a channel that gets an unknown status once a process has ended, for
@@ -130,7 +132,8 @@ func awaitWithRetry(ctx context.Context, id events.Identity) bool {
 func Watch(ctx context.Context, id events.Identity) <-chan Status {
 	exited := make(chan Status, 1)
 	go func() {
-		if awaitWithRetry(ctx, id) {
+		ended := awaitWithRetry(ctx, id)
+		if ended {
 			exited <- Status{}
 		}
 	}()

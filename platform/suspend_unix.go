@@ -38,7 +38,7 @@ func (s *suspensions) follow(r keeper.Report) {
 		if same {
 			instruction = keeper.SuspendAlike
 		}
-		if s.link.instruct(instruction) == nil {
+		if err := s.link.instruct(instruction); err == nil {
 			<-over
 		}
 	}

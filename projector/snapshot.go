@@ -34,7 +34,7 @@ type snapshot struct {
 // compressed it.
 func (l *Ledgers) Matches(data []byte) bool {
 	var other Ledgers
-	if other.Restore(data) != nil {
+	if err := other.Restore(data); err != nil {
 		return false
 	}
 	ours, err := codec.Marshal(l.View())

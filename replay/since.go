@@ -36,7 +36,8 @@ func (s *source) shortcutTo(ctx context.Context, since time.Time) *shortcut {
 	var ledgers projector.Ledgers
 	load := func(seq uint64) bool { return seq > s.First && s.reader.Load(ctx, &ledgers, seq) == nil }
 	seq := s.seqBefore(ctx, since)
-	if !load(seq) {
+	loaded := load(seq)
+	if !loaded {
 		return nil
 	}
 	// The ledgers tell all that matters of a server that just runs, but not how one is ending.
@@ -47,11 +48,14 @@ func (s *source) shortcutTo(ctx context.Context, since time.Time) *shortcut {
 			earlier = min(earlier, in.Seq-1)
 		}
 	}
-	if earlier < seq && !load(earlier) {
+	if earlier < seq {
+		loaded = load(earlier)
+	}
+	if !loaded {
 		return nil
 	}
 	short := &shortcut{View: ledgers.View()}
-	if short.readOpenings(ctx, s.reader) != nil {
+	if err := short.readOpenings(ctx, s.reader); err != nil {
 		return nil
 	}
 	return short

@@ -291,7 +291,11 @@ func (h *history) loadPart(ctx context.Context, into Projection, p *part, upTo u
 	if err != nil {
 		return nil, err
 	}
-	if start == nil || start.Seq > upTo || into.Restore(start.Data) != nil {
+	restored := false
+	if start != nil && start.Seq <= upTo {
+		restored = into.Restore(start.Data) == nil
+	}
+	if !restored {
 		start, err = h.restoreCheckpoint(ctx, into, p)
 		if err != nil {
 			return nil, err

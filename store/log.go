@@ -99,7 +99,8 @@ func (l *Log) Update(ctx context.Context, decide func(Emit) error) error {
 		return err
 	case <-ctx.Done():
 	}
-	if l.queue.withdraw(j) {
+	withdrawn := l.queue.withdraw(j)
+	if withdrawn {
 		return ctx.Err()
 	}
 	return <-j.result

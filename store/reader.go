@@ -143,7 +143,8 @@ func (r *Reader) Follow(ctx context.Context, from uint64, visit func(*events.Eve
 			}
 		}
 		before = now
-		if wait.Within(followInterval, ctx.Done()) {
+		ended := wait.Within(followInterval, ctx.Done())
+		if ended {
 			return ctx.Err()
 		}
 	}

@@ -155,7 +155,8 @@ func (t *tail) checkSnapshot(f *segment.File, head segment.Head) error {
 // snapshotIfDue returns the snapshot to commit with a batch, or nil. One that cannot
 // be made or stored is no reason to fail the batch.
 func (t *tail) snapshotIfDue(f *segment.File, head segment.Head) *segment.State {
-	if t.checkSnapshot(f, head) != nil || !t.snapshotDue(head) {
+	err := t.checkSnapshot(f, head)
+	if err != nil || !t.snapshotDue(head) {
 		return nil
 	}
 	s, _ := t.state(head)

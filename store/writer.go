@@ -38,7 +38,8 @@ func newPost(decide func(Emit)) *job {
 
 // reply reports the outcome of the first attempt, and no later one.
 func (j *job) reply(err error) {
-	if !j.replied.Swap(true) {
+	replied := j.replied.Swap(true)
+	if !replied {
 		j.result <- err
 	}
 }
@@ -184,7 +185,8 @@ func (l *Log) write() {
 			l.checkFile()
 		}
 		if q.pending() && (hasWaiter || closed || retry == nil) {
-			if l.attempt() {
+			written := l.attempt()
+			if written {
 				retry, pause = nil, firstRetry
 				continue
 			}
@@ -215,7 +217,7 @@ func (l *Log) write() {
 func (l *Log) checkFile() {
 	l.tailLock <- struct{}{}
 	defer func() { <-l.tailLock }()
-	if l.refresh() != nil {
+	if err := l.refresh(); err != nil {
 		l.queue.locked(func() { l.queue.needsTx = true })
 	}
 }
@@ -273,7 +275,8 @@ func (l *Log) watchWrite(batch []*job) (done func()) {
 	})
 	return func() {
 		l.writing.Store(false)
-		if !timer.Stop() {
+		inTime := timer.Stop()
+		if !inTime {
 			q.locked(func() {
 				finished = true
 				if wait.Closed(q.hung) {

@@ -71,7 +71,8 @@ func listCalls(cmd *cobra.Command, calls *view.Calls, follow, asJSON bool) error
 		if err != nil {
 			return err
 		}
-		if missing := calls.TakeMissing(); missing > 0 {
+		missing := calls.TakeMissing()
+		if missing > 0 {
 			warn(cmd.ErrOrStderr(), fmt.Sprintf("%d of the calls no longer have a line; 'mcplc usage' counts them all", missing))
 		}
 		if err := printer.Print(lines); err != nil || !follow {

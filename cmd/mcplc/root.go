@@ -70,7 +70,8 @@ func execute(root *cobra.Command) error {
 		return nil
 	}
 	var word, path string
-	if n, _ := fmt.Sscanf(err.Error(), "unknown command %q for %q", &word, &path); n < 2 {
+	n, _ := fmt.Sscanf(err.Error(), "unknown command %q for %q", &word, &path)
+	if n < 2 {
 		return err
 	}
 	parent, _, _ := root.Find(strings.Fields(path)[1:]) // cobra has just found it

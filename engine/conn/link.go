@@ -117,7 +117,11 @@ func (s *Session) write(l *link, data []byte) error {
 }
 
 func (s *Session) watchWrite(l *link) {
-	if s.HungUp == nil || l.watched.Swap(true) {
+	if s.HungUp == nil {
+		return
+	}
+	watched := l.watched.Swap(true)
+	if watched {
 		return
 	}
 	time.AfterFunc(time.Second, func() {
@@ -210,7 +214,8 @@ func (s *Session) hides(l *link, p piece) bool {
 // too late for a server that was set up go on waiting, for the next.
 func (s *Session) closeLink(l *link) {
 	s.seen.NoteRoots(l.Conn)
-	if s.requeue(l) || !s.outlives() && (!overLimit(l.exit) || !l.Greeted()) {
+	again := s.requeue(l)
+	if again || !s.outlives() && (!overLimit(l.exit) || !l.Greeted()) {
 		return
 	}
 	s.endCheck()

@@ -103,7 +103,9 @@ func (s *Session) announceLoss(l *link, f frames.Frame, line []byte) []byte {
 // withText appends a text to the content of a result, and leaves the bytes of all else as they are.
 func withText(line []byte, text string) (_ []byte, ok bool) {
 	var message, result map[string]json.RawMessage
-	if json.Unmarshal(line, &message) != nil || json.Unmarshal(message["result"], &result) != nil || !bytes.HasPrefix(result["content"], []byte("[")) {
+	_ = json.Unmarshal(line, &message) // what cannot be read has no content
+	_ = json.Unmarshal(message["result"], &result)
+	if !bytes.HasPrefix(result["content"], []byte("[")) {
 		return nil, false
 	}
 	items := bytes.TrimSpace(result["content"][1 : len(result["content"])-1])

@@ -151,7 +151,8 @@ func (s *Session) route(p piece) (r route, ok bool) {
 	if isCall && l.phase == learning {
 		return route{}, false
 	}
-	if why := s.refusal(f, p.data); why != "" {
+	why := s.refusal(f, p.data)
+	if why != "" {
 		return route{reply: s.refuse(p, why)}, true
 	}
 	if isCall {

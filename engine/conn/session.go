@@ -398,7 +398,8 @@ func (s *Session) passOnHangUp(ctx context.Context, l *link) {
 	if s.clientCtx.Err() != nil {
 		select { // a client may signal first, and close afterwards
 		case <-s.eof:
-			if !wait.Within(signalLead, ctx.Done()) {
+			ended := wait.Within(signalLead, ctx.Done())
+			if !ended {
 				_ = l.server.Stdin().Close()
 			}
 		case <-ctx.Done():
@@ -438,7 +439,8 @@ func (s *Session) say(lines []byte) {
 	}
 	s.speaking.Lock()
 	defer s.speaking.Unlock()
-	if s.midLine.Swap(false) {
+	midLine := s.midLine.Swap(false)
+	if midLine {
 		lines = append([]byte{'\n'}, lines...)
 	}
 	_, _ = s.Stdout.Write(lines)

@@ -48,7 +48,8 @@ func findShellPath(eng private.Engine, spec engine.Spec) *shellPath {
 	program := spec.Command
 	if filepath.Base(program) == program {
 		program = lookIn(filepath.SplitList(os.Getenv("PATH")), spec.Command) // as the engine does
-		if found := other.compare(spec.Command, program, noted); found != "" {
+		found := other.compare(spec.Command, program, noted)
+		if found != "" {
 			other.command = found
 		}
 	} else if !filepath.IsAbs(program) {

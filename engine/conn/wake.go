@@ -43,9 +43,11 @@ func (s *Session) setUp(l *link, steps []step, release func()) {
 	var learner *catalogue.Learner
 	greeted := false
 	for more := true; more; { // behind the entry, the client may say more meanwhile
-		if fault := s.repeat(l, steps); fault != "" {
+		fault := s.repeat(l, steps)
+		if fault != "" {
 			release()
-			if !wait.Within(linger, l.server.Stopping()) { // it may be ending anyway
+			ending := wait.Within(linger, l.server.Stopping()) // it may be, anyway
+			if !ending {
 				l.stop(events.CauseFailed, fault)
 			}
 			return
@@ -168,7 +170,8 @@ func (s *Session) learnBeside(l *link) {
 	if v == nil || l != s.link || l.phase == settingUp {
 		return
 	}
-	if learner := s.beginLearning(l, v); learner != nil {
+	learner := s.beginLearning(l, v)
+	if learner != nil {
 		l.phase = learning
 		release := l.Hold()
 		s.learners.Go(func() { s.learn(l, v, learner, false, release) })

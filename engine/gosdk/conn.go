@@ -142,7 +142,8 @@ func (c *conn) recordUnsent(msg jsonrpc.Message, made time.Time, err error) {
 	}
 	call := unsentCall(req.Method, made, err)
 	var params struct{ Name string }
-	if req.Method == frames.MethodCallTool && json.Unmarshal(req.Params, &params) == nil {
+	if req.Method == frames.MethodCallTool {
+		_ = json.Unmarshal(req.Params, &params) // the SDK wrote them
 		call.Tool = text.Clip(params.Name, 128)
 	}
 	c.frames.Record(call)

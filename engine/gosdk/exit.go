@@ -85,7 +85,8 @@ const exitWait = 2 * time.Second
 // explain turns a broken pipe into the server's end. One that outlasts the limit cannot
 // be talked to any more, and is stopped for that fault.
 func (c *conn) explain(limit time.Duration, fault error) error {
-	if !wait.Within(limit, c.config.Server.Stopping()) {
+	stopping := wait.Within(limit, c.config.Server.Stopping())
+	if !stopping {
 		c.fail(fault)
 	}
 	return c.exitError()

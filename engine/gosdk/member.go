@@ -247,7 +247,8 @@ func (m *member) admit(ctx context.Context, req *jsonrpc.Request) error {
 		Arguments json.RawMessage
 	}
 	_ = json.Unmarshal(req.Params, &call) // the SDK wrote them
-	if why := m.seen.Refusal(call.Name, call.Arguments, true); why != "" {
+	why := m.seen.Refusal(call.Name, call.Arguments, true)
+	if why != "" {
 		return rejection{&jsonrpc.Error{Code: jsonrpc.CodeInvalidParams, Message: why}}
 	}
 	return nil

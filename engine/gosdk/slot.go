@@ -248,8 +248,9 @@ func (s *slot) awaitOlder(scope context.Context, spec engine.Spec) (left bool, e
 		if spec.Replace && differs(m.slot.spec, spec) != "" { // it may have begun a longer drain, as at the end of its lifetime
 			go m.stop(engine.StopRequest{Cause: events.CauseReplaced, Drain: p.options.Drain})
 		}
+		gone := wait.Within(time.Until(overlap), m.gone)
 		switch {
-		case wait.Within(time.Until(overlap), m.gone):
+		case gone:
 		case m.conn.frames.Draining() && (spec.Max == 0 || spec.Max > len(older)):
 			left = true
 		default:

@@ -122,7 +122,10 @@ func listed(status engine.Status) (map[events.RunID]bool, map[events.InstanceID]
 func loadTotals(dir string) *totals {
 	t := newTotals()
 	data, err := os.ReadFile(filepath.Join(dir, totalsFile))
-	if err != nil || json.Unmarshal(data, t) != nil || t.Servers == nil || t.Open == nil || t.Wrappers == nil || t.Guards == nil {
+	if err == nil {
+		err = json.Unmarshal(data, t)
+	}
+	if err != nil || t.Servers == nil || t.Open == nil || t.Wrappers == nil || t.Guards == nil {
 		return newTotals()
 	}
 	return t

@@ -85,7 +85,8 @@ func usageOfAMonth() {
 	var cpu []time.Duration
 	for range 5 {
 		cmd := exec.Command(mcplc(), "usage", "--dir", dir, "--since", "31d", "--json")
-		if n := strings.Count(string(must(cmd.Output())), `"calls": 37500,`); n != 20 {
+		n := strings.Count(string(must(cmd.Output())), `"calls": 37500,`)
+		if n != 20 {
 			check(fmt.Errorf("%d servers have all their calls", n))
 		}
 		cpu = append(cpu, cmd.ProcessState.UserTime()+cmd.ProcessState.SystemTime())

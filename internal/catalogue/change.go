@@ -2,6 +2,7 @@ package catalogue
 
 import (
 	"encoding/json"
+	"errors"
 	"maps"
 	"slices"
 	"strings"
@@ -125,7 +126,8 @@ func relevant(schema, arguments json.RawMessage) json.RawMessage {
 func fit(arguments, schema json.RawMessage) (fits, judged bool) {
 	var parsed jsonschema.Schema
 	var value any
-	if json.Unmarshal(schema, &parsed) != nil || json.Unmarshal(arguments, &value) != nil || !finite(schema, schema, map[string]bool{}) {
+	err := errors.Join(json.Unmarshal(schema, &parsed), json.Unmarshal(arguments, &value))
+	if err != nil || !finite(schema, schema, map[string]bool{}) {
 		return false, false
 	}
 	resolved, err := parsed.Resolve(nil)
@@ -140,7 +142,7 @@ func fit(arguments, schema json.RawMessage) (fits, judged bool) {
 func finite(root, part json.RawMessage, ended map[string]bool) bool {
 	members := membersOf(part)
 	var ref string
-	if json.Unmarshal(members["$ref"], &ref) == nil {
+	if err := json.Unmarshal(members["$ref"], &ref); err == nil {
 		if _, followed := ended[ref]; !followed {
 			ended[ref] = false
 			pointer, local := strings.CutPrefix(ref, "#/")

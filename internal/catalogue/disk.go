@@ -244,7 +244,10 @@ func (d *disk) sweep(limit int64) (size int64) {
 		size += blocks(f.Size())
 	}
 	for _, f := range files {
-		if size > limit && os.Remove(d.path(f.name)) == nil {
+		if size <= limit {
+			break
+		}
+		if err := os.Remove(d.path(f.name)); err == nil {
 			size -= blocks(f.Size())
 		}
 	}

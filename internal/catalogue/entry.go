@@ -40,10 +40,11 @@ func AnswerOf(line []byte) (Answer, bool) {
 	const methodNotFound = -32601
 	var reply struct{ Result, Error json.RawMessage }
 	var failure struct{ Code int }
-	switch {
-	case json.Unmarshal(line, &reply) != nil:
+	if err := json.Unmarshal(line, &reply); err != nil {
 		return Answer{}, false
-	case json.Unmarshal(reply.Error, &failure) == nil && failure.Code != 0:
+	}
+	_ = json.Unmarshal(reply.Error, &failure) // then it has no code
+	if failure.Code != 0 {
 		return Answer{Error: reply.Error}, failure.Code == methodNotFound
 	}
 	return Answer{Result: reply.Result}, bytes.HasPrefix(reply.Result, []byte("{"))
@@ -139,7 +140,7 @@ func Object(members map[string]json.RawMessage) []byte {
 // canonical spells equal JSON values equally.
 func canonical(text []byte) string {
 	var value any
-	if json.Unmarshal(text, &value) != nil {
+	if err := json.Unmarshal(text, &value); err != nil {
 		return string(text)
 	}
 	sorted, _ := json.Marshal(value) // it was just decoded
@@ -202,7 +203,7 @@ type Capabilities map[string]json.RawMessage
 func (e *Entry) Capabilities() Capabilities {
 	for _, method := range []string{frames.MethodInitialize, frames.MethodDiscover} {
 		greeting := struct{ Capabilities Capabilities }{Capabilities{}}
-		if json.Unmarshal(e.Answers[method].Result, &greeting) == nil {
+		if err := json.Unmarshal(e.Answers[method].Result, &greeting); err == nil {
 			return greeting.Capabilities
 		}
 	}

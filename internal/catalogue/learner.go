@@ -159,7 +159,11 @@ func (n *Learner) Settle(woken bool) (changed []string) {
 	if woken {
 		n.Seen.AwaitRoots(n.Server, n.Conn)
 	}
-	for round := 1; round < maxFetches && n.awaitChange(); round++ {
+	for range maxFetches - 1 {
+		changed := n.awaitChange()
+		if !changed {
+			break
+		}
 		n.fetch()
 	}
 	n.finishLook()

@@ -77,7 +77,8 @@ func All(stateDir string) (all []Record) {
 func Clear(stateDir string, chosen func(name, scope string) bool) (err error) {
 	d, needed := openDisk(stateDir), map[string]bool{}
 	remove := func(file string) {
-		if failure := os.Remove(d.path(file)); !errors.Is(failure, os.ErrNotExist) {
+		failure := os.Remove(d.path(file))
+		if !errors.Is(failure, os.ErrNotExist) {
 			err = errors.Join(err, failure)
 		}
 	}

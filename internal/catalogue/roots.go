@@ -62,7 +62,8 @@ func awaitRoots(server Process, conn *frames.Conn, expected time.Duration) {
 		return
 	}
 	processes, err := server.Processes()
-	if !await(conn.RootsGiven(), clientLimit) {
+	given := await(conn.RootsGiven(), clientLimit)
+	if !given {
 		return
 	}
 	ctx, cancel := context.WithTimeout(context.Background(), listLimit)

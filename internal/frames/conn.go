@@ -69,7 +69,8 @@ func (c *Conn) LimitReplies(size int) { c.maxReply.Store(int64(size)) }
 
 // Write passes the client's bytes on. It fails with [ErrRefused] once the server's end has begun.
 func (c *Conn) Write(p []byte) (int, error) {
-	if !c.Sent(p) {
+	taken := c.Sent(p)
+	if !taken {
 		return 0, ErrRefused
 	}
 	c.writing.Lock()
@@ -153,7 +154,8 @@ type Question struct {
 // ends first, the write goes on without the caller, since half a line would spoil the next.
 func (c *Conn) Send(ctx context.Context, method string, params []byte) (*Question, error) {
 	q := &Question{conn: c, reply: make(chan []byte, 1)}
-	if !c.addOwn(q, method) {
+	taken := c.addOwn(q, method)
+	if !taken {
 		return nil, ErrRefused
 	}
 	written := make(chan error, 1)
@@ -244,7 +246,8 @@ func (t *Tracker) ProbeRequest() (method string, params []byte) {
 // Probe asks whether the server is there, also during a drain, and never makes it busy. It
 // waits behind a write that the server does not read, so it needs a goroutine of its own.
 func (c *Conn) Probe() {
-	if c.probing.Swap(true) {
+	probing := c.probing.Swap(true)
+	if probing {
 		return
 	}
 	defer c.probing.Store(false)

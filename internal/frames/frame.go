@@ -149,7 +149,7 @@ func unquote(token []byte) string {
 	// The cut may have split an escape, which is at most this long.
 	for end := len(token) - 1; end > 0 && end >= len(token)-len(`\u0000"`); end-- {
 		var s string
-		if json.Unmarshal(append(token[:end:end], '"'), &s) == nil {
+		if err := json.Unmarshal(append(token[:end:end], '"'), &s); err == nil {
 			return s
 		}
 	}

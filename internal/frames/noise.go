@@ -89,7 +89,8 @@ func isMessage(line []byte, whole bool) bool {
 // lacksOnlyVersion reports whether a line is a reply with no "jsonrpc", which some clients accept.
 func lacksOnlyVersion(line []byte) bool {
 	var members map[string]json.RawMessage
-	if json.Unmarshal(line, &members) != nil || members["id"] == nil || len(members) < 2 {
+	err := json.Unmarshal(line, &members)
+	if err != nil || members["id"] == nil || len(members) < 2 {
 		return false
 	}
 	for _, name := range []string{"id", "result", "error"} { // JSON-RPC 1.0 has all three

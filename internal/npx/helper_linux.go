@@ -54,9 +54,7 @@ func helperCommand(executable, flag string, socket *os.File) *exec.Cmd {
 
 // helperSocket returns the socket to the owner if this process is a helper, and otherwise nil.
 func helperSocket() *os.File {
-	var st unix.Stat_t
-	if len(os.Args) != 2 || os.Args[0] != helperName || os.Args[1] != workFlag && os.Args[1] != detachFlag ||
-		unix.Fstat(socketFD, &st) != nil || st.Mode&unix.S_IFMT != unix.S_IFSOCK {
+	if len(os.Args) != 2 || os.Args[0] != helperName || os.Args[1] != workFlag && os.Args[1] != detachFlag || !sys.IsSocket(socketFD) {
 		return nil
 	}
 	if sys.SecureExec() {

@@ -23,7 +23,11 @@ func ListenBell(dir string, run events.RunID, rung func()) (stop func(), err err
 	done := make(chan struct{})
 	go func() {
 		defer close(done)
-		for l.await() && !stopped.Load() {
+		for {
+			listening := l.await()
+			if !listening || stopped.Load() {
+				return
+			}
 			rung()
 		}
 	}()

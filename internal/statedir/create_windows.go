@@ -80,7 +80,7 @@ func writtenByOthers(security *windows.SECURITY_DESCRIPTOR, user *windows.SID) b
 	}
 	for i := range uint32(list.AceCount) {
 		var entry *windows.ACCESS_ALLOWED_ACE
-		if windows.GetAce(list, i, &entry) != nil {
+		if err := windows.GetAce(list, i, &entry); err != nil {
 			return true
 		}
 		if entry.Header.AceType == windows.ACCESS_DENIED_ACE_TYPE || entry.Mask&writeRights == 0 {

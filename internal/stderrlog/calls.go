@@ -68,7 +68,8 @@ func Calls(lines []Line) []usage.Call {
 	waiting := map[key][]int{}
 	for _, line := range lines {
 		var c usage.Call
-		if json.Unmarshal([]byte(line.Text), &c) != nil || c.Outcome == "" {
+		err := json.Unmarshal([]byte(line.Text), &c)
+		if err != nil || c.Outcome == "" {
 			continue // it was torn, as by a full disk
 		}
 		c.Time = line.Time

@@ -123,7 +123,8 @@ func (w *Writer) change(apply func() (changed bool)) {
 	if wait.Closed(w.closing) {
 		return
 	}
-	if changed := apply(); !changed {
+	changed := apply()
+	if !changed {
 		return
 	}
 	w.changed = true
@@ -244,7 +245,7 @@ func (w *Writer) append(lines []byte) {
 		_ = os.Remove(w.dir.partPath(w.id, w.part-1)) // pruning tries again
 		w.part, w.size = w.part+1, 0
 	}
-	if w.put(w.dir.partPath(w.id, w.part), os.O_APPEND, lines) != nil {
+	if err := w.put(w.dir.partPath(w.id, w.part), os.O_APPEND, lines); err != nil {
 		w.lost = true
 		return
 	}

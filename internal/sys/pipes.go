@@ -52,7 +52,8 @@ func (g *wideningPipe) noteTransfer(n int) {
 	if n < NarrowPipe {
 		return
 	}
-	if total := g.bulkBytes.Add(int64(n)); total >= widenAfter {
+	total := g.bulkBytes.Add(int64(n))
+	if total >= widenAfter {
 		g.once.Do(func() { widen(g.File) })
 	}
 }

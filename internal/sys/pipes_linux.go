@@ -18,11 +18,13 @@ type blocking struct {
 // makeBlocking replaces f with a copy that the poller does not know, if it can.
 func makeBlocking(f *os.File) Pipe {
 	var blocked unix.Sigset_t
-	if unix.PthreadSigmask(unix.SIG_BLOCK, nil, &blocked) != nil || blocked.Val[0]>>(unix.SIGURG-1)&1 != 0 {
+	err := unix.PthreadSigmask(unix.SIG_BLOCK, nil, &blocked)
+	if err != nil || blocked.Val[0]>>(unix.SIGURG-1)&1 != 0 {
 		return WrapPipe(f) // nothing could call a read off
 	}
-	fd, err := -1, error(nil)
-	if control(f, func(own int) { fd, err = unix.FcntlInt(uintptr(own), unix.F_DUPFD_CLOEXEC, 0) }) != nil || err != nil {
+	fd := -1
+	controlErr := control(f, func(own int) { fd, err = unix.FcntlInt(uintptr(own), unix.F_DUPFD_CLOEXEC, 0) })
+	if controlErr != nil || err != nil {
 		return WrapPipe(f)
 	}
 	_ = f.Close()                   // nothing was written
@@ -63,7 +65,12 @@ var widened atomic.Int32
 func widen(pipe *os.File) {
 	const most = 16
 	_ = control(pipe, func(fd int) { // it works as it is, too
-		if size, err := unix.FcntlInt(uintptr(fd), unix.F_GETPIPE_SZ, 0); err == nil && size < WidePipe && widened.Add(1) <= most {
+		size, err := unix.FcntlInt(uintptr(fd), unix.F_GETPIPE_SZ, 0)
+		if err != nil || size >= WidePipe {
+			return
+		}
+		count := widened.Add(1)
+		if count <= most {
 			_, _ = unix.FcntlInt(uintptr(fd), unix.F_SETPIPE_SZ, WidePipe)
 		}
 	})

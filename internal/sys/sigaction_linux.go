@@ -29,7 +29,8 @@ func SignalIgnored(sig os.Signal) bool {
 // DefaultSignal gives a signal its default action until restore is called, if it can.
 func DefaultSignal(sig syscall.Signal) (restore func(), ok bool) {
 	var before action
-	if !sigaction(sig, &action{}, &before) {
+	ok = sigaction(sig, &action{}, &before)
+	if !ok {
 		return func() {}, false
 	}
 	return func() { sigaction(sig, &before, nil) }, true

@@ -88,7 +88,8 @@ func (m *machine) observe(in Input) {
 	case LeaderChecked:
 		m.checked(in.Exiting)
 	case LeaderExited:
-		if !m.hold(in) {
+		held := m.hold(in)
+		if !held {
 			m.exit(in)
 		}
 	case GraceOver:
@@ -227,8 +228,11 @@ func (m *machine) tick(use Tick) {
 			m.do(SetTimer{m.deadline})
 		case m.Phase == Closing:
 			m.finish()
-		case !m.release():
-			m.stop()
+		default:
+			released := m.release()
+			if !released {
+				m.stop()
+			}
 		}
 	}
 }

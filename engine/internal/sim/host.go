@@ -168,7 +168,11 @@ func (h *Host) Watch(ctx context.Context, id events.Identity) <-chan platform.St
 	var p *process
 	h.act(func() { p = h.m.byPID(id.PID) })
 	go func() {
-		if p == nil || !p.Same(id) || (handle{h: h, p: p}).Await(ctx) == nil {
+		var err error
+		if p != nil && p.Same(id) {
+			err = handle{h: h, p: p}.Await(ctx)
+		}
+		if err == nil {
 			ended <- platform.Status{}
 		}
 	}()

@@ -230,7 +230,10 @@ func (m *Machine) JudgeLedgers(view projector.View) {
 	for i := range m.disk.events {
 		if i == cut {
 			snapshot, err := replayed.Snapshot()
-			if err != nil || replayed.Restore(snapshot) != nil {
+			if err == nil {
+				err = replayed.Restore(snapshot)
+			}
+			if err != nil {
 				m.breach(LogIsTruth, "the snapshot at %d cannot be used", cut)
 			}
 		}

@@ -171,8 +171,11 @@ func (l *Log) write() {
 		pending, closing := len(l.queue) > 0, l.closing
 		l.mu.Unlock()
 		retry = nil
-		if pending && !l.attempt() {
-			retry, pause = time.After(pause), min(2*pause, 2*time.Second)
+		if pending {
+			written := l.attempt()
+			if !written {
+				retry, pause = time.After(pause), min(2*pause, 2*time.Second)
+			}
 		}
 		if closing {
 			return

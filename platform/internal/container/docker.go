@@ -18,7 +18,8 @@ func (a *address) findDaemon() string {
 		context = a.getenv("DOCKER_CONTEXT")
 		if context == "" {
 			var config struct{ CurrentContext string }
-			if !a.readSettings("config.json", &config) {
+			known := a.readSettings("config.json", &config)
+			if !known {
 				return ""
 			}
 			// `docker context use` may choose another before the container is removed.

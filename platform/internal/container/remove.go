@@ -54,7 +54,8 @@ func (c client) awaitCreation(ctx context.Context, id events.InstanceID, limit t
 		}
 	}
 	now := time.Now()
-	if past, _ := c.ask(ctx, 0, "events", "--since=1", fmt.Sprintf("--until=%d.%09d", now.Unix(), now.Nanosecond()), "--filter=label="+label(id)); past != "" {
+	past, _ := c.ask(ctx, 0, "events", "--since=1", fmt.Sprintf("--until=%d.%09d", now.Unix(), now.Nanosecond()), "--filter=label="+label(id))
+	if past != "" {
 		return nil // it has come and gone
 	}
 	for pause := retryPause; unlisted(); pause = min(2*pause, time.Second) {

@@ -75,7 +75,8 @@ func (k *keeper) recorder(died time.Time) (self string, socket int, err error) {
 	_ = unix.SetsockoptInt(pair[0], unix.SOL_SOCKET, unix.SO_SNDBUF, 256<<10)
 	_ = unix.SetsockoptInt(pair[1], unix.SOL_SOCKET, unix.SO_RCVBUF, 256<<10)
 	_ = unix.SetNonblock(pair[0], true) // cannot fail on a new socket
-	if n, _ := unix.Write(pair[0], data); n != len(data) {
+	n, _ := unix.Write(pair[0], data)
+	if n != len(data) {
 		return "", 0, errors.Join(io.ErrShortWrite, unix.Close(pair[1]))
 	}
 	return self, pair[1], nil
@@ -87,7 +88,7 @@ func Recording() (account Account, recording bool) {
 	if !startedAs(recordFlag) {
 		return Account{}, false
 	}
-	if codec.NewDecoder(os.NewFile(socketFD, "account")).Decode(&account) != nil {
+	if err := codec.NewDecoder(os.NewFile(socketFD, "account")).Decode(&account); err != nil {
 		unix.Exit(1)
 	}
 	return account, true

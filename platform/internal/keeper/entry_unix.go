@@ -24,9 +24,7 @@ func init() {
 // startedAs recognises a keeper by its arguments and its socket. The environment
 // would not do: it is inherited by programs that are no keepers.
 func startedAs(flag string) bool {
-	var st unix.Stat_t
-	if len(os.Args) != 2 || os.Args[0] != Name || os.Args[1] != flag ||
-		unix.Fstat(socketFD, &st) != nil || st.Mode&unix.S_IFMT != unix.S_IFSOCK {
+	if len(os.Args) != 2 || os.Args[0] != Name || os.Args[1] != flag || !sys.IsSocket(socketFD) {
 		return false
 	}
 	if Privileged() {

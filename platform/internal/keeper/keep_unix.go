@@ -44,7 +44,7 @@ type keeper struct {
 func keep(owner *os.File) int {
 	k := &keeper{owner: owner, exited: make(chan struct{})}
 	if proc.Table.Adopts() {
-		if adoptOrphans() != nil {
+		if err := adoptOrphans(); err != nil {
 			return 1
 		}
 		k.emptied = make(chan struct{})
@@ -59,7 +59,8 @@ func keep(owner *os.File) int {
 	if err != nil {
 		return 0 // the owner changed its mind, or died, before anything was started
 	}
-	if !k.start(files) {
+	started := k.start(files)
+	if !started {
 		return 0
 	}
 	kept := tree.New(proc.Table, k.order.Claim, k.emptied)
@@ -67,7 +68,10 @@ func keep(owner *os.File) int {
 	if k.emptied == nil {
 		go kept.Watch(context.Background(), func(tree.Members) {})
 	}
-	for instruction := Release; orders.Decode(&instruction) == nil; {
+	for instruction := Release; ; {
+		if err := orders.Decode(&instruction); err != nil {
+			break
+		}
 		switch instruction {
 		case Release:
 			return 0
@@ -84,7 +88,8 @@ func keep(owner *os.File) int {
 	}
 	died := time.Now()
 	k.output.drain()
-	if closing := k.end(kept); closing.Shares() {
+	closing := k.end(kept)
+	if closing.Shares() {
 		k.recordAside(died)
 		return k.stay(kept)
 	}
@@ -168,7 +173,8 @@ func (k *keeper) collect(kept *tree.Tree) {
 		var status unix.WaitStatus
 		pid, err := unix.Wait4(-1, &status, options, nil)
 		if pid > 0 {
-			if lives := k.followJob(kept, pid, status); lives {
+			lives := k.followJob(kept, pid, status)
+			if lives {
 				continue
 			}
 		}

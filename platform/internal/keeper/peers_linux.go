@@ -79,7 +79,8 @@ func (p *peers) search() {
 		if other.Name != Name || other.PID == os.Getpid() {
 			continue
 		}
-		if file := openList(other.PID); file != nil {
+		file := openList(other.PID)
+		if file != nil {
 			p.others = append(p.others, file)
 		}
 	}

@@ -97,8 +97,12 @@ func forkInBox(c Command, attr *syscall.ProcAttr, box string) (pid int, ok bool)
 type cgroup string
 
 func (*linux) Box(name string) tree.Box {
+	if !strings.HasPrefix(filepath.Base(name), cgroupPrefix) {
+		return nil
+	}
 	var at unix.Statfs_t
-	if !strings.HasPrefix(filepath.Base(name), cgroupPrefix) || unix.Statfs(name, &at) != nil || at.Type != unix.CGROUP2_SUPER_MAGIC {
+	err := unix.Statfs(name, &at)
+	if err != nil || at.Type != unix.CGROUP2_SUPER_MAGIC {
 		return nil
 	}
 	return cgroup(name)
@@ -156,7 +160,7 @@ func (c cgroup) OOM() bool { return numberAfter(string(c)+"/memory.events", "\no
 
 // Release cannot remove a cgroup that spared processes live in; a later call does.
 func (c cgroup) Release() {
-	if unix.Rmdir(string(c)) == nil {
+	if err := unix.Rmdir(string(c)); err == nil {
 		return
 	}
 	for _, child := range c.childCgroups() {

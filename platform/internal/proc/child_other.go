@@ -23,7 +23,8 @@ func ChildStatus(id events.Identity) Status {
 		return Status{}
 	}
 	var status unix.WaitStatus
-	if pid, _ := unix.Wait4(id.PID, &status, unix.WNOHANG, nil); pid != id.PID {
+	pid, _ := unix.Wait4(id.PID, &status, unix.WNOHANG, nil)
+	if pid != id.PID {
 		return Status{} // the host was quicker
 	}
 	return StatusOf(status)

@@ -106,7 +106,8 @@ func bornAfter(pid int, process windows.Handle) bool {
 	}
 	defer closeHandle(holder)
 	var theirs, ours uint64
-	if query(holder, windows.ProcessSequenceNumber, &theirs) != nil || query(process, windows.ProcessSequenceNumber, &ours) != nil {
+	err = errors.Join(query(holder, windows.ProcessSequenceNumber, &theirs), query(process, windows.ProcessSequenceNumber, &ours))
+	if err != nil {
 		theirs, _, _ = times(holder) // both handles have the right to ask
 		ours, _, _ = times(process)
 	}
@@ -156,7 +157,8 @@ func (h *handle) Await(ctx context.Context) error {
 		close(set)
 	})
 	first, err := windows.WaitForMultipleObjects([]windows.Handle{h.process, cancelled}, false, windows.INFINITE)
-	if !stop() {
+	stopped := stop()
+	if !stopped {
 		<-set
 	}
 	if err == nil && first != windows.WAIT_OBJECT_0 {

@@ -20,7 +20,8 @@ import (
 // procHidesPIDs is true in doubt.
 var procHidesPIDs = sync.OnceValue(func() bool {
 	var caps [2]unix.CapUserData
-	if unix.Capget(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &caps[0]) == nil && caps[0].Effective&(1<<unix.CAP_SYS_PTRACE) != 0 {
+	err := unix.Capget(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &caps[0])
+	if err == nil && caps[0].Effective&(1<<unix.CAP_SYS_PTRACE) != 0 {
 		return false
 	}
 	mounts := mountinfo()

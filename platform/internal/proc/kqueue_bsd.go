@@ -85,7 +85,11 @@ func (q *kqueue) serve(fd int) {
 	var buf [32]unix.Kevent_t
 	for {
 		n, err := unix.Kevent(fd, nil, buf[:], nil)
-		if !errors.Is(err, unix.EINTR) && !q.deliver(buf[:max(n, 0)], err != nil) {
+		if errors.Is(err, unix.EINTR) {
+			continue
+		}
+		open := q.deliver(buf[:max(n, 0)], err != nil)
+		if !open {
 			return
 		}
 	}

@@ -165,7 +165,8 @@ func ChildStatus(id events.Identity) Status {
 		return Status{}
 	}
 	var raw unix.Siginfo
-	if unix.Waitid(unix.P_PID, id.PID, &raw, unix.WEXITED|unix.WNOWAIT|unix.WNOHANG, nil) != nil || raw.Signo == 0 {
+	err := unix.Waitid(unix.P_PID, id.PID, &raw, unix.WEXITED|unix.WNOWAIT|unix.WNOHANG, nil)
+	if err != nil || raw.Signo == 0 {
 		return Status{}
 	}
 	status := int((*childInfo)(unsafe.Pointer(&raw)).status)

@@ -32,7 +32,8 @@ func hostUUID() string {
 	var id [16]byte
 	wait := unix.Timespec{Sec: 1}
 	//nolint:staticcheck // without cgo, gethostuuid has no other way in
-	if _, _, errno := unix.Syscall(unix.SYS_GETHOSTUUID, uintptr(unsafe.Pointer(&id)), uintptr(unsafe.Pointer(&wait)), 0); errno != 0 {
+	_, _, errno := unix.Syscall(unix.SYS_GETHOSTUUID, uintptr(unsafe.Pointer(&id)), uintptr(unsafe.Pointer(&wait)), 0)
+	if errno != 0 {
 		return ""
 	}
 	return string(id[:])

@@ -63,16 +63,17 @@ func commandLineInMemory(pid int) string {
 		length, _ uint16
 		address   uintptr
 	}
-	fetch := func(from uintptr, to unsafe.Pointer, size uintptr) bool {
-		return windows.ReadProcessMemory(process, from, (*byte)(to), size, nil) == nil
+	err = query(process, windows.ProcessBasicInformation, &basic)
+	fetch := func(from uintptr, to unsafe.Pointer, size uintptr) {
+		if err == nil {
+			err = windows.ReadProcessMemory(process, from, (*byte)(to), size, nil)
+		}
 	}
-	if query(process, windows.ProcessBasicInformation, &basic) != nil ||
-		!fetch(basic.peb+unsafe.Offsetof(windows.PEB{}.ProcessParameters), unsafe.Pointer(&parameters), unsafe.Sizeof(parameters)) ||
-		!fetch(parameters+unsafe.Offsetof(windows.RTL_USER_PROCESS_PARAMETERS{}.CommandLine), unsafe.Pointer(&line), unsafe.Sizeof(line)) {
-		return ""
-	}
+	fetch(basic.peb+unsafe.Offsetof(windows.PEB{}.ProcessParameters), unsafe.Pointer(&parameters), unsafe.Sizeof(parameters))
+	fetch(parameters+unsafe.Offsetof(windows.RTL_USER_PROCESS_PARAMETERS{}.CommandLine), unsafe.Pointer(&line), unsafe.Sizeof(line))
 	buf := make([]uint16, line.length/2+1)
-	if !fetch(line.address, unsafe.Pointer(&buf[0]), uintptr(line.length)) {
+	fetch(line.address, unsafe.Pointer(&buf[0]), uintptr(line.length))
+	if err != nil {
 		return ""
 	}
 	return windows.UTF16ToString(buf)

@@ -140,8 +140,11 @@ func (s *Started) Wait() Status {
 	defer closeHandle(s.process)
 	var code uint32
 	_, err := windows.WaitForSingleObject(s.process, windows.INFINITE)
+	if err == nil {
+		err = windows.GetExitCodeProcess(s.process, &code)
+	}
 	switch {
-	case err != nil, windows.GetExitCodeProcess(s.process, &code) != nil:
+	case err != nil:
 		return Status{}
 	case code == killedCode:
 		return Status{Signal: events.SIGKILL}
@@ -153,7 +156,8 @@ func (s *Started) Wait() Status {
 
 // Close gives up the job. That ends what is left in it, unless it was released.
 func (s *Started) Close() {
-	if !s.closed.Swap(true) {
+	closed := s.closed.Swap(true)
+	if !closed {
 		closeHandle(s.job)
 	}
 }

@@ -141,7 +141,8 @@ func (s *snapshot) admitHidden(m Member) {
 		return
 	}
 	h, err := s.pinProven(m)
-	if _, ok := s.read(Info{}, err); !ok {
+	_, pinned := s.read(Info{}, err)
+	if !pinned {
 		s.unstable = true
 		return
 	}

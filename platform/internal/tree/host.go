@@ -77,7 +77,8 @@ func (t *Tree) awaitServers(ctx context.Context) (hostEnded bool) {
 		if slices.ContainsFunc(targets, func(m Member) bool { return m.Same(t.claim.Leader.Identity) }) {
 			return false
 		}
-		if !l.await(ctx, deadline, targets) {
+		ended := l.await(ctx, deadline, targets)
+		if !ended {
 			return true
 		}
 	}
@@ -94,13 +95,15 @@ func (l *ladder) awaitWrappers(ctx context.Context) {
 	}
 	orphaned := l.orphaned
 	l.only = l.clientsOf(wrappers, members)
-	if _, ended := l.terminate(ctx); !ended {
+	_, ended := l.terminate(ctx)
+	if !ended {
 		l.kill(context.WithoutCancel(ctx)) // what survives is tried again with the rest
 	}
 	l.only, l.orphaned = nil, orphaned
 	deadline := time.Now().Add(2*l.claim.Cleanup.Grace + KillLimit)
 	for len(wrappers) > 0 {
-		if ended := l.await(ctx, deadline, wrappers); !ended {
+		ended := l.await(ctx, deadline, wrappers)
+		if !ended {
 			break
 		}
 		wrappers, _ = l.wrappers()

@@ -171,7 +171,8 @@ func (l *ladder) killNewest() Members {
 		}
 		last = newest
 		s, _ := l.snapshot(l.listNewest) // the snapshot carries its error
-		if hit, _ := l.send(s.members.targets().where(func(m Member) bool { return m.PID > newest-newestCount }), events.SIGKILL); len(hit) > 0 {
+		hit, _ := l.send(s.members.targets().where(func(m Member) bool { return m.PID > newest-newestCount }), events.SIGKILL)
+		if len(hit) > 0 {
 			return hit
 		}
 	}

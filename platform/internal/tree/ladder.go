@@ -128,7 +128,8 @@ func (l *ladder) terminate(ctx context.Context) (closing events.Event, emptied b
 		for _, m := range fresh {
 			asked[m.Identity] = true
 		}
-		if !l.ask(fresh, events.SIGTERM) || l.allRefused(targets) {
+		supported := l.ask(fresh, events.SIGTERM)
+		if !supported || l.allRefused(targets) {
 			return events.Event{}, false
 		}
 		if deadline.IsZero() { // a slow first look must not be at the tree's expense
@@ -141,7 +142,8 @@ func (l *ladder) terminate(ctx context.Context) (closing events.Event, emptied b
 		} else if l.leadersGrace() > l.claim.Cleanup.Grace {
 			targets = leader
 		}
-		if !l.await(ctx, deadline, targets) {
+		ended := l.await(ctx, deadline, targets)
+		if !ended {
 			return events.Event{}, false
 		}
 	}

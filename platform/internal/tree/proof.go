@@ -94,7 +94,8 @@ func (s *snapshot) read(info Info, err error) (Info, bool) {
 }
 
 func (s *snapshot) findKeeper() {
-	if keeper, ok := s.read(Reread(s.table, s.claim.Cleanup.Keeper)); ok && !keeper.Ended {
+	keeper, ok := s.read(Reread(s.table, s.claim.Cleanup.Keeper))
+	if ok && !keeper.Ended {
 		s.keeper = keeper
 	}
 }
@@ -113,7 +114,8 @@ func (s *snapshot) rereadKnown() {
 			s.reused = append(s.reused, m.Info.Process())
 		}
 		s.unstable = s.unstable || !m.Ended && m.Spared == "" && (err != nil || info.Ended)
-		if _, ok := s.read(info, err); ok {
+		_, ok := s.read(info, err)
+		if ok {
 			m.Info = info
 			s.keep(m)
 		} else if errors.Is(err, ErrGone) {
@@ -167,7 +169,8 @@ func (s *snapshot) proveBoxed() {
 	for _, pid := range s.boxed() {
 		if _, known := s.known[pid]; !known {
 			info, err := Lookup(s.table, pid)
-			if _, ok := s.read(info, err); ok {
+			_, ok := s.read(info, err)
+			if ok {
 				candidates = append(candidates, info)
 			} else if !errors.Is(err, ErrHidden) || hiderOf(s.table) == nil {
 				s.unstable = true

@@ -168,7 +168,8 @@ func (t *Tree) EndUnused(peers Peers, record Record) events.Event {
 	}
 	pause := min(max(t.claim.Cleanup.Grace/2, 50*time.Millisecond), time.Second)
 	for unused := 0; unused < unusedLooks; {
-		if wait.Within(pause, t.emptied) {
+		emptied := wait.Within(pause, t.emptied)
+		if emptied {
 			break
 		}
 		s, err := t.snapshot(t.glance)

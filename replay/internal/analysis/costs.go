@@ -120,7 +120,8 @@ func (c *Costs) Apply(e *events.Event) {
 		c.endRun(e.Run, e.LastSeen)
 	case e.Restated, strings.HasSuffix(e.Server, usage.NpxSuffix):
 	case e.Kind == events.Dormant:
-		if p := c.begin(e); p != nil {
+		p := c.begin(e)
+		if p != nil {
 			p.sleep(e)
 		}
 	case e.Kind == events.SpawnRequested, e.Kind == events.Adopted:

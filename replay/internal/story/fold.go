@@ -149,7 +149,8 @@ func (f *Folder) applyToDormant(e *events.Event) bool {
 func (f *Folder) applyToInstance(e *events.Event) {
 	inst := f.instances[e.Instance]
 	if inst == nil {
-		if f.applyToDormant(e) {
+		dormant := f.applyToDormant(e)
+		if dormant {
 			return
 		}
 		if slices.Contains([]events.Kind{events.CooldownStarted, events.KillSent, events.KillRefused, events.ContainersRemoved, events.SharedEnded, events.UsageSeen, events.Mended}, e.Kind) {

@@ -63,12 +63,16 @@ func (c *Checker) judgeLazy(ctx context.Context, spec engine.Spec, server *engin
 func (c *Checker) settle(ctx context.Context, server *engine.Server, watch *catalogue.Watch) catalogue.Activity {
 	ctx, cancel := context.WithTimeout(ctx, c.Timeout)
 	defer cancel()
-	for pause := watch.Look(false); pause > 0 && !watch.Settled(); pause = watch.Look(false) {
-		if wait.Within(pause, server.Stopping()) || ctx.Err() != nil {
-			break
+	for {
+		pause := watch.Look(false)
+		if pause <= 0 || watch.Settled() {
+			return watch.Activity
+		}
+		stopping := wait.Within(pause, server.Stopping())
+		if stopping || ctx.Err() != nil {
+			return watch.Activity
 		}
 	}
-	return watch.Activity
 }
 
 func answerOf[T any](member string, items []T) catalogue.Answer {

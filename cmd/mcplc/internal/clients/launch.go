@@ -63,7 +63,8 @@ func (f *File) Resolve(s Server) (Launch, error) {
 	if dir := cmp.Or(s.commandMap.Get("cwd"), s.entry.Get("cwd")).Scalar(); dir != "" {
 		launch.Dir = resolveFrom(e.workspace, e.expand(dir))
 	}
-	if envFile := e.expand(s.entry.Get("envFile").Scalar()); envFile != "" && e.err == nil {
+	envFile := e.expand(s.entry.Get("envFile").Scalar())
+	if envFile != "" && e.err == nil {
 		launch.Env, err = readEnvFile(resolveFrom(e.workspace, envFile))
 		if err != nil {
 			return Launch{}, err

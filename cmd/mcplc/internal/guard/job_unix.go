@@ -87,7 +87,11 @@ func joinJob() *job {
 	}
 	defer theirs.Close()
 	cmd := &exec.Cmd{Path: self, Args: []string{witnessName}, Dir: "/", Env: append(os.Environ(), "GOMAXPROCS=1"), Stdout: theirs}
-	if _, err := cmd.StdinPipe(); err != nil || cmd.Start() != nil {
+	_, err = cmd.StdinPipe()
+	if err == nil {
+		err = cmd.Start()
+	}
+	if err != nil {
 		_ = echoes.Close() // nothing was written
 		return j
 	}
@@ -101,8 +105,11 @@ func (j *job) catchUp() {
 	if j.witness == nil {
 		return
 	}
-	if j.owed == 0 && j.witness.Process.Signal(marker) == nil {
-		j.owed++
+	if j.owed == 0 {
+		err := j.witness.Process.Signal(marker)
+		if err == nil {
+			j.owed++
+		}
 	}
 	j.readEchoes()
 }

@@ -35,7 +35,8 @@ func DieOf(name events.Signal) {
 		return
 	}
 	forbidCore() // it might replace the host's
-	if unix.Kill(os.Getpid(), sig) == nil {
+	err := unix.Kill(os.Getpid(), sig)
+	if err == nil {
 		time.Sleep(time.Second) // another thread may be the one to take it
 	}
 }
@@ -47,7 +48,8 @@ func stopBy(sig unix.Signal) {
 	if !ok {
 		sig = unix.SIGSTOP
 	}
-	if unix.Kill(os.Getpid(), sig) == nil {
+	err := unix.Kill(os.Getpid(), sig)
+	if err == nil {
 		time.Sleep(sameSignal) // for the same reason
 	}
 }

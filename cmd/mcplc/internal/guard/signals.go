@@ -85,7 +85,8 @@ func (s *signals) handle(sig os.Signal) {
 		s.heard[name] = time.Now()
 		s.callOff()
 	}
-	if s.job.pass(sig, s.host, s.idle) {
+	due := s.job.pass(sig, s.host, s.idle)
+	if due {
 		select {
 		case s.forward <- name:
 		default: // the kernel merges signals too

@@ -106,7 +106,8 @@ func (l *listing) open(ctx context.Context, path string) (exists bool, err error
 			return false, cmp.Or(err, newSeenNames(&l.LogFilter).missing())
 		}
 		l.Tail = nil // all that comes is new
-		if wait.Within(100*time.Millisecond, ctx.Done()) {
+		ended := wait.Within(100*time.Millisecond, ctx.Done())
+		if ended {
 			return false, ctx.Err()
 		}
 	}

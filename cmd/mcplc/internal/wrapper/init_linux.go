@@ -32,7 +32,8 @@ func Init() (status int, err error) {
 			// Only this loop waits for the child, so the pid is still the child's.
 			_ = syscall.Kill(child, sig.(syscall.Signal))
 		case <-ended:
-			if status, found := collect(child); found {
+			status, found := collect(child)
+			if found {
 				return status, nil
 			}
 		}

@@ -112,7 +112,8 @@ func (l Lineage) Departures(ctx context.Context) <-chan Departure {
 	departures := make(chan Departure, len(l))
 	for _, a := range l {
 		go func() {
-			if platform.Await(ctx, a.Identity) == nil {
+			err := platform.Await(ctx, a.Identity)
+			if err == nil {
 				departures <- a.end
 			}
 		}()

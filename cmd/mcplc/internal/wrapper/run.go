@@ -91,11 +91,15 @@ func Run(ctx context.Context, config Config) (status int, err error) {
 
 func (w *wrapper) open(ctx context.Context) (*engine.Engine, error) {
 	eng, err := engine.Open(ctx, w.Options)
-	if err != nil && w.startsAnyway(err) {
-		w.Options.NoLog = true
-		return engine.Open(ctx, w.Options)
+	if err == nil {
+		return eng, nil
 	}
-	return eng, err
+	anyway := w.startsAnyway(err)
+	if !anyway {
+		return nil, err
+	}
+	w.Options.NoLog = true
+	return engine.Open(ctx, w.Options)
 }
 
 func (w *wrapper) watch(ctx context.Context) (stop func()) {
