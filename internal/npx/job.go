@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"time"
 
+	"github.com/mcplc/mcplc/internal/codec"
 	"github.com/mcplc/mcplc/internal/statedir"
 )
 
@@ -47,7 +48,8 @@ type Engine interface {
 // worker is a job under way.
 type worker struct {
 	notes
-	eng Engine
+	eng   Engine
+	asked time.Time
 	// scratch is a folder of its own.
 	scratch string
 }
@@ -62,7 +64,7 @@ func (j Job) Do(ctx context.Context, eng Engine) error {
 	}
 	dir := filepath.Join(j.StateDir, folder)
 	_ = os.Mkdir(dir, 0o700) // the next step reports what matters
-	w := worker{notes: n, eng: eng}
+	w := worker{notes: n, eng: eng, asked: j.Asked}
 	w.scratch, err = os.MkdirTemp(dir, "work-")
 	if err != nil {
 		return err
@@ -76,12 +78,18 @@ func (j Job) Do(ctx context.Context, eng Engine) error {
 		return fmt.Errorf("no script can run from the state directory: %w", errors.Unwrap(err))
 	}
 	if j.Task == LookUp {
-		return w.lookUp(ctx, j.Asked)
+		return w.lookUp(ctx)
 	}
 	return w.install(ctx)
 }
 
 func (w worker) shell() string { return filepath.Join(w.scratch, "shell") }
+
+// writtenMeanwhile reports whether another job has written a file since this one was asked for.
+func (w worker) writtenMeanwhile(path string) bool {
+	last := written(path)
+	return last.After(w.asked) && last.Before(time.Now())
+}
 
 // install changes npx's cache. Jobs for one package take turns, so only the first has work to do.
 func (w worker) install(ctx context.Context) error {
@@ -95,11 +103,7 @@ func (w worker) install(ctx context.Context) error {
 	if _, _, ok := w.current(); ok {
 		return nil
 	}
-	a, err := w.resolve(ctx)
-	var failure *Failure
-	if errors.As(err, &failure) {
-		failure.Final = failure.fromRegistry()
-	}
+	a, err := w.resolveOnce(ctx)
 	if err != nil || a.File != "" && !exists(w.damagedMark(a)) {
 		return err
 	}
@@ -108,6 +112,28 @@ func (w worker) install(ctx context.Context) error {
 		return nil
 	}
 	return w.repair(ctx, a)
+}
+
+// resolveOnce shares a failure with the jobs that have waited for it. If each tried in its turn,
+// the last session would wait many times as long for its error as with npx alone.
+func (w worker) resolveOnce(ctx context.Context) (answer, error) {
+	path := w.path("failed", w.identity()...)
+	var last outcome
+	if w.writtenMeanwhile(path) {
+		_ = codec.Unmarshal([]byte(content(path)), &last) // else this job tries for itself
+	}
+	if err := last.err(); err != nil {
+		return answer{}, err
+	}
+	a, err := w.resolve(ctx)
+	var failure *Failure
+	if errors.As(err, &failure) {
+		failure.Final = failure.fromRegistry()
+	}
+	if err != nil {
+		_ = statedir.WriteFile(path, encodeOutcome(err)) // else the others try for themselves
+	}
+	return a, err
 }
 
 // resolve asks npx, at first without the registry: that settles it at once if a copy is installed.
@@ -153,7 +179,7 @@ func (w worker) repair(ctx context.Context, a answer) error {
 
 // lookUp brings a later release into npm's cache, and installs it unless the server is running.
 // The installed copy stays whole for as long as the registry is involved.
-func (w worker) lookUp(ctx context.Context, asked time.Time) error {
+func (w worker) lookUp(ctx context.Context) error {
 	a, added, ok := w.current()
 	if !ok {
 		return nil
@@ -168,7 +194,7 @@ func (w worker) lookUp(ctx context.Context, asked time.Time) error {
 		return err
 	}
 	defer lock.Unlock() //nolint:errcheck // the helper ends, which unlocks it too
-	if last := written(mark); last.After(asked) && last.Before(time.Now()) {
+	if w.writtenMeanwhile(mark) {
 		return nil
 	}
 	touch(mark)

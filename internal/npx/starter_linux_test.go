@@ -411,6 +411,38 @@ func TestAnInstallThatTheRegistryRefusesIsTriedOnce(t *testing.T) {
 	}
 }
 
+// refusing is an engine whose npx finds no registry.
+type refusing struct {
+	npx.Engine
+	tries int
+}
+
+func (r *refusing) Run(_ context.Context, _ []string, _ string, mayFail bool) (string, error) {
+	if mayFail {
+		return "", nil
+	}
+	r.tries++
+	return "", &npx.Failure{Message: "npx failed", Stderr: "npm error code ECONNREFUSED", Status: 7}
+}
+
+func TestSessionsThatWaitedForAFailingInstallShareItsError(t *testing.T) {
+	w := newWorld(t)
+	var eng refusing
+	install := func(server npx.Server, asked time.Time) (tries int) {
+		err := npx.Job{Task: npx.Resolve, Asked: asked, StateDir: w.home + "/state", Server: server}.Do(t.Context(), &eng)
+		var failure *npx.Failure
+		require.ErrorAs(t, err, &failure)
+		assert.Equal(t, npx.Failure{Message: "npx failed", Stderr: "npm error code ECONNREFUSED", Status: 7, Final: true}, *failure)
+		return eng.tries
+	}
+	together, mirrored := time.Now().Add(-time.Minute), w.server
+	mirrored.Env = append([]string{"npm_config_registry=http://mirror.invalid"}, mirrored.Env...)
+	assert.Equal(t, 1, install(w.server, together))
+	assert.Equal(t, 1, install(w.server, together))
+	assert.Equal(t, 2, install(mirrored, together), "another registry may have the package")
+	assert.Equal(t, 3, install(w.server, time.Now()), "a later session tries again")
+}
+
 // deadlines is an engine that only notes by when each command has to end.
 type deadlines struct {
 	npx.Engine
