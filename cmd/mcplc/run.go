@@ -71,6 +71,9 @@ func (c *runCall) run(cmd *cobra.Command, command []string) (status int, err err
 	}
 	notices := wrapper.NewNotices(os.Stderr)
 	defer notices.Flush()
+	if len(c.without) > 0 && !c.auto {
+		warn(notices, "--without turns off rules of --auto, which is not given")
+	}
 	return wrapper.Run(cmd.Context(), wrapper.Config{
 		Options: engine.Options{
 			Dir:      cmd.Flag("dir").Value.String(),
