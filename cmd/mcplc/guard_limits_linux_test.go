@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"testing"
@@ -63,4 +64,20 @@ func TestGuardWithOrExecDoesWithoutAStateDirectory(t *testing.T) {
 	g.exits(3)
 	assert.Empty(t, s.tree.Alive())
 	assert.Contains(t, g.stderr.String(), "guarding gateway with no record")
+}
+
+func TestGuardWithOrExecBecomesItsHostWhereItCannotSeeProcesses(t *testing.T) {
+	t.Parallel()
+	if !fixture.InNamespace(t) {
+		return
+	}
+	s := newRunSite(t)
+	require.NoError(t, unix.Mount("tmpfs", "/proc", "tmpfs", 0, ""))
+	t.Cleanup(func() { assert.NoError(t, unix.Unmount("/proc", unix.MNT_DETACH)) })
+	s.startGuard(s.command("mcplc", "guard", "--", "sh", "-c", "exit 3")).exits(125)
+
+	g := s.startGuard(s.command("mcplc", "guard", "--or-exec", "--", "sh", "-c", "echo pid $$.; exit 3"))
+	g.expect(fmt.Sprintf("pid %d.", g.cmd.Process.Pid))
+	g.exits(3)
+	assert.Contains(t, g.stderr.String(), "running sh unguarded")
 }

@@ -413,6 +413,16 @@ func TestAnyRefusalOfAProbeIsKeptOnceTheHandshakeHasSucceeded(t *testing.T) {
 	require.Equal(t, []int{1, 2}, []int{facts.Hits, facts.Misses})
 }
 
+// eras has each way to begin a session, which returns the tools.
+var eras = map[string]func(*world) string{
+	"with a handshake": (*world).open,
+	"without one": func(w *world) string {
+		w.meta = modern("2026-07-28", "editor", "{}")
+		w.ask("server/discover")
+		return w.ask("tools/list")
+	},
+}
+
 func TestAnEmptyCursorLeadsOnAndANullOneWakesNothing(t *testing.T) {
 	const first = `{"tools":[` + read + `],"nextCursor":""}`
 	for second, want := range map[string]string{
@@ -420,16 +430,21 @@ func TestAnEmptyCursorLeadsOnAndANullOneWakesNothing(t *testing.T) {
 		`"result":` + first:                  first,
 		`"error":{"code":-32602}`:            first,
 	} {
-		t.Run("", func(t *testing.T) {
-			s, paged := newSite(t), scripted("tools/list", first)
-			paged.answers["tools/list"+emptyCursor] = second
-			s.learn(paged.run)
-			s.session(paged.run, func(w *world) {
-				require.Equal(t, want, w.open())
-				require.Equal(t, want, w.ask("tools/list", `"cursor":null`))
-				require.Zero(t, w.starts)
+		for era, open := range eras {
+			t.Run(era, func(t *testing.T) {
+				s, paged := newSite(t), scripted("tools/list", first, "server/discover", greetings)
+				paged.answers["tools/list"+emptyCursor] = second
+				s.session(paged.run, func(w *world) {
+					open(w)
+					w.pass(time.Second)
+				})
+				s.session(paged.run, func(w *world) {
+					require.Equal(t, want, open(w))
+					require.Equal(t, want, w.ask("tools/list", `"cursor":null`))
+					require.Zero(t, w.starts)
+				})
 			})
-		})
+		}
 	}
 }
 
