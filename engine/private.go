@@ -18,6 +18,7 @@ func init() {
 			},
 			Warn:           func(scope, name, message string) { e.notices.say(slog.LevelWarn, label(scope, name)+" "+message) },
 			RecordUnserved: e.recordUnserved,
+			RecordWait:     e.recordWait,
 			UntilShutdown:  e.untilShutdown,
 		}
 	}

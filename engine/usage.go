@@ -48,7 +48,7 @@ func (r *recorder) keepLines(e *Engine, about subject, off bool, secrets *redact
 func (r *recorder) addCall(c usage.Call) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if c.Outcome != usage.Waiting {
+	if c.Outcome.Ended() {
 		r.meter.Count(&c)
 	}
 	if r.lines == nil && r.openLines != nil {
@@ -175,17 +175,42 @@ func (s *Server) recordUsage(choose func(*usage.Meter) *events.Usage) {
 	}
 }
 
-// unserved records a server's calls that no instance could take. It has no samples to go
-// by, so it has a timer, and it ends after a minute without a call.
+// unserved records a server's calls that no instance could take, or has taken yet. It has no samples
+// to go by, so it has a timer, and it ends after a minute without a call.
 type unserved struct {
 	recorder
 	about   subject
 	secrets *redact.Redactor
 	timer   *time.Timer
-	resting bool // all its calls are in the log; under the engine's mutex
+	// These are under the engine's mutex. Resting is set while all its calls are in the log, and
+	// waiting counts those whose wait is yet to be closed in the same file.
+	resting bool
+	waiting int
 }
 
-// recordUnserved takes a call that ended without a server.
+// recordWait gives a call a line if it waits long for a server. Over must be called when
+// a server takes the call or it ends.
+func (e *Engine) recordWait(spec private.Callee, c usage.Call) (over func()) {
+	record := func(outcome usage.Outcome) {
+		c.Outcome, c.Duration = outcome, time.Since(c.Time)
+		c.Wake = c.Duration
+		e.recordUnserved(spec, c)
+	}
+	recorded := make(chan struct{})
+	timer := time.AfterFunc(noteAfter, func() {
+		defer close(recorded)
+		record(usage.Waiting)
+	})
+	return sync.OnceFunc(func() {
+		inTime := timer.Stop()
+		if !inTime {
+			<-recorded
+			record(usage.WaitOver)
+		}
+	})
+}
+
+// recordUnserved takes a call that has no server.
 func (e *Engine) recordUnserved(spec private.Callee, c usage.Call) {
 	about := subject{run: e.Run(), scope: spec.Scope, name: spec.Name}
 	e.mu.Lock()
@@ -201,6 +226,12 @@ func (e *Engine) recordUnserved(spec private.Callee, c usage.Call) {
 		e.unserved[about] = u
 	}
 	u.addCall(c)
+	switch c.Outcome {
+	case usage.Waiting:
+		u.waiting++
+	case usage.WaitOver:
+		u.waiting--
+	}
 	if u.resting {
 		u.resting = false
 		u.timer.Reset(max(time.Second, u.meter.Pause(time.Now())))
@@ -212,7 +243,7 @@ func (e *Engine) flushUnserved(u *unserved) {
 	defer e.mu.Unlock()
 	switch {
 	case e.unserved[u.about] != u:
-	case u.resting:
+	case u.resting && u.waiting == 0:
 		delete(e.unserved, u.about)
 		go u.close()
 	default:

@@ -23,6 +23,7 @@ type piece struct {
 	first, last bool
 	torn        bool      // the stream ended in the middle of a message
 	queued      time.Time // zero unless it has waited for a server
+	waits       []func()  // each ends the record of a call's wait in the queue
 }
 
 func (p piece) clone() piece {

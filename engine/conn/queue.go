@@ -35,7 +35,6 @@ type queue struct {
 }
 
 func (q *queue) add(p piece) {
-	p.queued = time.Now()
 	q.pieces, q.size = append(q.pieces, p.clone()), q.size+len(p.data)
 	q.nudge()
 }
@@ -45,7 +44,8 @@ func (q *queue) nudge() {
 }
 
 func (q *queue) remove(i int) {
-	wait.Nudge(q.changed)
+	q.nudge()
+	q.pieces[i].endWaits()
 	q.size -= len(q.pieces[i].data)
 	if i == 0 {
 		q.pieces[0], q.pieces = piece{}, q.pieces[1:]
@@ -99,6 +99,12 @@ func (s *Session) hold(p piece) route {
 		if done {
 			s.considerStart()
 			return r
+		}
+	}
+	p.queued = time.Now()
+	if s.recordWait != nil {
+		for _, call := range p.calls() {
+			p.waits = append(p.waits, s.recordWait(call))
 		}
 	}
 	s.queue.add(p)
@@ -197,18 +203,34 @@ func (s *Session) refuse(p piece, why string) (lines []byte) {
 	return s.errorLines(p.frames, why)
 }
 
-// recordUnserved records the calls of a piece that no server has had. It needs s.mu held.
-func (s *Session) recordUnserved(p piece, outcome usage.Outcome, why string) {
+// calls describes the calls that end in a piece, as far as is known before they are sent.
+func (p piece) calls() (calls []usage.Call) {
 	made := cmp.Or(p.queued, time.Now())
 	for _, f := range p.frames {
-		if s.unserved == nil || !f.Call() {
-			continue
+		if f.Call() {
+			calls = append(calls, usage.Call{Time: made, Method: f.Method, Tool: f.Tool})
 		}
-		c := usage.Call{Time: made, Method: f.Method, Tool: f.Tool, Duration: time.Since(made), Outcome: outcome, Message: why}
+	}
+	if _, alone := p.only(); alone && len(calls) > 0 {
+		calls[0].RequestBytes = int64(len(bytes.TrimSpace(p.data)))
+	}
+	return calls
+}
+
+func (p piece) endWaits() {
+	for _, over := range p.waits {
+		over()
+	}
+}
+
+// recordUnserved records the calls of a piece that no server has had. It needs s.mu held.
+func (s *Session) recordUnserved(p piece, outcome usage.Outcome, why string) {
+	if s.unserved == nil {
+		return
+	}
+	for _, c := range p.calls() {
+		c.Duration, c.Outcome, c.Message = time.Since(c.Time), outcome, why
 		c.Wake = c.Duration
-		if _, alone := p.only(); alone {
-			c.RequestBytes = int64(len(bytes.TrimSpace(p.data)))
-		}
 		s.unserved(c)
 	}
 }
@@ -218,9 +240,10 @@ func (s *Session) abandonQueue() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, p := range s.queue.pieces {
+		p.endWaits()
 		s.recordUnserved(p, usage.Unanswered, "the connection ended before a server took it")
 	}
-	s.unserved = nil
+	s.unserved, s.recordWait = nil, nil
 }
 
 // errorLines answers the requests among some messages with an error. It needs s.mu held.

@@ -71,8 +71,10 @@ type config struct {
 	source source
 	// spec is only read for its name and its limits.
 	spec engine.Spec
-	// unserved, if set, records a call that no server has had. It is under the session's mutex.
-	unserved func(usage.Call)
+	// unserved, if set, records a call that no server has had, and recordWait one that waits for a
+	// server. They are under the session's mutex.
+	unserved   func(usage.Call)
+	recordWait func(usage.Call) (over func())
 	// lasting is set if there may be more servers than one.
 	lasting bool
 	// catalogue, if set, answers what it can in place of a server, and learns from each.
@@ -108,6 +110,7 @@ func newSession(eng *engine.Engine, spec engine.Spec, opts Options, client Clien
 	inside := private.Of(eng)
 	callee := private.Callee{Scope: spec.Scope, Name: spec.Name, Env: spec.Env, Args: spec.Args, NoCallLog: spec.NoCallLog}
 	s.unserved = func(call usage.Call) { inside.RecordUnserved(callee, call) }
+	s.recordWait = func(call usage.Call) func() { return inside.RecordWait(callee, call) }
 	if opts.Auto.has(RulePath) {
 		s.fallBackOn(func() *shellPath { return findShellPath(inside, spec) })
 	}

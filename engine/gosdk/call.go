@@ -6,11 +6,14 @@ import (
 	"fmt"
 	"maps"
 	"sync/atomic"
+	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/mcplc/mcplc/engine"
 	"github.com/mcplc/mcplc/internal/frames"
+	"github.com/mcplc/mcplc/internal/text"
+	"github.com/mcplc/mcplc/internal/usage"
 )
 
 // maxBrokenServers is how many servers may fail before they have taken one call, for an
@@ -33,8 +36,9 @@ func (p *Pool) CallTool(ctx context.Context, spec engine.Spec, params *mcp.CallT
 	defer release()
 	var sent atomic.Bool
 	ctx = context.WithValue(ctx, sentMark{}, &sent)
+	call := usage.Call{Time: time.Now(), Method: frames.MethodCallTool, Tool: text.Clip(params.Name, 128)}
 	for broken := 0; ; {
-		m, err := p.borrowForCall(ctx, scope, spec, frames.MethodCallTool, params.Name)
+		m, err := p.borrowForCall(ctx, scope, spec, call)
 		if err != nil {
 			return nil, err
 		}

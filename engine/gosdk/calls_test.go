@@ -4,16 +4,20 @@ import (
 	"context"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
 
+	"github.com/modelcontextprotocol/go-sdk/mcp"
 	"github.com/stretchr/testify/assert"
 	"github.com/stretchr/testify/require"
 
 	"github.com/mcplc/mcplc/engine"
 	"github.com/mcplc/mcplc/engine/gosdk"
 	"github.com/mcplc/mcplc/events"
+	"github.com/mcplc/mcplc/internal/stderrlog"
+	"github.com/mcplc/mcplc/internal/test/fixture"
 	"github.com/mcplc/mcplc/internal/test/logtest"
 	"github.com/mcplc/mcplc/internal/usage"
 )
@@ -71,4 +75,34 @@ func TestACallThatIsGivenUpBehindAFullPipeIsOnRecord(t *testing.T) {
 		sum.Add(e.Usage)
 	}
 	assert.EqualValues(t, givenUp, sum.Tools.Together().Failures())
+}
+
+func TestACallHasALineWhileItsServerStarts(t *testing.T) {
+	h := newHost(t, longCooldown)
+	gate := filepath.Join(t.TempDir(), "gate")
+	spec := sdkSpec(gated)
+	spec.Env = append(os.Environ(), "GATE="+gate)
+	outcomes := func() (all []string) {
+		dir := stderrlog.CallsIn(h.dir)
+		instances, _ := dir.Instances() // there is no folder before the first line
+		for id, parts := range instances {
+			lines, err := dir.NewReader(id).Next(parts)
+			require.NoError(t, err)
+			for _, c := range stderrlog.Calls(lines) {
+				all = append(all, c.Tool+" "+string(c.Outcome))
+			}
+		}
+		return all
+	}
+	answered := make(chan error, 1)
+	go func() {
+		_, err := h.pool(gosdk.PoolOptions{}).CallTool(t.Context(), spec, &mcp.CallToolParams{Name: "echo", Arguments: map[string]string{"text": "hello"}})
+		answered <- err
+	}()
+	require.True(t, fixture.Eventually(func() bool { return slices.Equal(outcomes(), []string{"echo waiting"}) }))
+	require.NoError(t, os.WriteFile(gate, nil, 0o600))
+	require.NoError(t, <-answered)
+	require.NoError(t, h.Close())
+	assert.Equal(t, []string{"echo ok"}, outcomes())
+	assert.Empty(t, h.logged(events.UsageSeen), "a wait is in no total")
 }

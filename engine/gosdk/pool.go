@@ -16,7 +16,7 @@ import (
 	"github.com/mcplc/mcplc/engine"
 	"github.com/mcplc/mcplc/engine/internal/private"
 	"github.com/mcplc/mcplc/events"
-	"github.com/mcplc/mcplc/internal/text"
+	"github.com/mcplc/mcplc/internal/usage"
 	"github.com/mcplc/mcplc/internal/wait"
 )
 
@@ -128,7 +128,7 @@ func (p *Pool) Session(ctx context.Context, spec engine.Spec) (*mcp.ClientSessio
 	}
 	scope, release := p.private.UntilShutdown(spec.Scope)
 	defer release()
-	m, err := p.borrowForCall(ctx, scope, spec, "(session)", "") // what its call would be is unknown
+	m, err := p.borrowForCall(ctx, scope, spec, usage.Call{Time: time.Now(), Method: "(session)"}) // what its call would be is unknown
 	if err != nil {
 		return nil, err
 	}
@@ -136,15 +136,17 @@ func (p *Pool) Session(ctx context.Context, spec engine.Spec) (*mcp.ClientSessio
 }
 
 // borrowForCall is borrow, and puts the caller's wait into the record of calls.
-func (p *Pool) borrowForCall(ctx, scope context.Context, spec engine.Spec, method, tool string) (*member, error) {
-	asked := time.Now()
+func (p *Pool) borrowForCall(ctx, scope context.Context, spec engine.Spec, call usage.Call) (*member, error) {
+	callee := private.Callee{Scope: spec.Scope, Name: spec.Name, Env: spec.Env, Args: spec.Args, NoCallLog: spec.NoCallLog}
+	waitOver := p.private.RecordWait(callee, call)
 	m, err := p.borrow(ctx, scope, spec)
-	if err == nil && m.startedAt.After(asked) {
-		m.conn.leases.waited(asked)
+	waitOver()
+	if err == nil && m.startedAt.After(call.Time) {
+		m.conn.leases.waited(call.Time)
 	} else if err != nil && !errors.Is(err, engine.ErrInvalid) {
-		call := unsentCall(method, asked, err)
-		call.Tool = text.Clip(tool, 128)
-		p.private.RecordUnserved(private.Callee{Scope: spec.Scope, Name: spec.Name, Env: spec.Env, Args: spec.Args, NoCallLog: spec.NoCallLog}, call)
+		failed := unsentCall(call.Method, call.Time, err)
+		failed.Tool = call.Tool
+		p.private.RecordUnserved(callee, failed)
 	}
 	return m, err
 }

@@ -58,7 +58,7 @@ func (w *Writer) writeCalls(calls []usage.Call) {
 }
 
 // Calls reads the calls among an instance's lines. One that was waiting and has ended since
-// is there only once.
+// is there only once, and one whose wait for a server is over is not there.
 func Calls(lines []Line) []usage.Call {
 	type key struct {
 		time         int64
@@ -81,7 +81,7 @@ func Calls(lines []Line) []usage.Call {
 		}
 		calls = append(calls, c)
 	}
-	return slices.DeleteFunc(calls, func(c usage.Call) bool { return c.Outcome == "" })
+	return slices.DeleteFunc(calls, func(c usage.Call) bool { return c.Outcome == "" || c.Outcome == usage.WaitOver })
 }
 
 // CallsAfter returns the calls of an instance that ended after its nth, up to the last limit.

@@ -14,7 +14,7 @@ const NpxSuffix = " (npx)"
 // Outcome is how a call ended.
 type Outcome string
 
-// The outcomes. All but OK and Waiting are failures.
+// The outcomes. Of those that end a call, all but OK are failures.
 const (
 	OK            Outcome = "ok"
 	ToolError     Outcome = "tool_error"     // a result with isError
@@ -22,10 +22,14 @@ const (
 	Cancelled     Outcome = "cancelled"      // the client gave it up
 	Unanswered    Outcome = "unanswered"     // the server or its owner ended first
 	Waiting       Outcome = "waiting"        // it has not ended, and is in no total
+	WaitOver      Outcome = "wait_over"      // it no longer waits for a server, and its end has a line of its own
 )
 
+// Ended reports whether the outcome is a call's last, and so counts.
+func (o Outcome) Ended() bool { return o != Waiting && o != WaitOver }
+
 // Failed reports whether the client went without what it had asked for.
-func (o Outcome) Failed() bool { return o != OK && o != Waiting }
+func (o Outcome) Failed() bool { return o != OK && o.Ended() }
 
 // Words names the outcome for people.
 func (o Outcome) Words() string {

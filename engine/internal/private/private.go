@@ -24,6 +24,8 @@ type Engine struct {
 	Warn func(scope, name, message string)
 	// RecordUnserved records a call that ended without a server.
 	RecordUnserved func(Callee, usage.Call)
+	// RecordWait records a call that waits long for a server. Over is called when that wait ends.
+	RecordWait func(Callee, usage.Call) (over func())
 	// UntilShutdown returns a context that ends with the scope's next shutdown or with Close,
 	// before any server is stopped. Its cause is ErrStopped or ErrClosed.
 	UntilShutdown func(scope string) (context.Context, context.CancelFunc)

@@ -80,6 +80,9 @@ func (v *Calls) complete(c *usage.Call, in *instance) {
 		in.calls = c.N
 	case statedir.RunLives(v.StateDir, string(in.Run)):
 		c.Duration = max(c.Duration, time.Since(c.Time))
+		if in.Unstarted {
+			c.Wake = c.Duration
+		}
 	default:
 		c.Outcome, c.Message = usage.Unanswered, "no end is on record, so it may have waited longer"
 	}
