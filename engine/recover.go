@@ -286,7 +286,8 @@ func (r *reaper) recover(ctx, keepWaiting context.Context) (Reaping, error) {
 	} else if errors.Is(err, context.Canceled) && keepWaiting.Err() != nil {
 		return r.result, nil
 	}
-	if !r.stillOpen(ctx) {
+	open := r.reread(ctx)
+	if !open {
 		return r.result, nil
 	}
 	if why := whyUnseen(r.run.Place, r.eng.sys.place()); why != "" {
@@ -311,7 +312,10 @@ func (r *reaper) recover(ctx, keepWaiting context.Context) (Reaping, error) {
 		}
 	}
 	// The keeper's account may be the only record of what it could not kill.
-	if r.Cleanup.Keeper.PID != 0 && !r.stillOpen(ctx) {
+	if r.Cleanup.Keeper.PID != 0 {
+		open = r.reread(ctx)
+	}
+	if !open {
 		return r.result, nil
 	}
 	tree = treeOf(r.eng.sys, r.run, r.Instance) // the record may have grown meanwhile
@@ -322,9 +326,9 @@ func (r *reaper) recover(ctx, keepWaiting context.Context) (Reaping, error) {
 	return r.close(closing)
 }
 
-// stillOpen rereads the instance, which others may have dealt with meanwhile. If the
+// reread reports whether the instance is still open, since others may have dealt with it. If the
 // log cannot be read, what was read before still proves as much as it did.
-func (r *reaper) stillOpen(ctx context.Context) bool {
+func (r *reaper) reread(ctx context.Context) bool {
 	open := true
 	_ = r.eng.log.View(context.WithoutCancel(ctx), func() {
 		var in projector.Instance
@@ -508,7 +512,11 @@ func (r *reaper) awaitKeeper(ctx context.Context, tree *platform.Tree) error {
 		err := tree.AwaitKeeper(moment)
 		timedOut := moment.Err() != nil
 		cancel()
-		if err == nil || !timedOut || ctx.Err() != nil || !r.stillOpen(ctx) {
+		if err == nil || !timedOut || ctx.Err() != nil {
+			return err
+		}
+		open := r.reread(ctx)
+		if !open {
 			return err
 		}
 	}

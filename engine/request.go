@@ -141,7 +141,9 @@ func (r *reaper) stopOthers(ctx context.Context, req StopRequest) (Reaping, erro
 	}
 	if r.result.Reason != "" {
 		return r.result, survivorsError(r.Scope, r.Server, r.result.Reason)
-	} else if !r.stillOpen(ctx) {
+	}
+	open := r.reread(ctx)
+	if !open {
 		r.noteOwner(steps)
 		return r.result, nil
 	}
@@ -205,7 +207,15 @@ func (r *reaper) noteOwner(steps *Subscription) (acted bool) {
 // waited on for another's record.
 func (r *reaper) poll(ctx context.Context, goOn func(waited time.Duration) bool) {
 	began := time.Now()
-	for pause := time.Millisecond; r.stillOpen(ctx) && goOn(time.Since(began)); pause = min(2*pause, pollPause) {
+	for pause := time.Millisecond; ; pause = min(2*pause, pollPause) {
+		open := r.reread(ctx)
+		if !open {
+			return
+		}
+		again := goOn(time.Since(began))
+		if !again {
+			return
+		}
 		ended := wait.Within(pause, ctx.Done())
 		if ended {
 			return

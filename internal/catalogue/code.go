@@ -102,7 +102,10 @@ func (f *finder) runnerWords(runner string, words []string) {
 		case slices.Contains(folderFlags, flag):
 			f.dir = f.abs(word)
 		case flag == "-m":
-			if f.module(word) || !inProject {
+			if path := f.module(word); path != "" {
+				f.file(path)
+				return
+			} else if !inProject {
 				return
 			}
 		case strings.HasPrefix(word, "-"), word == "cd":
@@ -197,8 +200,11 @@ func (f *finder) program(path string) {
 	path = realPath(path)
 	folder := filepath.Dir(path)
 	f.prefixes = append(f.prefixes, filepath.Dir(folder))
-	if filepath.Base(folder) == "Scripts" && f.module(strings.ReplaceAll(programName(path), "-", "_")) {
-		return
+	if filepath.Base(folder) == "Scripts" {
+		if module := f.module(strings.ReplaceAll(programName(path), "-", "_")); module != "" {
+			f.file(module)
+			return
+		}
 	}
 	if head(path, 2) != "#!" && !IsSource(filepath.Base(path)) {
 		return
@@ -207,9 +213,7 @@ func (f *finder) program(path string) {
 	if text := head(path, 1<<10); filepath.Base(folder) == "bin" && strings.Contains(text, "sys.exit(") {
 		_, imported, _ := strings.Cut(text, "from ")
 		module, _, _ := strings.Cut(imported, " ")
-		if f.module(module) {
-			return
-		}
+		path = cmp.Or(f.module(module), path)
 	}
 	f.file(path)
 }
@@ -306,31 +310,34 @@ func (s Server) withChoiceOfNpx(stateDir string, packages []string) []string {
 	return packages
 }
 
-// module takes in a Python module, and reports whether it was found.
-func (f *finder) module(name string) bool {
+// module returns the file or folder of a Python module, or "".
+func (f *finder) module(name string) string {
 	name, _, _ = strings.Cut(name, ".")
-	in := func(folder string) bool {
-		for _, path := range []string{filepath.Join(folder, name+".py"), filepath.Join(folder, name)} {
-			if name != "" && exists(path) {
-				f.file(path)
-				return true
+	in := func(folders ...string) string {
+		for _, folder := range folders {
+			for _, path := range []string{f.abs(filepath.Join(folder, name+".py")), f.abs(filepath.Join(folder, name))} {
+				if name != "" && exists(path) {
+					return path
+				}
 			}
 		}
-		return false
+		return ""
 	}
-	for _, folder := range append([]string{"."}, filepath.SplitList(f.getenv("PYTHONPATH"))...) {
-		if in(f.abs(folder)) {
-			return true
-		}
+	if path := in(append([]string{"."}, filepath.SplitList(f.getenv("PYTHONPATH"))...)...); path != "" {
+		return path
 	}
 	for _, prefix := range append(f.prefixes, filepath.Join(f.dir, ".venv"), filepath.Join(f.home, ".local"), "/usr/local") {
 		for _, site := range sitesOf(prefix) {
-			if in(site) || slices.ContainsFunc(editable(site, name), in) {
-				return true
+			path := in(site)
+			if path == "" {
+				path = in(editable(site, name)...)
+			}
+			if path != "" {
+				return path
 			}
 		}
 	}
-	return false
+	return ""
 }
 
 // editable returns the folders outside site-packages from which a module may be imported.

@@ -212,7 +212,8 @@ func (m *machine) tick(use Tick) {
 	case Running:
 		m.enforce(use)
 	case Draining:
-		switch hung, next := m.hung(use); {
+		hung, next := m.hung(use)
+		switch {
 		case hung || !use.Busy || !m.now.Before(m.deadline):
 			m.climb()
 		case !next.IsZero() && next.Before(m.deadline):

@@ -210,7 +210,8 @@ func (h *Host) Lock(ctx context.Context, name string) (unlock func(remove bool),
 		}
 	}
 	return func(remove bool) {
-		if h.slowly(func() { close(mine.freed) }) && remove {
+		lives := h.slowly(func() { close(mine.freed) })
+		if lives && remove {
 			h.RemoveLock(name)
 		}
 	}, nil

@@ -27,7 +27,11 @@ func (c *child) keep() {
 		}
 		order = <-c.orders
 	}
-	if !k.slowly(func() { c.start(k) }) || !k.slowly(func() { close(c.answered) }) || c.startedAs.PID == 0 {
+	lives := k.slowly(func() { c.start(k) })
+	if lives {
+		lives = k.slowly(func() { close(c.answered) })
+	}
+	if !lives || c.startedAs.PID == 0 {
 		return
 	}
 	order.Claim.Leader = c.startedAs.Process()
@@ -37,7 +41,11 @@ func (c *child) keep() {
 	case <-k.self.gone:
 	case <-c.owner.self.gone:
 	}
-	if wait.Closed(c.released) || !k.slowly(func() {}) {
+	if wait.Closed(c.released) {
+		return
+	}
+	lives = k.slowly(func() {})
+	if !lives {
 		return
 	}
 

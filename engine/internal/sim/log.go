@@ -129,7 +129,8 @@ func (l *Log) Post(decide func(store.Emit)) <-chan error {
 
 // View is [store.Log.View].
 func (l *Log) View(_ context.Context, read func()) error {
-	if !l.h.slowly(func() {}) {
+	lives := l.h.slowly(func() {})
+	if !lives {
 		return errDead
 	}
 	l.Peek(func() { l.catchUp(); read() })

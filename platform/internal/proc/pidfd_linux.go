@@ -70,7 +70,8 @@ func pin(pid int) (*handle, error) {
 
 func (h *handle) read(pid int) (err error) {
 	h.info, err = readStat(pid)
-	if gone := h.identify(pid); gone != nil {
+	gone := h.identify(pid)
+	if gone != nil {
 		return gone
 	}
 	// Some sandboxes hide other users' processes by other means than hidepid.

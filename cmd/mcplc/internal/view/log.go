@@ -63,7 +63,8 @@ func ListLog(ctx context.Context, path string, o LogOptions, out *LogPrinter) er
 		if l.Tail != nil && !l.Follow && e.Seq > l.last { // it would be one too many
 			return store.ErrStop
 		}
-		if m.match(e) {
+		matches := m.match(e)
+		if matches {
 			if err := out.print(e); err != nil {
 				return err
 			}
@@ -189,7 +190,8 @@ func (l *listing) tail(ctx context.Context, from uint64) (uint64, error) {
 	}
 	var seqs []uint64
 	err = l.reader.Scan(ctx, from, func(e *events.Event) error {
-		if m.match(e) && e.Seq <= l.last {
+		matches := m.match(e)
+		if matches && e.Seq <= l.last {
 			seqs = append(seqs, e.Seq)
 			if uint64(len(seqs)) > n {
 				seqs = seqs[1:]

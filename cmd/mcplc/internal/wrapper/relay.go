@@ -139,7 +139,8 @@ func (r *relay) Write(p []byte) (int, error) {
 	}
 	if _, err := r.stdout.Write(p); err != nil {
 		r.deaf.Store(true)
-		if !r.foundDying() {
+		dying := r.foundDying()
+		if !dying {
 			r.leave(engine.StopRequest{Cause: events.CauseClientClosed, Reason: "cannot write to the client: " + err.Error()})
 		}
 	}
