@@ -476,8 +476,10 @@ func (l *launch) attemptInTurn(ctx context.Context) error {
 		return err
 	}
 	if !l.overlapped() {
-		wait.Within(stopLag, ctx.Done())
-		_ = l.eng.log.View(ctx, func() {}) // the attempt reports a log that cannot be read
+		ended := wait.Within(stopLag, ctx.Done())
+		if !ended {
+			_ = l.eng.log.View(ctx, func() {}) // the attempt reports a log that cannot be read
+		}
 	}
 	l.awaitCopies(ctx, l.endingCopies())
 	return l.attempt(ctx)

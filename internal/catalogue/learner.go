@@ -160,8 +160,8 @@ func (n *Learner) Settle(woken bool) (changed []string) {
 		n.Seen.AwaitRoots(n.Server, n.Conn)
 	}
 	for range maxFetches - 1 {
-		changed := n.awaitChange()
-		if !changed {
+		announced := n.awaitChange()
+		if !announced {
 			break
 		}
 		n.fetch()

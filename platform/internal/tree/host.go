@@ -77,8 +77,8 @@ func (t *Tree) awaitServers(ctx context.Context) (hostEnded bool) {
 		if slices.ContainsFunc(targets, func(m Member) bool { return m.Same(t.claim.Leader.Identity) }) {
 			return false
 		}
-		ended := l.await(ctx, deadline, targets)
-		if !ended {
+		inTime := l.await(ctx, deadline, targets)
+		if !inTime {
 			return true
 		}
 	}
@@ -102,8 +102,8 @@ func (l *ladder) awaitWrappers(ctx context.Context) {
 	l.only, l.orphaned = nil, orphaned
 	deadline := time.Now().Add(2*l.claim.Cleanup.Grace + KillLimit)
 	for len(wrappers) > 0 {
-		ended := l.await(ctx, deadline, wrappers)
-		if !ended {
+		inTime := l.await(ctx, deadline, wrappers)
+		if !inTime {
 			break
 		}
 		wrappers, _ = l.wrappers()

@@ -142,8 +142,8 @@ func (l *ladder) terminate(ctx context.Context) (closing events.Event, emptied b
 		} else if l.leadersGrace() > l.claim.Cleanup.Grace {
 			targets = leader
 		}
-		ended := l.await(ctx, deadline, targets)
-		if !ended {
+		inTime := l.await(ctx, deadline, targets)
+		if !inTime {
 			return events.Event{}, false
 		}
 	}
