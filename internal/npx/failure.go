@@ -1,11 +1,8 @@
 package npx
 
 import (
-	"errors"
 	"strconv"
 	"strings"
-
-	"github.com/mcplc/mcplc/internal/codec"
 )
 
 // Failure is an exit of npx with a status other than 0.
@@ -39,34 +36,4 @@ func (f *Failure) fromRegistry() bool {
 func (f *Failure) launch() *Launch {
 	said := "mcplc: npx could not install the package, and said:\n" + strings.TrimSpace(f.Stderr)
 	return &Launch{Command: []string{"/bin/sh", "-c", `printf '%s\n' "$1" >&2; exit "$2"`, "sh", said, strconv.Itoa(f.Status)}, Failed: true}
-}
-
-// outcome is a job's error as other processes get it: the helper's owner, and the jobs that waited for it.
-type outcome struct {
-	Error string
-	// Final is the failure behind the error, if that is final.
-	Final *Failure
-}
-
-func encodeOutcome(err error) []byte {
-	var o outcome
-	if err != nil {
-		o.Error = err.Error()
-	}
-	var failure *Failure
-	if errors.As(err, &failure) && failure.Final {
-		o.Final = failure
-	}
-	data, _ := codec.Marshal(o) // these are plain values
-	return data
-}
-
-func (o outcome) err() error {
-	switch {
-	case o.Final != nil:
-		return o.Final
-	case o.Error != "":
-		return errors.New(o.Error)
-	}
-	return nil
 }

@@ -30,6 +30,13 @@ type order struct {
 	Job    Job
 }
 
+// outcome is a helper's only message.
+type outcome struct {
+	Error string
+	// Final is the failure behind the error, if that is final.
+	Final *Failure
+}
+
 // Do has a job done. It is handed over even if the context has ended, which ends only the wait.
 func (h Helper) Do(ctx context.Context, job Job) error {
 	data, err := codec.Marshal(order{h, job})
@@ -53,8 +60,12 @@ func (h Helper) Do(ctx context.Context, job Job) error {
 		return context.Cause(ctx)
 	case err != nil:
 		return errors.New("the helper that asks npx ended without answering")
+	case result.Final != nil:
+		return result.Final
+	case result.Error != "":
+		return errors.New(result.Error)
 	}
-	return result.err()
+	return nil
 }
 
 // Serve does a job and exits, if this process is a helper. Otherwise it returns at once.
@@ -68,6 +79,15 @@ func Serve(do func(Helper, Job) error) {
 	if err == nil {
 		err = do(o.Helper, o.Job)
 	}
-	_, _ = socket.Write(encodeOutcome(err)) // the owner may have left
-	syscall.Exit(0)                         // not os.Exit, whose hooks belong to the host's tests
+	var result outcome
+	if err != nil {
+		result.Error = err.Error()
+	}
+	var failure *Failure
+	if errors.As(err, &failure) && failure.Final {
+		result.Final = failure
+	}
+	data, _ := codec.Marshal(result) // these are plain values
+	_, _ = socket.Write(data)        // the owner may have left
+	syscall.Exit(0)                  // not os.Exit, whose hooks belong to the host's tests
 }

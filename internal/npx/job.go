@@ -114,24 +114,23 @@ func (w worker) install(ctx context.Context) error {
 	return w.repair(ctx, a)
 }
 
-// resolveOnce shares a failure with the jobs that have waited for it. If each tried in its turn,
-// the last session would wait many times as long for its error as with npx alone.
+// resolveOnce shares a failure of npx with the jobs that have waited for it. If each tried in its
+// turn, the last session would wait many times as long for its error as with npx alone.
 func (w worker) resolveOnce(ctx context.Context) (answer, error) {
-	path := w.path("failed", w.identity()...)
-	var last outcome
-	if w.writtenMeanwhile(path) {
-		_ = codec.Unmarshal([]byte(content(path)), &last) // else this job tries for itself
-	}
-	if err := last.err(); err != nil {
-		return answer{}, err
-	}
-	a, err := w.resolve(ctx)
+	path := w.failedFile()
 	var failure *Failure
+	if w.writtenMeanwhile(path) {
+		_ = codec.Unmarshal([]byte(content(path)), &failure) // else this job tries for itself
+	}
+	if failure != nil && failure.Status != 0 {
+		return answer{}, failure
+	}
+	_ = os.Remove(path) // as a rule there is none
+	a, err := w.resolve(ctx)
 	if errors.As(err, &failure) {
 		failure.Final = failure.fromRegistry()
-	}
-	if err != nil {
-		_ = statedir.WriteFile(path, encodeOutcome(err)) // else the others try for themselves
+		data, _ := codec.Marshal(failure)  // these are plain values
+		_ = statedir.WriteFile(path, data) // else the others try for themselves
 	}
 	return a, err
 }

@@ -82,10 +82,9 @@ func (n notes) identity() []string {
 
 func (n notes) notePath() string { return n.path("note", n.identity()...) }
 
-// sealer returns the cipher of the present circumstances.
-func (n notes) sealer(a answer) cipher.AEAD {
-	parts := append(n.identity(), "seal")
-	for _, path := range a.Settings {
+// settings returns the text of npm's files of them, and the variables that those name.
+func (n notes) settings(files []string) (parts []string) {
+	for _, path := range files {
 		text := content(path)
 		parts = append(parts, text)
 		for _, rest := range strings.Split(text, "${")[1:] {
@@ -93,6 +92,23 @@ func (n notes) sealer(a answer) cipher.AEAD {
 			parts = append(parts, getenv(n.server.Env, strings.TrimSuffix(name, "?")))
 		}
 	}
+	return parts
+}
+
+// failedFile holds the last failure of an install that went to the registry by the same way, and
+// with the same credentials, as one would now.
+func (n notes) failedFile() string {
+	way := slices.DeleteFunc(slices.Clone(n.server.Env), func(entry string) bool {
+		name, _, _ := strings.Cut(strings.ToUpper(entry), "=")
+		return !strings.HasSuffix(name, "PROXY") && !strings.HasPrefix(name, "NODE_") && !strings.HasPrefix(name, "SSL_")
+	})
+	slices.Sort(way)
+	return n.path("failed", slices.Concat(n.identity(), n.settings(n.usualConfigs()), way)...)
+}
+
+// sealer returns the cipher of the present circumstances.
+func (n notes) sealer(a answer) cipher.AEAD {
+	parts := slices.Concat(n.identity(), []string{"seal"}, n.settings(a.Settings))
 	for _, path := range a.Watched {
 		parts = append(parts, state(path))
 	}

@@ -441,6 +441,13 @@ func TestSessionsThatWaitedForAFailingInstallShareItsError(t *testing.T) {
 	assert.Equal(t, 1, install(w.server, together))
 	assert.Equal(t, 2, install(mirrored, together), "another registry may have the package")
 	assert.Equal(t, 3, install(w.server, time.Now()), "a later session tries again")
+	w.write(".npmrc", "proxy=http://me:${PROXY_PASSWORD}@proxy.invalid")
+	assert.Equal(t, 4, install(w.server, together), "the settings may have been mended")
+	for i, variable := range []string{"PROXY_PASSWORD=right", "https_proxy=http://proxy.invalid", "NODE_EXTRA_CA_CERTS=ca.pem"} {
+		other := w.server
+		other.Env = append([]string{variable}, other.Env...)
+		assert.Equal(t, 5+i, install(other, together), variable)
+	}
 }
 
 // deadlines is an engine that only notes by when each command has to end.
