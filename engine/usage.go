@@ -180,12 +180,23 @@ func (s *Server) recordUsage(choose func(*usage.Meter) *events.Usage) {
 type unserved struct {
 	recorder
 	about   subject
+	id      events.InstanceID // of its files
 	secrets *redact.Redactor
 	timer   *time.Timer
 	// These are under the engine's mutex. Resting is set while all its calls are in the log, and
 	// waiting counts those whose wait is yet to be closed in the same file.
 	resting bool
 	waiting int
+	// ended is set once a call has ended without a server.
+	ended bool
+}
+
+// closeFiles removes them if they have only waits that are over, so that they push out no real calls.
+func (e *Engine) closeFiles(u *unserved) {
+	u.close()
+	if !u.ended && u.waiting == 0 && e.opts.Dir != "" {
+		stderrlog.CallsIn(e.opts.Dir).Remove(u.id)
+	}
 }
 
 // recordWait gives a call a line if it waits long for a server. Over must be called when
@@ -197,7 +208,7 @@ func (e *Engine) recordWait(spec private.Callee, c usage.Call) (over func()) {
 		e.recordUnserved(spec, c)
 	}
 	recorded := make(chan struct{})
-	timer := time.AfterFunc(noteAfter, func() {
+	timer := time.AfterFunc(noteAfter-time.Since(c.Time), func() {
 		defer close(recorded)
 		record(usage.Waiting)
 	})
@@ -220,8 +231,8 @@ func (e *Engine) recordUnserved(spec private.Callee, c usage.Call) {
 	}
 	u := e.unserved[about]
 	if u == nil {
-		u = &unserved{about: about, secrets: redact.New(slices.Concat(os.Environ(), spec.Env), spec.Args)}
-		u.keepLines(e, subject{about.run, events.InstanceID(e.sys.newID()), about.scope, about.name}, spec.NoCallLog, u.secrets, true)
+		u = &unserved{about: about, id: events.InstanceID(e.sys.newID()), secrets: redact.New(slices.Concat(os.Environ(), spec.Env), spec.Args)}
+		u.keepLines(e, subject{about.run, u.id, about.scope, about.name}, spec.NoCallLog, u.secrets, true)
 		u.timer = time.AfterFunc(time.Second, func() { e.flushUnserved(u) })
 		e.unserved[about] = u
 	}
@@ -231,6 +242,8 @@ func (e *Engine) recordUnserved(spec private.Callee, c usage.Call) {
 		u.waiting++
 	case usage.WaitOver:
 		u.waiting--
+	default:
+		u.ended = true
 	}
 	if u.resting {
 		u.resting = false
@@ -245,7 +258,7 @@ func (e *Engine) flushUnserved(u *unserved) {
 	case e.unserved[u.about] != u:
 	case u.resting && u.waiting == 0:
 		delete(e.unserved, u.about)
-		go u.close()
+		go e.closeFiles(u)
 	default:
 		e.postUnserved(u, ifDue)
 		u.resting = !u.meter.HasCalls()
@@ -274,7 +287,7 @@ func (e *Engine) closeUnserved() {
 	for _, u := range all {
 		u.timer.Stop()
 		e.postUnserved(u, ifCalled)
-		closing.Go(u.close)
+		closing.Go(func() { e.closeFiles(u) })
 	}
 	closing.Wait()
 }

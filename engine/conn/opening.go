@@ -77,7 +77,8 @@ func (s *Session) requeue(l *link) bool {
 		s.path.Store(other)
 		s.source.TryAgain("it had failed with the client's PATH")
 	}
-	for _, p := range o.pieces {
+	for i, p := range o.pieces {
+		s.beginWaits(&o.pieces[i])
 		q.size += len(p.data)
 		for _, f := range p.frames {
 			s.setup.withdraw(f)

@@ -45,7 +45,6 @@ func (q *queue) nudge() {
 
 func (q *queue) remove(i int) {
 	q.nudge()
-	q.pieces[i].endWaits()
 	q.size -= len(q.pieces[i].data)
 	if i == 0 {
 		q.pieces[0], q.pieces = piece{}, q.pieces[1:]
@@ -101,12 +100,7 @@ func (s *Session) hold(p piece) route {
 			return r
 		}
 	}
-	p.queued = time.Now()
-	if s.recordWait != nil {
-		for _, call := range p.calls() {
-			p.waits = append(p.waits, s.recordWait(call))
-		}
-	}
+	s.beginWaits(&p)
 	s.queue.add(p)
 	return route{}
 }
@@ -121,6 +115,7 @@ func (s *Session) forward(p piece) (taken bool) {
 	if p.first && !p.queued.IsZero() {
 		r.to.WaitedSince(p.queued)
 	}
+	p.endWaits() // the server's own record takes over, also while the write is blocked
 	err := s.write(r.to, p.data)
 	if errors.Is(err, engine.ErrStopped) { // after any other error, closeLink answers
 		s.say(s.takeBack(r.to, p))
@@ -194,6 +189,9 @@ func (s *Session) takeBack(l *link, p piece) (reply []byte) {
 	}
 	f, _ := p.only()
 	s.setup.withdraw(f)
+	if len(s.queue.pieces) > 0 { // it is the first of them, and stays so
+		s.beginWaits(&s.queue.pieces[0])
+	}
 	return nil
 }
 
@@ -217,6 +215,18 @@ func (p piece) calls() (calls []usage.Call) {
 	return calls
 }
 
+// beginWaits puts the calls of a piece on record as waiting for a server, until one takes them or
+// they are recorded as unserved. It needs s.mu held.
+func (s *Session) beginWaits(p *piece) {
+	p.queued, p.waits = cmp.Or(p.queued, time.Now()), nil
+	if s.recordWait == nil {
+		return
+	}
+	for _, call := range p.calls() {
+		p.waits = append(p.waits, s.recordWait(call))
+	}
+}
+
 func (p piece) endWaits() {
 	for _, over := range p.waits {
 		over()
@@ -225,6 +235,7 @@ func (p piece) endWaits() {
 
 // recordUnserved records the calls of a piece that no server has had. It needs s.mu held.
 func (s *Session) recordUnserved(p piece, outcome usage.Outcome, why string) {
+	p.endWaits()
 	if s.unserved == nil {
 		return
 	}
@@ -240,7 +251,6 @@ func (s *Session) abandonQueue() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for _, p := range s.queue.pieces {
-		p.endWaits()
 		s.recordUnserved(p, usage.Unanswered, "the connection ended before a server took it")
 	}
 	s.unserved, s.recordWait = nil, nil

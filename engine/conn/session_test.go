@@ -459,3 +459,29 @@ func TestEveryRequestInFlightKeepsAServerAndGetsItsError(t *testing.T) {
 		s.Stdout.Expect(t, crashed)
 	})
 }
+
+func TestACallWaitsOnRecordUntilAServerHasIt(t *testing.T) {
+	play(t, config{Options: Options{Restart: true}}, func(t *testing.T, s *Stage) {
+		p := s.Start()
+		shakeHands(t, s, p)
+		p.End(1)
+		s.Send(call)
+		require.EqualValues(t, 1, s.Waiting.Load())
+
+		p = s.Start()
+		p.In.Expect(t, repeated)
+		p.conn.Pause(func(frames.Usage) { p.conn.Refuse(events.CauseIdle, true) }) // the write comes too late
+		p.Answer("initialize", `"result":{}`)
+		p.BeginStop(idled)
+		p.End(0)
+		require.EqualValues(t, 1, s.Waiting.Load())
+
+		p = s.Start()
+		p.Answer("initialize", `"result":{}`)
+		p.In.Expect(t, repeated, initialized, call)
+		require.Zero(t, s.Waiting.Load())
+		p.Say(answer)
+		s.Stdout.Expect(t, answer)
+		s.Finish(p)
+	})
+}

@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"strings"
 	"sync"
+	"sync/atomic"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -17,6 +18,7 @@ import (
 	"github.com/mcplc/mcplc/engine/internal/lifecycle"
 	"github.com/mcplc/mcplc/events"
 	"github.com/mcplc/mcplc/internal/frames"
+	"github.com/mcplc/mcplc/internal/usage"
 	"github.com/mcplc/mcplc/internal/wait"
 )
 
@@ -243,6 +245,9 @@ func (p *Puppet) ExpectStops(t *testing.T, want ...Stop) {
 
 // Stage is a running session, seen from the client.
 type Stage struct {
+	// Waiting counts the calls that are on record as waiting for a server.
+	Waiting atomic.Int32
+
 	Stdin  *io.PipeWriter
 	Stdout Wire
 	// Starts has a channel for the outcome of each start.
@@ -339,6 +344,10 @@ func play(t *testing.T, c config, script func(*testing.T, *Stage)) {
 			d.policy.AfterFailure = lifecycle.RetryOnUse
 		}
 		c.source = d
+		c.recordWait = func(usage.Call) func() {
+			s.Waiting.Add(1)
+			return sync.OnceFunc(func() { s.Waiting.Add(-1) })
+		}
 		s.Session = c.newSession()
 		go func() {
 			status := 0
@@ -350,6 +359,7 @@ func play(t *testing.T, c config, script func(*testing.T, *Stage)) {
 		defer func() {
 			_, _ = s.Stdin.Close(), s.Stdout.Close()
 			time.Sleep(time.Hour)
+			require.Zero(t, s.Waiting.Load(), "a call stays on record as waiting")
 		}()
 		script(t, s)
 	})

@@ -104,5 +104,8 @@ func TestACallHasALineWhileItsServerStarts(t *testing.T) {
 	require.NoError(t, <-answered)
 	require.NoError(t, h.Close())
 	assert.Equal(t, []string{"echo ok"}, outcomes())
-	assert.Empty(t, h.logged(events.UsageSeen), "a wait is in no total")
+	assert.Empty(t, slices.DeleteFunc(h.logged(events.UsageSeen), func(e events.Event) bool { return e.Instance != "" }), "a wait is in no total")
+	files, err := stderrlog.CallsIn(h.dir).Instances()
+	require.NoError(t, err)
+	assert.Len(t, files, 1, "a wait that is over leaves no file")
 }

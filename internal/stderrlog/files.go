@@ -81,6 +81,18 @@ func (d Dir) list() (map[events.InstanceID][]os.DirEntry, error) {
 	return all, err
 }
 
+// Remove deletes the files of an instance whose writer is closed.
+func (d Dir) Remove(id events.InstanceID) {
+	all, _ := d.list() // then there is nothing to remove
+	d.remove(all[id])
+}
+
+func (d Dir) remove(files []os.DirEntry) {
+	for _, file := range files {
+		_ = os.Remove(filepath.Join(string(d), file.Name())) // the next pruning tries again
+	}
+}
+
 // prune enforces the bounds, on open instances last. Only with sizes set does it look at
 // every file while the instances are few enough.
 func (d Dir) prune(sizes bool, isOpen func(events.InstanceID) bool) {
@@ -108,9 +120,7 @@ func (d Dir) prune(sizes bool, isOpen func(events.InstanceID) bool) {
 	}
 	slices.SortFunc(uses, func(a, b use) int { return cmp.Compare(a.written, b.written) })
 	remove := func(u use) {
-		for _, file := range all[u.id] {
-			_ = os.Remove(filepath.Join(string(d), file.Name())) // the next pruning tries again
-		}
+		d.remove(all[u.id])
 		delete(all, u.id)
 		total -= u.size
 	}
