@@ -125,9 +125,8 @@ func withDB(path string, create int, use func(*bolt.DB) error) (err error) {
 		}
 	}()
 	db, err := bolt.Open(path, 0o600, &bolt.Options{
-		PageSize:     pages.Size,
-		Timeout:      time.Second,
-		NoStatistics: true,
+		PageSize: pages.Size,
+		Timeout:  time.Second,
 		OpenFile: func(name string, _ int, mode fs.FileMode) (_ *os.File, err error) {
 			file, err = os.OpenFile(name, os.O_RDWR|create, mode)
 			return file, err
