@@ -25,9 +25,7 @@ func TestAStrangerWithARecordedPidIsLeftAlone(t *testing.T) {
 		return
 	}
 	t.Run("the leader's", func(t *testing.T) {
-		r := direct(t)
-		gone := crashAndVanish(t, r)
-		stranger := startWithPID(t, r, gone.leader, fixture.Stubborn)
+		r, gone, stranger := reusePID(t, direct, func(v vanished) int { return v.leader }, fixture.Stubborn)
 		r.Recover()
 		r.AssertUntouched(stranger.All()...)
 		assert.Equal(t, []int{gone.leader}, refusals(r, gone.id, events.RefusedReused).PIDs())
@@ -35,9 +33,7 @@ func TestAStrangerWithARecordedPidIsLeftAlone(t *testing.T) {
 		r.RequireSettled()
 	})
 	t.Run("the group's and session's, with no leader", func(t *testing.T) {
-		r := direct(t)
-		gone := crashAndVanish(t, r)
-		stranger := startWithPID(t, r, gone.leader, fixture.Grandchild, fixture.ExitAtOnce)
+		r, gone, stranger := reusePID(t, direct, func(v vanished) int { return v.leader }, fixture.Grandchild, fixture.ExitAtOnce)
 		r.Until("the stranger's leader is gone", func() bool { return stateOf(gone.leader) == "" })
 		r.Recover()
 		member := stranger.Find(fixture.Child)
@@ -47,18 +43,14 @@ func TestAStrangerWithARecordedPidIsLeftAlone(t *testing.T) {
 		r.RequireSettled()
 	})
 	t.Run("the keeper's", func(t *testing.T) {
-		r := rig.New(t)
-		gone := crashAndVanish(t, r)
-		stranger := startWithPID(t, r, gone.keeper, fixture.Launcher)
+		r, _, stranger := reusePID(t, rig.New, func(v vanished) int { return v.keeper }, fixture.Launcher)
 		r.Recover()
 		assert.Len(t, stranger.Alive(), 2)
 		assert.Empty(t, r.Log().Only(events.KillSent))
 		r.RequireSettled()
 	})
 	t.Run("the owner's", func(t *testing.T) {
-		r := direct(t)
-		gone := crashAndVanish(t, r)
-		stranger := startWithPID(t, r, gone.owner, fixture.Stubborn)
+		r, _, stranger := reusePID(t, direct, func(v vanished) int { return v.owner }, fixture.Stubborn)
 		// Without the run's lock file, only the owner's identity tells that it is dead.
 		copied := direct(t)
 		logtest.Write(t, copied.Options.Dir, r.Log()...)
@@ -91,8 +83,26 @@ func crashAndVanish(t *testing.T, r *rig.Rig) vanished {
 	return gone
 }
 
-// startWithPID starts a session whose leader gets that pid, and waits until it is set up.
-func startWithPID(t *testing.T, r *rig.Rig, pid int, shape fixture.Shape, opts ...fixture.Option) *fixture.Tree {
+// reusePID gives one of a vanished instance's pids to a stranger. A new thread may take the pid
+// first and keep it, so then all begins again.
+func reusePID(t *testing.T, newRig func(*testing.T) *rig.Rig, choose func(vanished) int, shape fixture.Shape, opts ...fixture.Option) (*rig.Rig, vanished, *fixture.Tree) {
+	t.Helper()
+	for range 10 {
+		r := newRig(t)
+		gone := crashAndVanish(t, r)
+		stranger, ok := startWithPID(t, r, choose(gone), shape, opts...)
+		if ok {
+			return r, gone, stranger
+		}
+		require.NoError(t, fixture.Sweep(stranger.Dir))
+		r.Recover()
+	}
+	require.FailNow(t, "the stranger never got the pid")
+	return nil, vanished{}, nil
+}
+
+// startWithPID starts a session, waits until it is set up, and reports whether its leader has that pid.
+func startWithPID(t *testing.T, r *rig.Rig, pid int, shape fixture.Shape, opts ...fixture.Option) (_ *fixture.Tree, ok bool) {
 	t.Helper()
 	spareThreads()
 	spec, tree := r.Spec(shape, opts...)
@@ -105,10 +115,9 @@ func startWithPID(t *testing.T, r *rig.Rig, pid int, shape fixture.Shape, opts .
 	require.NoError(t, cmd.Start())
 	go func() { _ = cmd.Wait() }()
 	tree.Await(shape.Size())
-	require.Equal(t, pid, cmd.Process.Pid)
 	// Nothing else is to get a recorded pid by chance.
 	require.NoError(t, os.WriteFile(lastPID, []byte(strconv.Itoa(pid+500)), 0))
-	return tree
+	return tree, cmd.Process.Pid == pid
 }
 
 // spareThreads leaves the runtime idle threads, so that no new one takes the chosen pid.
