@@ -207,11 +207,11 @@ func (s *Server) noteDetached(members platform.Members) {
 	s.detached = detached
 }
 
-// tellOfJobs tells a wrapper's user, once, when a signal goes to what was meant to run on:
+// warnOfDetached tells a wrapper's user, once, when a signal goes to what was meant to run on:
 // a detached job, or what a launcher left its pipes to. A browser that the server drives is
 // detached as a matter of course. A SIGKILL gets its remedy too. It reports whether the
 // event was its to tell of.
-func (s *Server) tellOfJobs(e events.Event) (told bool) {
+func (s *Server) warnOfDetached(e events.Event) (handled bool) {
 	if e.Kind != events.KillSent || !s.eng.wraps() || s.leader == nil {
 		return false
 	}

@@ -88,8 +88,8 @@ func (s *Server) record(e events.Event) <-chan error {
 	if e.Signal != "" {
 		s.signalled.Store(true)
 	}
-	told := s.tellOfJobs(e)
-	if !told {
+	handled := s.warnOfDetached(e)
+	if !handled {
 		s.eng.notices.step(e)
 	}
 	return s.eng.log.Post(func(emit store.Emit) { s.emit(emit, e) })

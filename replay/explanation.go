@@ -166,13 +166,13 @@ func (x *Explanation) writeAccounts(t *textWriter, where string) {
 
 // label says why an account is told, where the question leaves that open.
 func (x *Explanation) label(i int, query Query) string {
-	told := len(x.Accounts)
+	past := len(x.Accounts)
 	if x.report != nil && x.report.result.Waiting != nil {
-		told--
+		past--
 	}
-	twoStarts := told == 2 && x.Accounts[0].Instance != ""
+	twoStarts := past == 2 && x.Accounts[0].Instance != ""
 	switch {
-	case i == told:
+	case i == past:
 		return "Waiting now"
 	case i == 0 && (query.Subject == "" || twoStarts):
 		return "Latest trouble"

@@ -47,8 +47,8 @@ type link struct {
 	phase   linkPhase
 	opening opening
 	purpose purpose
-	// told has the steps of the set-up that were repeated to it.
-	told map[*step]bool
+	// repeated has the steps of the set-up that were repeated to it.
+	repeated map[*step]bool
 	// questions are the client's requests whose answers may be kept.
 	questions map[frames.ID]question
 	probes    probes
@@ -86,7 +86,7 @@ func (l *link) resting() bool {
 
 // attach makes a server the current one. The client's lines reach it once it is set up.
 func (s *Session) attach(server server) *link {
-	l := &link{Conn: server.Conn(), server: server, questions: map[frames.ID]question{}, told: map[*step]bool{}}
+	l := &link{Conn: server.Conn(), server: server, questions: map[frames.ID]question{}, repeated: map[*step]bool{}}
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.link = l
@@ -98,7 +98,7 @@ func (s *Session) attach(server server) *link {
 	if slices.ContainsFunc(s.setup, func(st *step) bool { return watches(st.Frame, st.line) }) {
 		l.MarkSubscribed()
 	}
-	steps, release := s.untold(l), l.Hold()
+	steps, release := s.takeUnsentSteps(l), l.Hold()
 	if len(steps) == 0 && !s.views.modern() {
 		l.phase = flushing
 	}

@@ -26,11 +26,11 @@ const (
 	discoverLimit = time.Minute
 )
 
-// untold returns the steps of the set-up that a server has yet to hear. It needs s.mu held.
-func (s *Session) untold(l *link) (steps []step) {
+// takeUnsentSteps returns, once, the steps of the set-up that a server has yet to hear. It needs s.mu held.
+func (s *Session) takeUnsentSteps(l *link) (steps []step) {
 	for _, st := range s.setup {
-		if !l.told[st] {
-			l.told[st] = true
+		if !l.repeated[st] {
+			l.repeated[st] = true
 			steps = append(steps, *st)
 		}
 	}
@@ -58,7 +58,7 @@ func (s *Session) setUp(l *link, steps []step, release func()) {
 		s.mu.Lock()
 		steps, v = nil, s.views.main
 		if l.phase == settingUp {
-			steps, greeted = s.untold(l), s.setup.greeted()
+			steps, greeted = s.takeUnsentSteps(l), s.setup.greeted()
 		}
 		more = len(steps) > 0
 		if !more && v != nil && l.phase == settingUp && (greeted || v.client.Modern) {
@@ -190,7 +190,7 @@ func (s *Session) learn(l *link, v *view, learner *catalogue.Learner, woken bool
 	var steps []step
 	s.mu.Lock()
 	if l.phase == settingUp {
-		steps = s.untold(l)
+		steps = s.takeUnsentSteps(l)
 	}
 	if l.phase == settingUp || l.phase == learning {
 		l.phase = flushing

@@ -404,8 +404,8 @@ func (c *Catalogue) drop(d *disk, why string) {
 	}
 	err := c.updateFacts(d, func(*Facts) error {
 		found, _ := load[entries](d, file)
-		believed := slices.DeleteFunc(slices.Clone(found.Entries), func(s stored) bool { return s.doubt(d) != "" })
-		for _, s := range believed {
+		valid := slices.DeleteFunc(slices.Clone(found.Entries), func(s stored) bool { return s.doubt(d) != "" })
+		for _, s := range valid {
 			if r, ok := s.Answers[Tools.Method]; ok && s.Eager == "" {
 				_ = save(d, r.Changes[0], rand.Text()) // then the others find out for themselves
 			}

@@ -59,7 +59,7 @@ type Learner struct {
 	// fetchedAt is the count of announced changes when the last fetch began.
 	fetchedAt int
 	complete  bool // the last fetch got every list, and before any call
-	believed  bool // what Settle has found
+	keepable  bool // what Settle has found
 	// watch is nil without a catalogue. Looked gets the outcome of its first look, and nextLook
 	// is nil after its last.
 	watch    *Watch
@@ -147,7 +147,7 @@ func (n *Learner) Fetch() {
 // SaveEarly stores what Fetch has found, for a holder that may exit before Follow does that.
 func (n *Learner) SaveEarly() {
 	n.finishLook()
-	if n.believable() {
+	if n.canKeep() {
 		n.save(n.merged())
 	}
 }
@@ -167,8 +167,8 @@ func (n *Learner) Settle(woken bool) (changed []string) {
 		n.fetch()
 	}
 	n.finishLook()
-	n.believed = n.believable()
-	if !n.believed {
+	n.keepable = n.canKeep()
+	if !n.keepable {
 		return nil
 	}
 	n.mu.Lock()
@@ -193,7 +193,7 @@ func (n *Learner) Changing() bool {
 // Follow stores the entry, and again whenever there is more to know, until the server stops or
 // is sure to be eager. It calls maySleep, if that is set, once the catalogue can stand in.
 func (n *Learner) Follow(maySleep func()) {
-	if !n.believed { // the client may have left since, and the server with it
+	if !n.keepable { // the client may have left since, and the server with it
 		return
 	}
 	rootsAsked, lateFetches := n.Conn.RootsAsked(), 0
@@ -231,9 +231,9 @@ func (n *Learner) Follow(maySleep func()) {
 	}
 }
 
-// believable reports whether the answers can be kept. Those of a server that has ended can
+// canKeep reports whether the answers can be kept. Those of a server that has ended can
 // only if it had told all, and was then asked to end.
-func (n *Learner) believable() bool {
+func (n *Learner) canKeep() bool {
 	cause := n.Conn.StopCause()
 	return !wait.Closed(n.Server.Stopping()) || n.complete && cause != "" && !cause.Failure()
 }

@@ -269,16 +269,16 @@ func markErrorAbove(lines []stderrLine, place string) {
 // and the name of npm's own log follow that.
 func skipNpmAdvice(lines []stderrLine) {
 	heads := []string{"code ", "errno ", "syscall ", "path ", "command failed"}
-	told := false
+	hasMessage := false
 	for i, line := range lines {
 		if !strings.HasPrefix(line.plain, "npm error") && !strings.HasPrefix(line.plain, "npm ERR!") {
-			told = told && line.plain == ""
+			hasMessage = hasMessage && line.plain == ""
 			continue
 		}
 		_, message, _ := strings.Cut(strings.TrimPrefix(line.plain, "npm "), " ")
 		isHead := slices.ContainsFunc(heads, func(head string) bool { return strings.HasPrefix(message, head) })
-		lines[i].skip = told || isHead || message == ""
-		told = told || !lines[i].skip
+		lines[i].skip = hasMessage || isHead || message == ""
+		hasMessage = hasMessage || !lines[i].skip
 	}
 }
 

@@ -22,7 +22,7 @@ type child struct {
 	answered  chan struct{}
 	released  chan struct{}
 	exited    chan platform.Status
-	told      bool // exited has had its value
+	exitSent  bool // exited has had its value
 	waited    chan struct{}
 	emptied   chan struct{}
 	lost      chan struct{}
@@ -169,12 +169,12 @@ func (c *child) catchUp() {
 		m.collect(leader)
 	}
 	switch {
-	case c.told:
+	case c.exitSent:
 	case wait.Closed(c.waited), leader.ended && ours:
-		c.told = true
+		c.exitSent = true
 		c.exited <- leader.status
 	case c.owner.Dead(), leader.ended && !kept:
-		c.told = true
+		c.exitSent = true
 		c.exited <- platform.Status{}
 	}
 }

@@ -38,7 +38,7 @@ type Log struct {
 	folded  int
 	// committed has had the events before told.
 	committed func(events.Event)
-	told      int
+	published int
 	wake      chan struct{}
 	done      chan struct{}
 
@@ -65,7 +65,7 @@ func (j *job) tell(err error) {
 func (h *Host) OpenLog(ledgers *projector.Ledgers, committed func(events.Event)) *Log {
 	l := &Log{h: h, ledgers: ledgers, committed: committed, wake: make(chan struct{}, 1), done: make(chan struct{})}
 	l.Peek(func() {
-		l.told = len(h.m.disk.events)
+		l.published = len(h.m.disk.events)
 		l.catchUp()
 	})
 	go l.write()
@@ -76,8 +76,8 @@ func (l *Log) catchUp() {
 	for all := l.h.m.disk.events; l.folded < len(all); l.folded++ {
 		l.ledgers.Apply(&all[l.folded])
 	}
-	for ; l.told < l.folded; l.told++ {
-		l.committed(l.h.m.disk.events[l.told])
+	for ; l.published < l.folded; l.published++ {
+		l.committed(l.h.m.disk.events[l.published])
 	}
 }
 

@@ -142,11 +142,11 @@ func (m *Machine) Diary() string {
 func (m *Machine) Halt() (breaches []Breach, tally Tally) {
 	m.locked(func() {
 		breaches, tally, m.tally = slices.Clone(m.breaches), m.tally, Tally{}
-		told := len(m.diary)
+		length := len(m.diary)
 		for _, p := range slices.Backward(slices.Clone(m.procs[1:])) {
 			m.exit(p, events.SIGKILL)
 		}
-		m.diary = m.diary[:told]
+		m.diary = m.diary[:length]
 	})
 	time.Sleep(time.Hour)
 	return breaches, tally

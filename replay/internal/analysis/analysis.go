@@ -216,7 +216,7 @@ type Result struct {
 
 // Includes reports whether inst is one of the instances to explain, as found by any reading of the log.
 func (a Result) Includes(inst *story.Instance) bool {
-	return slices.ContainsFunc(a.Instances, func(told *story.Instance) bool { return told.ID == inst.ID })
+	return slices.ContainsFunc(a.Instances, func(other *story.Instance) bool { return other.ID == inst.ID })
 }
 
 // Result returns what the analyzer found once it has seen everything. A name goes

@@ -154,13 +154,13 @@ func (it *item) addUsage(u *usage.Sum) {
 }
 
 func runItem(r *story.Run, left []*story.Instance, zone *time.Location) item {
-	told := *r
-	told.Left = left
+	shown := *r
+	shown.Left = left
 	return item{
 		ID: text.Plain(string(r.ID)), Server: text.Plain(r.Program()),
 		Outcome: r.Outcome(), Presumed: r.Outcome() == story.ClosedByClient, Trouble: r.Outcome() == story.OwnerDied, Live: r.Live,
 		Start: cmp.Or(at(r.Start), at(r.End())), End: at(r.End()), Gone: at(r.End()),
-		Headline: text.Plain(r.Headline(zone)), Sentences: texts(told.Sentences(zone)), Events: rows(r.Record(), zone),
+		Headline: text.Plain(r.Headline(zone)), Sentences: texts(shown.Sentences(zone)), Events: rows(r.Record(), zone),
 	}
 }
 
