@@ -7,7 +7,7 @@ require (
 	github.com/mark3labs/mcp-go v1.6.0
 	github.com/mcplc/mcplc v0.0.0
 	github.com/modelcontextprotocol/go-sdk v1.8.0
-	go.etcd.io/bbolt v1.5.0
+	go.etcd.io/bbolt v1.4.0
 	golang.org/x/sys v0.50.0
 )
 
