@@ -165,9 +165,12 @@ func TestAStopFindsAServerThatHasSleptTwiceSinceItWasChosen(t *testing.T) {
 	order := stopOrder{Choice: view.Choice{Word: "fixture"}}
 	chosen, err := order.From(s.status())
 	require.NoError(t, err)
-	for sleeps := 2; sleeps <= 3; sleeps++ {
+	for range 2 {
 		w.echo("awake")
-		s.await(sleeps, events.Dormant)
+		require.True(t, fixture.Eventually(func() bool {
+			status := s.status()
+			return len(status.Active) == 0 && len(status.Dormant) == 1
+		}))
 	}
 
 	eng, err := engine.Open(t.Context(), engine.Options{Dir: s.dir})
