@@ -121,6 +121,7 @@ func TestAPoolNeverIdlesUnderACallAndListsItsSleepers(t *testing.T) {
 		require.Equal(t, "awake", s.callThrough(pool, spec, "echo", "awake"))
 		s.await(i+1, events.Dormant)
 	}
+	require.True(t, fixture.Eventually(func() bool { return len(s.status().Active) == 0 }))
 	require.Regexp(t, `pooled +- +dormant`, s.output("ps"))
 }
 
