@@ -107,13 +107,15 @@ type Engine struct {
 	stuck    []*Server
 	draining map[string]int // how many shutdowns with a drain each scope is in
 	// unserved is nil once the run is over.
-	unserved   map[subject]*unserved
-	scopes     map[string]bool
-	scopesKept int // by the last pruning
-	tracking   map[*tracking]bool
-	tasks      map[*task]bool
-	subs       map[*Subscription]bool
-	waiters    map[*waiter]bool
+	unserved map[subject]*unserved
+	// closingCalls counts the files of unserved calls that are being closed.
+	closingCalls sync.WaitGroup
+	scopes       map[string]bool
+	scopesKept   int // by the last pruning
+	tracking     map[*tracking]bool
+	tasks        map[*task]bool
+	subs         map[*Subscription]bool
+	waiters      map[*waiter]bool
 }
 
 // Open starts a run. It replays the log and, by default, reaps what dead runs left.

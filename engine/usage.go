@@ -191,12 +191,20 @@ type unserved struct {
 	ended bool
 }
 
-// closeFiles removes them if they have only waits that are over, so that they push out no real calls.
-func (e *Engine) closeFiles(u *unserved) {
-	u.close()
-	if !u.ended && u.waiting == 0 && e.opts.Dir != "" {
-		stderrlog.CallsIn(e.opts.Dir).Remove(u.id)
-	}
+// onlyWaited reports whether it has nothing but waits that are over.
+func (u *unserved) onlyWaited() bool { return !u.ended && u.waiting == 0 }
+
+// dropUnserved forgets a recorder and closes its files. It removes those that tell nothing, so that
+// they push out no real calls. It needs e.mu held.
+func (e *Engine) dropUnserved(u *unserved) {
+	u.timer.Stop()
+	delete(e.unserved, u.about)
+	e.closingCalls.Go(func() {
+		u.close()
+		if u.onlyWaited() && e.opts.Dir != "" {
+			stderrlog.CallsIn(e.opts.Dir).Remove(u.id)
+		}
+	})
 }
 
 // recordWait gives a call a line if it waits long for a server. Over must be called when
@@ -245,7 +253,9 @@ func (e *Engine) recordUnserved(spec private.Callee, c usage.Call) {
 	default:
 		u.ended = true
 	}
-	if u.resting {
+	if u.onlyWaited() {
+		e.dropUnserved(u)
+	} else if u.resting {
 		u.resting = false
 		u.timer.Reset(max(time.Second, u.meter.Pause(time.Now())))
 	}
@@ -257,8 +267,7 @@ func (e *Engine) flushUnserved(u *unserved) {
 	switch {
 	case e.unserved[u.about] != u:
 	case u.resting && u.waiting == 0:
-		delete(e.unserved, u.about)
-		go e.closeFiles(u)
+		e.dropUnserved(u)
 	default:
 		e.postUnserved(u, ifDue)
 		u.resting = !u.meter.HasCalls()
@@ -283,11 +292,10 @@ func (e *Engine) closeUnserved() {
 	all := e.unserved
 	e.unserved = nil
 	e.mu.Unlock()
-	var closing sync.WaitGroup
 	for _, u := range all {
 		u.timer.Stop()
 		e.postUnserved(u, ifCalled)
-		closing.Go(func() { e.closeFiles(u) })
+		e.closingCalls.Go(u.close)
 	}
-	closing.Wait()
+	e.closingCalls.Wait()
 }

@@ -86,8 +86,7 @@ func TestACallHasALineWhileItsServerStarts(t *testing.T) {
 		dir := stderrlog.CallsIn(h.dir)
 		instances, _ := dir.Instances() // there is no folder before the first line
 		for id, parts := range instances {
-			lines, err := dir.NewReader(id).Next(parts)
-			require.NoError(t, err)
+			lines, _ := dir.NewReader(id).Next(parts) // a file may go meanwhile
 			for _, c := range stderrlog.Calls(lines) {
 				all = append(all, c.Tool+" "+string(c.Outcome))
 			}
@@ -102,10 +101,11 @@ func TestACallHasALineWhileItsServerStarts(t *testing.T) {
 	require.True(t, fixture.Eventually(func() bool { return slices.Equal(outcomes(), []string{"echo waiting"}) }))
 	require.NoError(t, os.WriteFile(gate, nil, 0o600))
 	require.NoError(t, <-answered)
+	assert.True(t, fixture.Eventually(func() bool {
+		files, _ := stderrlog.CallsIn(h.dir).Instances()
+		return len(files) == 1 && slices.Equal(outcomes(), []string{"echo ok"})
+	}), "a wait that is over leaves no file")
 	require.NoError(t, h.Close())
 	assert.Equal(t, []string{"echo ok"}, outcomes())
 	assert.Empty(t, slices.DeleteFunc(h.logged(events.UsageSeen), func(e events.Event) bool { return e.Instance != "" }), "a wait is in no total")
-	files, err := stderrlog.CallsIn(h.dir).Instances()
-	require.NoError(t, err)
-	assert.Len(t, files, 1, "a wait that is over leaves no file")
 }
