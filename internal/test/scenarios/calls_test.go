@@ -35,6 +35,7 @@ type caller struct {
 	in   io.WriteCloser
 	out  *bufio.Reader
 	made []string // each as "tool outcome"
+	lost uint64   // how many more were made, whose lines a kill has cut off
 	id   int
 }
 
@@ -192,7 +193,9 @@ func (c *caller) kill(dice *rand.Rand) {
 	c.mcplc("reap")
 	_, told := c.lines()
 	require.GreaterOrEqual(c.t, len(told), safe)
-	c.made = c.made[:min(len(told), len(c.made))]
+	kept := min(len(told), len(c.made))
+	c.lost += uint64(len(c.made) - kept)
+	c.made = c.made[:kept]
 }
 
 func (c *caller) checkRecord() {
@@ -216,7 +219,9 @@ func (c *caller) checkRecord() {
 		}
 	}
 	inLines, failures := map[string]uint64{}, uint64(0)
+	lastLine := map[events.InstanceID]uint64{}
 	for _, line := range lines {
+		lastLine[line.Instance] = max(lastLine[line.Instance], line.N)
 		if line.N <= upTo[line.Instance] || complete[line.Instance] {
 			inLines[fmt.Sprint(line.Instance, line.Tool, line.Outcome)]++
 		}
@@ -224,11 +229,20 @@ func (c *caller) checkRecord() {
 			failures++
 		}
 	}
+	// Totals that were due just before a kill can have calls whose lines it has cut off. Those are all echoes.
+	var onlyInLog uint64
+	for id, n := range upTo {
+		if n > lastLine[id] && !complete[id] {
+			inLines[fmt.Sprint(id, "echo", usage.OK)] += n - lastLine[id]
+			onlyInLog += n - lastLine[id]
+		}
+	}
+	require.LessOrEqual(c.t, onlyInLog, c.lost)
 	require.Equal(c.t, inLines, inLog)
 
 	var rows []replay.ServerUsage
 	require.NoError(c.t, json.Unmarshal([]byte(c.mcplc("usage", "--json")), &rows))
 	require.Len(c.t, rows, 1)
-	require.Equal(c.t, []uint64{uint64(len(c.made)), failures}, []uint64{rows[0].Calls, rows[0].Failures})
+	require.Equal(c.t, []uint64{uint64(len(c.made)) + onlyInLog, failures}, []uint64{rows[0].Calls, rows[0].Failures})
 	require.Equal(c.t, rows[0].Sessions, rows[0].CallingSessions)
 }
