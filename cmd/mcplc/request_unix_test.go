@@ -175,6 +175,10 @@ func TestALazySessionOutlivesFailedStarts(t *testing.T) {
 	require.NoError(t, os.Rename(path, path+".typo"))
 	require.Contains(t, s.mcplc(1, "restart", "fixture"), "the new server failed")
 	require.NoError(t, os.Rename(path+".typo", path))
+	_, err = w.Call("echo", "")
+	if err != nil { // the log tells of the failure a moment before the session has dealt with it
+		require.ErrorContains(t, err, "could not be started")
+	}
 	require.Equal(t, "again", w.echo("again"))
 	w.hangUp().exits(0)
 }
