@@ -9,6 +9,8 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime/debug"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -153,7 +155,11 @@ func TestRunCarriesAHugeMessageInConstantMemory(t *testing.T) {
 			echo(3)
 			before := peakMemory(t, w.cmd.Process.Pid)
 			echo(100)
-			assert.Less(t, peakMemory(t, w.cmd.Process.Pid)-before, 16<<20)
+			limit := 16 << 20
+			if build, _ := debug.ReadBuildInfo(); slices.Contains(build.Settings, debug.BuildSetting{Key: "-race", Value: "true"}) {
+				limit *= 3 // the detector shadows every page of garbage several times over
+			}
+			assert.Less(t, peakMemory(t, w.cmd.Process.Pid)-before, limit)
 			w.hangUp().exits(0)
 		})
 	}

@@ -74,7 +74,7 @@ func TestACallThatIsGivenUpBehindAFullPipeIsOnRecord(t *testing.T) {
 	for _, e := range logtest.Events(t, h.dir) {
 		sum.Add(e.Usage)
 	}
-	assert.EqualValues(t, givenUp, sum.Tools.Together().Failures())
+	assert.EqualValues(t, givenUp, sum.Tools.Together().Failures(), "%+v", sum.Tools)
 }
 
 func TestACallHasALineWhileItsServerStarts(t *testing.T) {
